@@ -1,0 +1,1 @@
+"""The game in JAX. `docs/rules.md` is its specification."""

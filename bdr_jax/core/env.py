@@ -1,0 +1,201 @@
+"""The environment: pure `generate`, `reset` and `step` for one episode."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from bdr_jax.core import generator
+from bdr_jax.core.actions import ActionSpace, action_names
+from bdr_jax.core.config import Config
+from bdr_jax.core.dynamics import advance
+from bdr_jax.core.flat import flatten
+from bdr_jax.core.knobs import Knobs, knobs_of
+from bdr_jax.core.legality import action_mask
+from bdr_jax.core.observation import Observation, observe
+from bdr_jax.core.report import AgentReport, report
+from bdr_jax.core.reward import RewardWeights, reward
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.state import State, initial_state, true_reach
+from bdr_jax.core.tables import NONE, OBSERVATION_MODES, REWARD_MODES, Status
+from bdr_jax.core.trees import select
+from bdr_jax.errors import InputError
+
+_NO_CAP = np.iinfo(np.int32).max
+
+
+class TimeStep(struct.PyTreeNode):
+    observation: Observation
+    action_mask: Array  # bool[A]
+    reward: Array  # float32[]
+    terminated: Array  # bool[]: the game ended, by the deadline or otherwise
+    truncated: Array  # bool[]: `max_steps` ended a game that was still running
+
+
+class Settings(struct.PyTreeNode):
+    """What `reset` and `step` need besides the scenario. Only the static fields recompile."""
+
+    observation: str = struct.field(pytree_node=False)
+    reward: str = struct.field(pytree_node=False)
+    max_changes: int = struct.field(pytree_node=False)
+    weights: RewardWeights
+    max_steps: Array  # int32[]
+
+
+def timestep(settings: Settings, state: State, paid: Array) -> TimeStep:
+    terminated, truncated = endings(settings, state)
+    return TimeStep(
+        observation=observe(state, settings.observation),
+        action_mask=action_mask(state, terminated | truncated),
+        reward=paid.astype(jnp.float32),
+        terminated=terminated,
+        truncated=truncated,
+    )
+
+
+def endings(settings: Settings, state: State) -> tuple[Array, Array]:
+    terminated = state.status != Status.RUNNING
+    return terminated, ~terminated & (state.tick >= settings.max_steps)
+
+
+@jax.jit
+def reset(settings: Settings, scenario: Scenario) -> tuple[State, TimeStep]:
+    chex.assert_rank(scenario.public.dependants, 1, custom_message="use jax.vmap for a batch")
+    state = initial_state(scenario, true_reach(scenario), settings.max_changes)
+    return state, timestep(settings, state, jnp.zeros(()))
+
+
+@jax.jit
+def step(settings: Settings, state: State, action: Array) -> tuple[State, TimeStep]:
+    chex.assert_rank([action, state.tick], 0, custom_message="use jax.vmap for a batch")
+    frozen = jnp.logical_or(*endings(settings, state))
+    after = advance(state, action)
+    paid = jnp.where(frozen, 0, reward(state, after, settings.weights, settings.reward))
+    after = select(frozen, state, after)
+    return after, timestep(settings, after, paid)
+
+
+generate = jax.jit(generator.generate)
+
+
+def as_actions(actions: ArrayLike) -> Any:
+    """int32, with any value that int32 cannot hold turned into -1 rather than wrapped round."""
+    if isinstance(actions, int) and not isinstance(actions, bool):
+        return np.int32(actions if 0 <= actions <= _NO_CAP else NONE)
+    library: Any = jnp if isinstance(actions, Array) else np
+    array = library.asarray(actions)
+    if not jnp.issubdtype(array.dtype, jnp.integer):
+        raise InputError(f"action: expected an integer, got {array.dtype}")
+    if array.dtype.itemsize > 4:
+        array = library.where((array >= 0) & (array <= _NO_CAP), array, _NO_CAP)
+    return array.astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Env:
+    """The game for one config. Build it with `make`.
+
+    Every method is pure and works under `jit`, `vmap` and `scan`. Environments of the same sizes
+    and modes share their compiled code.
+    """
+
+    config: Config
+    observation_mode: str
+    reward_mode: str
+    discount: float
+    max_steps: int | None
+
+    def __post_init__(self) -> None:
+        _check_choice("observation", self.observation_mode, OBSERVATION_MODES)
+        _check_choice("reward", self.reward_mode, REWARD_MODES)
+        if not isinstance(self.discount, int | float | np.floating) or not 0 < self.discount <= 1:
+            raise InputError(f"discount: expected a number in (0, 1], got {self.discount!r}")
+        if self.max_steps is not None:
+            check_count("max_steps", self.max_steps)
+
+    @functools.cached_property
+    def action_names(self) -> tuple[str, ...]:
+        return action_names(self.config)
+
+    @property
+    def num_actions(self) -> int:
+        return ActionSpace.of(self.config).size
+
+    @functools.cached_property
+    def _knobs(self) -> Knobs:
+        with jax.ensure_compile_time_eval():
+            return knobs_of(self.config)
+
+    @functools.cached_property
+    def _settings(self) -> Settings:
+        config = self.config
+        weights = (config.cost_weight, config.tick_weight, config.invalid_weight, self.discount)
+        with jax.ensure_compile_time_eval():
+            return Settings(
+                observation=self.observation_mode,
+                reward=self.reward_mode,
+                max_changes=config.max_changes,
+                weights=RewardWeights(*(jnp.asarray(np.float32(weight)) for weight in weights)),
+                max_steps=jnp.asarray(np.int32(self.max_steps or _NO_CAP)),
+            )
+
+    def generate(self, key: Array) -> Scenario:
+        """A solvable scenario: a pure function of the PRNG key and the config."""
+        return generate(self._knobs, key)
+
+    def reset(self, scenario: Scenario) -> tuple[State, TimeStep]:
+        return reset(self._settings, scenario)
+
+    def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
+        """One tick. It never resets: a finished episode stays as it is and pays zero.
+
+        An action that is masked or out of range takes its tick, is counted, and does nothing.
+        """
+        return step(self._settings, state, as_actions(action))
+
+    def report(self, state: State) -> AgentReport:
+        return report(state, self._settings.weights)
+
+    def flatten(self, observation: Observation) -> Array:
+        """float32[..., F]: the observation, or a batch of them, as one vector for a network."""
+        return flatten(observation)
+
+
+def make(
+    tier: str | Config = "hard",
+    *,
+    observation: str = "ledger",
+    reward: str = "progress",
+    discount: float = 0.99,
+    max_steps: int | None = None,
+    **knobs: Any,
+) -> Env:
+    """The game in a tier (`easy`, `medium`, `hard`, `very_hard`) or with a config of your own.
+
+    `discount` shapes the reward and must be the learner's. `max_steps` truncates episodes before
+    their deadline. Any other keyword changes a field of the config.
+    """
+    config = tier if isinstance(tier, Config) else Config.for_tier(tier)
+    return Env(
+        config.replace(**knobs) if knobs else config, observation, reward, discount, max_steps
+    )
+
+
+def check_count(field: str, value: Any, least: int = 1) -> None:
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if not whole or not least <= value <= _NO_CAP:
+        raise InputError(
+            f"{field}: expected a whole number from {least} to {_NO_CAP}, got {value!r}"
+        )
+
+
+def _check_choice(field: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{field}: unknown mode {value!r}; choose from {', '.join(choices)}")

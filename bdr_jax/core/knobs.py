@@ -1,0 +1,126 @@
+"""A config as arrays, so that a new value of a knob never recompiles the generator."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from bdr_jax.core.config import Config
+from bdr_jax.core.scenario import Terms
+from bdr_jax.core.tables import Kind, Reading
+
+
+class Knobs(struct.PyTreeNode):
+    """What the generator reads. A last axis of 2 holds a lowest and a highest value."""
+
+    num_components: int = struct.field(pytree_node=False)
+    num_chains: int = struct.field(pytree_node=False)
+    chain_length: int = struct.field(pytree_node=False)
+    max_undocumented_edges: int = struct.field(pytree_node=False)
+
+    terms: Terms  # With the generator's draws still to be filled in.
+    vague_sensor_error: Array  # [7]
+    vague_probe_kind_error: Array  # []
+    branch_cost: Array  # [B, 2]
+    branch_risk: Array  # [B, 2]
+    strategy_cost: Array  # [S, 2]
+    strategy_risk: Array  # [S, 2]
+    profile_weights: Array  # [P]
+    profile_rates: Array  # [P, 3]: missed, false and neighbour alarms
+
+    family_weights: Array  # [3]
+    mixed_family_chance: Array  # []
+    topology_weights: Array  # [5]
+    topology_width: Array  # [2]
+    extra_edge_chance: Array  # []
+    undocumented_edge_chance: Array  # []
+    follow_up_chance: Array  # []
+    tolerance_hint: Array  # [2]
+    tolerance_noise: Array  # []
+
+
+def _ints(values: Any) -> Array:
+    return jnp.asarray(np.asarray(values, np.int32))
+
+
+def _sets(groups: Iterable[Sequence[str]], names: Sequence[str]) -> Array:
+    masks = [sum(1 << names.index(name) for name in set(group)) for group in groups]
+    return jnp.asarray(np.asarray(masks, np.uint32))
+
+
+def knobs_of(config: Config) -> Knobs:
+    sensors, profiles = config.sensors, config.symptom_profiles
+    return Knobs(
+        num_components=config.num_components,
+        num_chains=config.concurrent_faults,
+        chain_length=config.chain_length,
+        max_undocumented_edges=config.max_undocumented_edges,
+        terms=_fixed_terms(config),
+        vague_sensor_error=_sensor_errors(
+            config,
+            sensors.vague_component_error,
+            sensors.vague_history_error,
+            sensors.vague_probe_error,
+        ),
+        vague_probe_kind_error=_ints(sensors.vague_probe_kind_error),
+        branch_cost=_ints([branch.cost for branch in config.branches]),
+        branch_risk=_ints([branch.risk for branch in config.branches]),
+        strategy_cost=_ints([strategy.cost for strategy in config.strategies]),
+        strategy_risk=_ints([strategy.risk for strategy in config.strategies]),
+        profile_weights=_ints([profile.weight for profile in profiles]),
+        profile_rates=_ints([(p.missed_alarm, p.false_alarm, p.neighbour_alarm) for p in profiles]),
+        family_weights=_ints(config.family_weights),
+        mixed_family_chance=_ints(config.mixed_family_chance),
+        topology_weights=_ints(config.topology_weights),
+        topology_width=_ints(config.topology_width),
+        extra_edge_chance=_ints(config.extra_edge_chance),
+        undocumented_edge_chance=_ints(config.undocumented_edge_chance),
+        follow_up_chance=_ints(config.follow_up_chance),
+        tolerance_hint=_ints(config.tolerance_hint),
+        tolerance_noise=_ints(config.tolerance_noise),
+    )
+
+
+def _sensor_errors(config: Config, component: int, history: int, probe: int) -> Array:
+    """By `Verb`. The board's rate comes from the symptom profile, and edges are never misread."""
+    sensors = config.sensors
+    return _ints((0, sensors.metrics_error, component, history, probe, 0, sensors.validation_error))
+
+
+def _fixed_terms(config: Config) -> Terms:
+    sensors, branches, strategies = config.sensors, config.branches, config.strategies
+    return Terms(
+        budget=_ints(config.budget),
+        deadline=_ints(config.deadline),
+        sensor_price=_ints(sensors.prices),
+        sensor_error=_sensor_errors(
+            config, sensors.component_error, sensors.history_error, sensors.probe_error
+        ),
+        probe_kind_error=_ints(sensors.probe_kind_error),
+        false_alarm=_ints(0),
+        neighbour_alarm=_ints(0),
+        vague_kind=jnp.asarray(np.False_),
+        branch_cures=_sets((branch.cures for branch in branches), Kind.labels()),
+        branch_requires=_sets((branch.requires for branch in branches), Reading.labels()),
+        branch_strategies=_sets(
+            (branch.strategies for branch in branches), [strategy.name for strategy in strategies]
+        ),
+        branch_cost=_ints([0] * len(branches)),
+        branch_risk=_ints([0] * len(branches)),
+        branch_min_delay=_ints([branch.delay[0] for branch in branches]),
+        branch_max_delay=_ints([branch.delay[1] for branch in branches]),
+        branch_wide_spill=jnp.asarray(np.array([branch.wide_spill for branch in branches])),
+        branch_recovery=_ints([branch.recovery for branch in branches]),
+        strategy_requires=_sets((strategy.requires for strategy in strategies), Reading.labels()),
+        strategy_cost=_ints([0] * len(strategies)),
+        strategy_risk=_ints([0] * len(strategies)),
+        strategy_delay=_ints([strategy.delay for strategy in strategies]),
+        strategy_recovery=_ints([strategy.recovery for strategy in strategies]),
+        surcharge=_ints(config.surcharge),
+        recovery_base=_ints(config.recovery_base),
+        damage_price=_ints(config.damage_price),
+        spill_penalty=_ints(config.spill_penalty),
+    )

@@ -1,0 +1,56 @@
+"""The sparse reward and the two potentials that shape it."""
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from bdr_jax.core import tables
+from bdr_jax.core.changes import would_cure
+from bdr_jax.core.state import State
+from bdr_jax.core.tables import Receipt, Status
+
+
+class RewardWeights(struct.PyTreeNode):
+    """float32[] each."""
+
+    cost: Array
+    tick: Array
+    invalid: Array
+    discount: Array
+
+
+def reward(before: State, after: State, weights: RewardWeights, mode: str) -> Array:
+    """float32[] for one tick of a running episode."""
+    sparse = _prize(after, weights) - _charges(after, weights, 1, after.receipt == Receipt.INVALID)
+    if mode == "sparse":
+        return sparse
+    return sparse + weights.discount * _potential(after, mode) - _potential(before, mode)
+
+
+def sparse_return(state: State, weights: RewardWeights) -> Array:
+    """float32[]: the sum of the sparse rewards so far."""
+    charges = _charges(state, weights, state.tick, state.counters.invalid_actions)
+    return _prize(state, weights) - charges
+
+
+def _prize(state: State, weights: RewardWeights) -> Array:
+    prize = 1 - weights.cost * state.spent / state.terms.budget
+    return jnp.where(state.status == Status.SUCCESS, prize, 0)
+
+
+def _charges(state: State, weights: RewardWeights, ticks: Array | int, invalid: Array) -> Array:
+    return (weights.tick * ticks + weights.invalid * invalid) / state.terms.deadline
+
+
+def _potential(state: State, mode: str) -> Array:
+    counters = state.counters
+    points = jnp.minimum(counters.new_queries, tables.MAX_PAID_QUERIES)
+    milestones = jnp.minimum(counters.planning_depth, tables.MAX_PAID_MILESTONES)
+    points += tables.POINTS_PER_MILESTONE * milestones
+    if mode == "guided":
+        site, _ = state.current_faults()
+        suspects_site = jnp.any(state.chains.live & (site == state.plan.suspect))
+        points += tables.POINTS_PER_CURE * jnp.sum(state.chains.cured)
+        points += tables.POINTS_FOR_RIGHT_SITE * suspects_site
+        points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state))
+    return jnp.where(state.status == Status.RUNNING, points, 0).astype(jnp.float32) / 100

@@ -1,0 +1,1 @@
+"""The evaluator's side: splits, sweeps, parity, benchmarks and the audit."""

@@ -1,0 +1,1 @@
+"""The same rules in plain Python and NumPy, with the Oracle and the Verifier."""

@@ -1,0 +1,1 @@
+"""The public scenarios and the schema of scenario files."""
