@@ -1,0 +1,123 @@
+"""What a change costs and what follows from it: "Execute" in `docs/rules.md`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bdr_jax.core.tables import NONE, Channel, Consequence, Reading
+from bdr_jax.reference.chance import below, word
+from bdr_jax.reference.parts import Entry
+from bdr_jax.reference.record import Change, Outcome
+
+if TYPE_CHECKING:
+    from bdr_jax.reference.game import Game
+
+
+def price(game: Game) -> int:
+    """Of executing the selected branch and strategy."""
+    world = game.world
+    setbacks = game.failure_count[Consequence.RELAPSE] + game.failure_count[Consequence.SPILL]
+    return (
+        world.branches[game.branch].cost
+        + world.strategies[game.strategy].cost
+        + world.surcharge * setbacks
+    )
+
+
+def execute(game: Game) -> None:
+    at_live_site = any(fault.site == game.suspect for fault in game.live_faults())
+    if _cure(game):
+        outcome = Outcome.CURE
+    elif _mask(game):
+        outcome = Outcome.MASK
+    else:
+        outcome = Outcome.NOTHING
+    spilled = _spill(game)
+
+    game.spent += price(game)
+    game.record.changes.append(
+        Change(game.tick, game.suspect, game.branch, game.strategy, outcome, spilled, at_live_site)
+    )
+    if outcome != Outcome.CURE:
+        game.counters.wrong_decisions += 1
+    game.ledger.validation = 0
+    game.branch = game.strategy = NONE
+
+
+def _cure(game: Game) -> bool:
+    """Cure every fault that the plan fits, and say whether there was one."""
+    kinds = game.world.branches[game.branch].cures
+    cured_any = False
+    for k, chain in enumerate(game.chains):
+        if not (chain.live and chain.current.site == game.suspect and chain.current.kind in kinds):
+            continue
+        cured_any = True
+        chain.cured += 1
+        chain.live = False
+        chain.masked = set()
+        game.queue.pop(k, None)
+        if not chain.all_cured:
+            site = chain.current.site
+            game.queue[k] = Entry(
+                due=_due(game, Channel.FAULT_DELAY),
+                type=Consequence.NEW_FAULT,
+                site=site,
+                cause=game.tick,
+                damage=frozenset({site}),
+                debt=0,
+            )
+    return cured_any
+
+
+def _mask(game: Game) -> bool:
+    """Mask every fault that degrades the suspect, and say whether there was one."""
+    world, c = game.world, game.suspect
+    masked_any = False
+    for k, chain in enumerate(game.chains):
+        if not (chain.live and c in world.reach(chain.current.site)):
+            continue
+        masked_any = True
+        chain.masked |= world.reach(c)
+        relapse = Entry(
+            due=_due(game, Channel.FAULT_DELAY),
+            type=Consequence.RELAPSE,
+            site=c,
+            cause=game.tick,
+            damage=frozenset({c}),
+            debt=_debt(game),
+        )
+        if k not in game.queue or relapse.due < game.queue[k].due:
+            game.queue[k] = relapse
+    return masked_any
+
+
+def _spill(game: Game) -> bool:
+    """Queue a spill if the change causes one, and say whether it did."""
+    world, c = game.world, game.suspect
+    branch, strategy = world.branches[game.branch], world.strategies[game.strategy]
+    too_risky = branch.risk + strategy.risk > world.tolerance[c]
+    overlooked = bool(world.undocumented[c]) and (Reading.DEPENDENCY, c) not in game.ledger.answers
+    if not (too_risky or overlooked):
+        return False
+    game.queue[len(game.chains) + len(game.record.changes)] = Entry(
+        due=_due(game, Channel.SPILL_DELAY),
+        type=Consequence.SPILL,
+        site=c,
+        cause=game.tick,
+        damage=world.reach(c) if branch.wide_spill else frozenset({c} | world.dependants(c)),
+        debt=_debt(game) + world.spill_penalty,
+    )
+    return True
+
+
+def _debt(game: Game) -> int:
+    world = game.world
+    return world.branches[game.branch].recovery + world.strategies[game.strategy].recovery
+
+
+def _due(game: Game, channel: Channel) -> int:
+    world = game.world
+    branch, strategy = world.branches[game.branch], world.strategies[game.strategy]
+    draw = word(world.chance, 0, channel, len(game.record.changes))
+    jitter = below(draw, branch.max_delay - branch.min_delay + 1)
+    return game.tick + 1 + strategy.delay + branch.min_delay + jitter

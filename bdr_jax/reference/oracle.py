@@ -1,0 +1,86 @@
+"""The planner that sees the hidden half: "The Oracle" in `docs/rules.md`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.reference.actions import ASKED_BY
+from bdr_jax.reference.game import Game
+from bdr_jax.reference.world import Fault
+
+if TYPE_CHECKING:
+    from bdr_jax.core.env import Env
+    from bdr_jax.core.scenario import Scenario
+
+
+def plan(env: Env, scenario: Scenario) -> list[int]:
+    """The Oracle's actions, up to the end of the episode.
+
+    They win every scenario that the generator makes. Where no safe cure exists or the budget
+    falls short, the Oracle gives up with a `final_verify` that fails.
+    """
+    game = Game(env, scenario)
+    while not game.finished:
+        for action in next_actions(game):
+            if not game.is_valid(*game.actions.meanings[action]):
+                game.step(game.actions.number(Verb.FINAL_VERIFY))
+                break
+            game.step(action)
+    return [step.action for step in game.record.steps]
+
+
+def next_actions(game: Game) -> list[int]:
+    """What the Oracle does next, from any state: one action, or all those of one change."""
+    number = game.actions.number
+    if game.damage:
+        return [number(Verb.RECOVER)]
+    if game.replan_owed:
+        return [number(Verb.REPLAN)]
+    if game.queue:
+        return [number(Verb.WAIT)]
+    faults = game.live_faults()
+    cure = _cheapest_safe_cure(game, faults[0]) if faults else None
+    if cure is None:
+        return [number(Verb.FINAL_VERIFY)]
+    return change_actions(game, faults[0].site, *cure)
+
+
+def change_actions(game: Game, component: int, branch: int, strategy: int) -> list[int]:
+    """Buy the evidence that a change lacks, plan it and execute it."""
+    number = game.actions.number
+    missing = _evidence_to_buy(game, component, branch, strategy)
+    actions = [game.actions.asking(reading, component) for reading in missing]
+    if game.suspect != component:
+        actions.append(number(Verb.FORM_HYPOTHESIS, component))
+    return [
+        *actions,
+        number(Verb.SELECT_BRANCH, branch),
+        number(Verb.SELECT_STRATEGY, strategy),
+        number(Verb.EXECUTE),
+    ]
+
+
+def _cheapest_safe_cure(game: Game, fault: Fault) -> tuple[int, int] | None:
+    """A branch and a strategy. Ties go to the fewest queries, and then to the lowest numbers."""
+    world = game.world
+    options = []
+    for b, branch in enumerate(world.branches):
+        if fault.kind not in branch.cures:
+            continue
+        for s in branch.strategies:
+            strategy = world.strategies[s]
+            if branch.risk + strategy.risk > world.tolerance[fault.site]:
+                continue
+            missing = _evidence_to_buy(game, fault.site, b, s)
+            evidence_price = sum(world.sensor_price[ASKED_BY[reading]] for reading in missing)
+            options.append((branch.cost + strategy.cost + evidence_price, len(missing), b, s))
+    return min(options)[2:] if options else None
+
+
+def _evidence_to_buy(game: Game, component: int, branch: int, strategy: int) -> list[int]:
+    world = game.world
+    readings = world.branches[branch].requires | world.strategies[strategy].requires
+    if world.undocumented[component]:
+        readings.add(Reading.DEPENDENCY)
+    return game.missing_evidence(component, readings)

@@ -1,0 +1,45 @@
+"""The sparse reward and the shaping potentials: "Rewards" in `docs/rules.md`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bdr_jax.core import tables
+from bdr_jax.core.tables import NONE, Receipt, Status
+
+if TYPE_CHECKING:
+    from bdr_jax.reference.game import Game
+
+
+def sparse(game: Game) -> float:
+    """For the tick that has just been played."""
+    config, world = game.env.config, game.world
+    reward = -config.tick_weight / world.deadline
+    if game.receipt == Receipt.INVALID:
+        reward -= config.invalid_weight / world.deadline
+    if game.status == Status.SUCCESS:
+        reward += 1 - config.cost_weight * game.spent / world.budget
+    return reward
+
+
+def potential(game: Game) -> float:
+    """P under `progress`, G under `guided`, and 0 under `sparse`."""
+    mode = game.env.reward_mode
+    if mode == "sparse" or game.terminated:
+        return 0.0
+    counters = game.counters
+    points = min(counters.new_queries, tables.MAX_PAID_QUERIES)
+    points += tables.POINTS_PER_MILESTONE * min(counters.planning_depth, tables.MAX_PAID_MILESTONES)
+    if mode == "guided":
+        points += _guidance(game)
+    return points / 100
+
+
+def _guidance(game: Game) -> int:
+    points = tables.POINTS_PER_CURE * sum(chain.cured for chain in game.chains)
+    kinds_at_suspect = {fault.kind for fault in game.live_faults() if fault.site == game.suspect}
+    if kinds_at_suspect:
+        points += tables.POINTS_FOR_RIGHT_SITE
+    if game.branch != NONE and kinds_at_suspect & game.world.branches[game.branch].cures:
+        points += tables.POINTS_FOR_RIGHT_BRANCH
+    return points

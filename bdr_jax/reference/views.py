@@ -1,0 +1,160 @@
+"""What a game shows: its mask, its observation and its report.
+
+Structures are nested dicts with the field names of the JAX core. Grids are NumPy arrays, and the
+rest is lists and numbers. Later steps never alter a view that has been handed out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bdr_jax.core.tables import NONE, TASK_ID, Reading, Receipt, Status, Verb
+from bdr_jax.reference.parts import Cell, Ledger
+
+if TYPE_CHECKING:
+    from bdr_jax.reference.game import Game
+
+DOCUMENTED_EDGE = 1
+UNDOCUMENTED_EDGE = 2
+
+
+def mask(game: Game) -> list[bool]:
+    if game.finished:
+        return [verb == Verb.WAIT for verb, _ in game.actions.meanings]
+    return [game.is_valid(verb, argument) for verb, argument in game.actions.meanings]
+
+
+def observation(game: Game) -> dict[str, Any]:
+    mode = game.env.observation_mode
+    seen = _latest_result(game) if mode == "stream" else game.ledger
+    return {
+        "graph": _graph(game, seen, show_all=mode == "full"),
+        "tolerance_hint": game.world.tolerance_hint,
+        "ledger": ledger(game, seen),
+        "plan": plan(game),
+        "changes": changes(game),
+        "failures": failures(game),
+        "tick": game.tick,
+        "budget_left": game.budget_left,
+        "last_action": game.last_action,
+        "receipt": int(game.receipt),
+        "terms": game.world.terms,
+        "truth": _truth(game) if mode == "full" else None,
+    }
+
+
+def report(game: Game) -> dict[str, Any]:
+    counters = game.counters
+    return {
+        "task_id": TASK_ID,
+        "status": game.status.label,
+        "planning_depth": counters.planning_depth,
+        "information_queries": counters.queries,
+        "branch_decisions": counters.branch_decisions,
+        "wrong_decisions": counters.wrong_decisions,
+        "delayed_failures": sum(game.failure_count),
+        "recoveries": counters.recoveries,
+        "replans": counters.replans,
+        "redundant_actions": counters.redundant_actions,
+        "invalid_actions": counters.invalid_actions,
+        "total_cost": game.spent,
+        "final_reward": game.sparse_return,
+        "terminal": game.terminated,
+        "success": game.status == Status.SUCCESS,
+    }
+
+
+def ledger(game: Game, shown: Ledger) -> dict[str, Any]:
+    def grid(cells: Mapping[Cell, int], dtype: type) -> np.ndarray:
+        array: np.ndarray = np.zeros((len(Reading), len(game.world.components)), dtype)
+        for cell, value in cells.items():
+            array[cell] = value
+        return array
+
+    return {
+        "answers": grid(shown.answers, np.int8),
+        "tally": grid(shown.tally, np.int8),
+        "fresh": grid(dict.fromkeys(shown.fresh, True), bool),
+        "validation": shown.validation,
+        "validation_fresh": shown.validation_fresh,
+    }
+
+
+def plan(game: Game) -> dict[str, int]:
+    return {"suspect": game.suspect, "branch": game.branch, "strategy": game.strategy}
+
+
+def changes(game: Game) -> dict[str, Any]:
+    made = game.record.changes
+    padding = [NONE] * (game.env.config.max_changes - len(made))
+    return {
+        "count": len(made),
+        "component": [change.component for change in made] + padding,
+        "branch": [change.branch for change in made] + padding,
+        "strategy": [change.strategy for change in made] + padding,
+        "tick": [change.step for change in made] + padding,
+    }
+
+
+def failures(game: Game) -> dict[str, Any]:
+    return {
+        "active": list(game.failure_active),
+        "count": list(game.failure_count),
+        "last_tick": list(game.failure_last_tick),
+        "replan_owed": game.replan_owed,
+    }
+
+
+def queue_column(game: Game, name: str, empty: Any) -> list[Any]:
+    """One field of the entry in each slot of the queue."""
+    column = [empty] * (len(game.chains) + game.env.config.max_changes)
+    for slot, entry in game.queue.items():
+        column[slot] = getattr(entry, name)
+    return column
+
+
+def _latest_result(game: Game) -> Ledger:
+    """The ledger of the `stream` mode."""
+    whole = game.ledger
+    answers = {cell: whole.answers[cell] for cell in game.just_answered}
+    latest = Ledger(answers=answers, tally=answers, fresh=whole.fresh & answers.keys())
+    if game.record.steps:
+        last = game.record.steps[-1]
+        if last.verb == Verb.QUERY_VALIDATION and last.receipt != Receipt.INVALID:
+            latest.validation = whole.validation
+            latest.validation_fresh = whole.validation_fresh
+    return latest
+
+
+def _graph(game: Game, seen: Ledger, show_all: bool) -> np.ndarray:
+    world = game.world
+    inspected = {c for row, c in seen.answers if row == Reading.DEPENDENCY}
+    graph = np.zeros((len(world.components), len(world.components)), np.int8)
+    for i in world.components:
+        for j in world.undocumented[i]:
+            if show_all or i in inspected or j in inspected:
+                graph[i, j] = UNDOCUMENTED_EDGE
+        for j in world.documented[i]:
+            graph[i, j] = DOCUMENTED_EDGE
+    return graph
+
+
+def _truth(game: Game) -> dict[str, Any]:
+    world = game.world
+    degraded = game.degraded()
+    masked = {c for chain in game.chains for c in chain.masked}
+    return {
+        "fault_site": world.fault_site,
+        "fault_kind": world.fault_kind,
+        "cured": [chain.cured for chain in game.chains],
+        "live": [chain.live for chain in game.chains],
+        "tolerance": world.tolerance,
+        "degraded": [c in degraded for c in world.components],
+        "masked": [c in masked for c in world.components],
+        "damaged": [c in game.damage for c in world.components],
+        "queue_due": queue_column(game, "due", NONE),
+        "queue_type": queue_column(game, "type", NONE),
+    }

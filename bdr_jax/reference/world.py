@@ -1,0 +1,154 @@
+"""A scenario as plain data: lists, sets and integers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from bdr_jax.core.tables import NONE
+from bdr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from bdr_jax.core.scenario import Scenario
+
+
+class Fault(NamedTuple):
+    site: int
+    kind: int
+
+
+@dataclass
+class Branch:
+    cures: set[int]
+    requires: set[int]
+    strategies: set[int]
+    cost: int
+    risk: int
+    min_delay: int
+    max_delay: int
+    wide_spill: bool
+    recovery: int
+
+
+@dataclass
+class Strategy:
+    requires: set[int]
+    cost: int
+    risk: int
+    delay: int
+    recovery: int
+
+
+def members(bits: int) -> set[int]:
+    """The set that a `uint32` stands for."""
+    return {member for member in range(bits.bit_length()) if bits >> member & 1}
+
+
+def to_bits(items: Iterable[int]) -> int:
+    """The `uint32` that stands for a set."""
+    return sum(1 << member for member in items)
+
+
+class World:
+    """All that stays fixed in an episode, from both halves of one scenario."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        _check_single(scenario)
+        public, hidden = scenario.public, scenario.hidden
+
+        self.documented = [members(bits) for bits in _plain(public.dependants)]
+        self.undocumented = [members(bits) for bits in _plain(hidden.undocumented)]
+        self.components = range(len(self.documented))
+        self.tolerance_hint: list[int] = _plain(public.tolerance_hint)
+        self.tolerance: list[int] = _plain(hidden.tolerance)
+        self.chance: list[int] = _plain(hidden.chance)
+
+        self.fault_site: list[list[int]] = _plain(hidden.fault_site)
+        self.fault_kind: list[list[int]] = _plain(hidden.fault_kind)
+        self.chains = [
+            [Fault(site, kind) for site, kind in zip(sites, kinds, strict=True) if site != NONE]
+            for sites, kinds in zip(self.fault_site, self.fault_kind, strict=True)
+        ]
+
+        terms = {name: _plain(value) for name, value in vars(public.terms).items()}
+        self.terms = terms
+        self.budget: int = terms["budget"]
+        self.deadline: int = terms["deadline"]
+        self.sensor_price: list[int] = terms["sensor_price"]
+        self.sensor_error: list[int] = terms["sensor_error"]
+        self.probe_kind_error: int = terms["probe_kind_error"]
+        self.false_alarm: int = terms["false_alarm"]
+        self.neighbour_alarm: int = terms["neighbour_alarm"]
+        self.surcharge: int = terms["surcharge"]
+        self.recovery_base: int = terms["recovery_base"]
+        self.damage_price: int = terms["damage_price"]
+        self.spill_penalty: int = terms["spill_penalty"]
+        self.branches = [_branch(terms, b) for b in range(len(terms["branch_cost"]))]
+        self.strategies = [_strategy(terms, s) for s in range(len(terms["strategy_cost"]))]
+
+        self._reach: dict[int, frozenset[int]] = {}
+
+    def dependants(self, component: int) -> set[int]:
+        """All that depend directly on a component in the true graph."""
+        return self.documented[component] | self.undocumented[component]
+
+    def reach(self, component: int) -> frozenset[int]:
+        """A component with all that depend on it in the true graph, directly or not."""
+        if component not in self._reach:
+            found = {component}
+            unvisited = [component]
+            while unvisited:
+                further = self.dependants(unvisited.pop()) - found
+                found |= further
+                unvisited += further
+            self._reach[component] = frozenset(found)
+        return self._reach[component]
+
+    @cached_property
+    def reach_bits(self) -> list[int]:
+        """The reach of every component, as the JAX core stores it."""
+        return [to_bits(self.reach(component)) for component in self.components]
+
+
+def _branch(terms: dict[str, Any], b: int) -> Branch:
+    return Branch(
+        cures=members(terms["branch_cures"][b]),
+        requires=members(terms["branch_requires"][b]),
+        strategies=members(terms["branch_strategies"][b]),
+        cost=terms["branch_cost"][b],
+        risk=terms["branch_risk"][b],
+        min_delay=terms["branch_min_delay"][b],
+        max_delay=terms["branch_max_delay"][b],
+        wide_spill=terms["branch_wide_spill"][b],
+        recovery=terms["branch_recovery"][b],
+    )
+
+
+def _strategy(terms: dict[str, Any], s: int) -> Strategy:
+    return Strategy(
+        requires=members(terms["strategy_requires"][s]),
+        cost=terms["strategy_cost"][s],
+        risk=terms["strategy_risk"][s],
+        delay=terms["strategy_delay"][s],
+        recovery=terms["strategy_recovery"][s],
+    )
+
+
+def _plain(leaf: Any) -> Any:
+    return np.asarray(leaf).tolist()
+
+
+def _check_single(scenario: Scenario) -> None:
+    # By attribute, because importing `Scenario` would bring in JAX.
+    if not (hasattr(scenario, "public") and hasattr(scenario, "hidden")):
+        raise InputError(f"scenario: expected a Scenario, got {type(scenario).__name__}")
+    batch_shape = np.shape(scenario.public.terms.budget)
+    if batch_shape != ():
+        raise InputError(
+            f"scenario: expected one scenario, got a batch of shape {batch_shape}; "
+            "take one with jax.tree.map(lambda leaf: leaf[i], scenarios)"
+        )
