@@ -1,5 +1,6 @@
 """The flat action space as a list of verbs with their arguments."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from bdr_jax.core.tables import COMPONENT_VERBS, NONE, Reading, Verb
@@ -22,16 +23,12 @@ class ActionSpace:
     """`meanings[action]` is a verb and its argument, which is -1 for a verb that takes none."""
 
     def __init__(self, num_components: int, num_branches: int, num_strategies: int) -> None:
-        self.meanings: list[tuple[Verb, int]] = []
-        for verb in Verb:
-            if verb in COMPONENT_VERBS:
-                self.meanings += [(verb, c) for c in range(num_components)]
-            elif verb == Verb.SELECT_BRANCH:
-                self.meanings += [(verb, b) for b in range(num_branches)]
-            elif verb == Verb.SELECT_STRATEGY:
-                self.meanings += [(verb, s) for s in range(num_strategies)]
-            else:
-                self.meanings.append((verb, NONE))
+        self.blocks: dict[Verb, Sequence[int]] = {verb: [NONE] for verb in Verb}
+        for verb in COMPONENT_VERBS:
+            self.blocks[verb] = range(num_components)
+        self.blocks[Verb.SELECT_BRANCH] = range(num_branches)
+        self.blocks[Verb.SELECT_STRATEGY] = range(num_strategies)
+        self.meanings = [(verb, argument) for verb in Verb for argument in self.blocks[verb]]
         self._numbers = {meaning: action for action, meaning in enumerate(self.meanings)}
 
     def __len__(self) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bdr_jax.core.tables import NONE, TASK_ID, Reading, Receipt, Status, Verb
+from bdr_jax.core.tables import COMPONENT_VERBS, NONE, TASK_ID, Reading, Receipt, Status, Verb
 from bdr_jax.reference.parts import Cell, Ledger
 
 if TYPE_CHECKING:
@@ -24,7 +24,13 @@ UNDOCUMENTED_EDGE = 2
 def mask(game: Game) -> list[bool]:
     if game.finished:
         return [verb == Verb.WAIT for verb, _ in game.actions.meanings]
-    return [game.is_valid(verb, argument) for verb, argument in game.actions.meanings]
+    valid: list[bool] = []
+    for verb, arguments in game.actions.blocks.items():
+        if verb in COMPONENT_VERBS:  # No rule of validity asks which component.
+            valid += [game.is_valid(verb, 0)] * len(arguments)
+        else:
+            valid += [game.is_valid(verb, argument) for argument in arguments]
+    return valid
 
 
 def observation(game: Game) -> dict[str, Any]:

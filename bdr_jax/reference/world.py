@@ -45,7 +45,12 @@ class Strategy:
 
 def members(bits: int) -> set[int]:
     """The set that a `uint32` stands for."""
-    return {member for member in range(bits.bit_length()) if bits >> member & 1}
+    found = set()
+    while bits > 0:
+        highest = bits.bit_length() - 1
+        found.add(highest)
+        bits -= 1 << highest
+    return found
 
 
 def to_bits(items: Iterable[int]) -> int:
