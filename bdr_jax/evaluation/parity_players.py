@@ -1,0 +1,112 @@
+"""Players for the parity check. They read the hidden half, to steer games into rare corners.
+
+A player is an endless stream of actions for one reference game. The caller plays each action
+before it asks for the next.
+"""
+
+from collections.abc import Iterator
+from random import Random
+
+from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.reference import oracle
+from bdr_jax.reference.actions import QUERIES
+from bdr_jax.reference.game import Game
+
+Player = Iterator[int]
+
+INT32_MAX = 2**31 - 1
+VERBS = list(Verb)
+SENSORS = sorted(QUERIES)
+
+
+def choose_player(game: Game, rng: Random) -> Player:
+    player = rng.choices([random_play, oracle_play, careless_play], weights=[1, 2, 4])[0]
+    return with_noise(player(game, rng), game, rng, rate=rng.choice([0, 0.05, 0.2]))
+
+
+def with_noise(player: Player, game: Game, rng: Random, rate: float) -> Player:
+    while True:
+        yield any_action(game, rng) if rng.random() < rate else next(player)
+
+
+def any_action(game: Game, rng: Random) -> int:
+    """Valid, masked or outside the space."""
+    size = len(game.actions)
+    draw = rng.random()
+    if draw < 0.1:
+        return rng.choice([-1, -size, size, size + 1, INT32_MAX, -INT32_MAX - 1])
+    if draw < 0.55:
+        return rng.randrange(size)
+    # Component verbs fill most of the space, so the other verbs need a draw of their own.
+    verb = rng.choice(VERBS)
+    return game.actions.number(verb, rng.choice(game.actions.blocks[verb]))
+
+
+def random_play(game: Game, rng: Random) -> Player:
+    """Seldom verifies, so that it runs into the budget and the deadline."""
+    verify = game.actions.number(Verb.FINAL_VERIFY)
+    while True:
+        action = any_action(game, rng)
+        if action != verify or rng.random() < 0.2:
+            yield action
+
+
+def oracle_play(game: Game, rng: Random) -> Player:
+    while True:
+        yield from oracle.next_actions(game)
+
+
+def careless_play(game: Game, rng: Random) -> Player:
+    """Makes doubtful changes without waiting for them, and then plays as the Oracle."""
+    number = game.actions.number
+    for _ in range(rng.randint(1, game.env.config.max_changes + 1)):
+        if game.damage:
+            yield from _look_around(game, rng)  # Meanwhile the failure spreads.
+            yield number(Verb.RECOVER)
+        if game.replan_owed:
+            yield number(Verb.REPLAN)
+        yield from _doubtful_change(game, rng)
+        if rng.random() < 0.5:
+            yield from _look_around(game, rng)
+    if rng.random() < 0.15:
+        yield number(Verb.FINAL_VERIFY)
+    yield from oracle_play(game, rng)
+
+
+def _doubtful_change(game: Game, rng: Random) -> list[int]:
+    """A valid change, at any site and with any branch, however risky."""
+    component = _interesting_component(game, rng)
+    branches = game.world.branches
+    kinds = {fault.kind for fault in game.live_faults() if fault.site == component}
+    usable = [b for b, branch in enumerate(branches) if branch.strategies]
+    curing = [b for b in usable if branches[b].cures & kinds]
+    branch = rng.choice(curing if curing and rng.random() < 0.4 else usable)
+    strategy = rng.choice(sorted(branches[branch].strategies))
+    actions = oracle.change_actions(game, component, branch, strategy)
+    if rng.random() < 0.5:
+        look_for_dependants = game.actions.asking(Reading.DEPENDENCY, component)
+        return [action for action in actions if action != look_for_dependants]
+    return actions
+
+
+def _look_around(game: Game, rng: Random) -> Player:
+    """Waits and queries, some of them asked twice."""
+    for _ in range(rng.randint(0, 5)):
+        if rng.random() < 0.4:
+            yield game.actions.number(Verb.WAIT)
+            continue
+        verb = rng.choice(SENSORS)
+        if verb == Verb.QUERY_VALIDATION:
+            query = game.actions.number(verb)
+        else:
+            query = game.actions.asking(Reading(verb), _interesting_component(game, rng))
+        yield from [query] * rng.choice([1, 1, 1, 2])
+
+
+def _interesting_component(game: Game, rng: Random) -> int:
+    """Mostly a fault's site, live or not, or something that a fault degrades."""
+    live_sites = [fault.site for fault in game.live_faults()]
+    all_sites = [fault.site for chain in game.world.chains for fault in chain]
+    anywhere = list(game.world.components)
+    pool = rng.choice([live_sites, live_sites, all_sites, sorted(game.degraded()), anywhere])
+    return rng.choice(pool or anywhere)
