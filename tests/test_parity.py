@@ -1,0 +1,150 @@
+"""The parity check passes on the real engines, and fails when either is changed."""
+
+import dataclasses
+import json
+
+import jax
+import pytest
+
+from bdr_jax.core import dynamics
+from bdr_jax.core import env as core_env
+from bdr_jax.core.config import TIERS
+from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation import parity, parity_frames
+from bdr_jax.evaluation.parity import STEPS_FOR_FULL_COVERAGE, check_parity
+from bdr_jax.reference import changes, failures, rewards, sensors, views
+from bdr_jax.reference.game import Game
+from handmade import CONFIG
+
+# Two chains on six components, so that faults often overlap. Some changes are too risky.
+SMALL = {
+    "small": CONFIG.replace(
+        tolerance_hint=(3, 9),
+        branches={"redeploy": {"strategies": ["direct", "canary"], "delay": [2, 6]}},
+        strategies={"canary": {"cost": [3, 5]}},
+    )
+}
+STEPS = 9_000
+
+compile_replayer = parity_frames.core_replayer
+replayers = {}
+
+
+@pytest.fixture
+def shared_compiles(monkeypatch):
+    """For tests that leave the core as it is."""
+
+    def cached(env):
+        key = (env.config, env.observation_mode, env.reward_mode, env.max_steps)
+        return replayers.setdefault(key, compile_replayer(env))
+
+    monkeypatch.setattr(parity_frames, "core_replayer", cached)
+
+
+@pytest.mark.usefixtures("shared_compiles")
+def test_the_engines_agree_and_the_run_reaches_everything():
+    batches = []
+    result = check_parity(STEPS, tiers=SMALL, on_progress=batches.append)
+    assert result.mismatch is None
+    assert result.missing_coverage == ()
+    assert result.ok
+    assert STEPS <= result.steps == sum(batches) == sum(result.coverage["receipt"].values())
+    assert result.episodes == sum(result.coverage["ending"].values())
+    assert len(result.coverage["action.small"]) == 49
+    assert json.loads(json.dumps(result.to_dict()))["ok"] is True
+
+
+@pytest.mark.usefixtures("shared_compiles")
+def test_a_seed_fixes_the_run():
+    first, again, other = (check_parity(200, seed, SMALL) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.usefixtures("shared_compiles")
+def test_missing_coverage_fails_only_a_long_run():
+    short = check_parity(1, tiers=SMALL)
+    assert any(name.startswith("ending.") for name in short.missing_coverage)
+    assert short.ok
+    assert not dataclasses.replace(short, steps=STEPS_FOR_FULL_COVERAGE).ok
+
+
+def one_more(rule, amount=1):
+    return lambda *arguments: rule(*arguments) + amount
+
+
+def without_counters(game, snapshot=parity_frames.snapshot):
+    return {name: value for name, value in snapshot(game).items() if name != "counters"}
+
+
+def truncated_by_any_ending(game, truncated=Game.truncated.fget):
+    return game.terminated or truncated(game)
+
+
+def never_terminal(game, report=views.report):
+    return report(game) | {"terminal": False}
+
+
+@pytest.mark.usefixtures("shared_compiles")
+@pytest.mark.parametrize(
+    ("home", "name", "changed", "field"),
+    [
+        (failures, "cascade", lambda game: None, "state.damage"),
+        (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
+        (sensors, "COIN_FLIP", 40, "state.ledger.answers["),
+        (views, "UNDOCUMENTED_EDGE", 1, "timestep.observation.graph["),
+        (views, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
+        (rewards, "potential", one_more(rewards.potential, 1e-3), "timestep.reward"),
+        (views, "report", never_terminal, "report.terminal"),
+        (Game, "truncated", property(truncated_by_any_ending), "timestep.truncated"),
+        (parity_frames, "snapshot", without_counters, "state.counters."),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_change_to_the_reference_is_caught(monkeypatch, home, name, changed, field):
+    monkeypatch.setattr(home, name, changed)
+    result = check_parity(STEPS // 3, tiers=SMALL)
+    assert not result.ok
+    assert result.mismatch.field.startswith(field)
+    assert result.mismatch.core != result.mismatch.reference
+
+
+def test_a_change_to_the_core_is_caught(monkeypatch):
+    monkeypatch.setattr(dynamics, "cascade", lambda state: state)
+    # A new function has its own jit cache: it sees the change, and no other test does.
+    step = core_env.step.__wrapped__
+    monkeypatch.setattr(core_env, "step", jax.jit(lambda *arguments: step(*arguments)))
+
+    result = check_parity(STEPS, tiers=SMALL)
+    mismatch = result.mismatch
+    assert not result.ok
+    assert (mismatch.tier, mismatch.field) == ("small", "state.damage")
+    assert mismatch.core & mismatch.reference == mismatch.core != mismatch.reference
+    assert len(mismatch.actions) == mismatch.step
+    assert json.loads(json.dumps(result.to_dict()))["mismatch"]["step"] == mismatch.step
+
+
+def test_every_tier_meets_every_mode_and_a_cap():
+    envs = list(parity._environments(TIERS))
+    for tier in TIERS:
+        own = [env for name, env in envs if name == tier]
+        assert {env.observation_mode for env in own} == set(OBSERVATION_MODES)
+        assert {env.reward_mode for env in own} == set(REWARD_MODES)
+        assert {env.max_steps is None for env in own} == {True, False}
+    assert len({(env.observation_mode, env.reward_mode) for _, env in envs}) == 9
+    assert {env.reward_mode for _, env in envs if env.max_steps} == set(REWARD_MODES)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"steps": 0}, "steps: "),
+        ({"steps": 1, "seed": -1}, "seed: "),
+        ({"steps": 1, "tiers": []}, "tiers: "),
+        ({"steps": 1, "tiers": "easy"}, "tiers: "),
+        ({"steps": 1, "tiers": ["brutal"]}, "unknown tier 'brutal'"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(InputError, match=message):
+        check_parity(**arguments)
