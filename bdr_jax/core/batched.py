@@ -15,18 +15,17 @@ from bdr_jax.core.chance import independent_streams
 from bdr_jax.core.config import Config
 from bdr_jax.core.dynamics import advance
 from bdr_jax.core.env import Env, Settings, TimeStep, as_actions, check_count, endings, make
-from bdr_jax.core.generator import generate
+from bdr_jax.core.generator import generate_with_reach
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.legality import action_mask
 from bdr_jax.core.observation import Observation, observe
 from bdr_jax.core.report import AgentReport, report
 from bdr_jax.core.reward import reward
-from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.state import State, initial_state, true_reach
+from bdr_jax.core.state import State, initial_state
 from bdr_jax.core.trees import select
 from bdr_jax.errors import InputError
 
-_ROWS_PER_GENERATED = 32  # One pass of the generator serves this share of the batch.
+_ROWS_PER_GENERATED = 64  # One pass of the generator serves this share of the batch.
 
 
 class BatchedState(struct.PyTreeNode):
@@ -85,7 +84,7 @@ def _reset(
     root = independent_streams(key, 1)[0]
     # A row owns the first word of its keys, and its episodes count up through the second.
     keys = root + np.arange(num_envs, dtype=np.uint32)[:, None] * np.array([1, 0], np.uint32)
-    episodes = _started(settings, *_generated(knobs, keys))
+    episodes = _started(knobs, settings, keys)
     return BatchedState(episodes, keys), _timestep(
         settings, episodes, episodes, jnp.zeros(num_envs)
     )
@@ -102,40 +101,36 @@ def _step(
     played, paid = jax.vmap(play)(state.episodes, actions)
     ended = jnp.logical_or(*endings(settings, played))
     keys = state.keys + ended[:, None] * np.array([0, 1], np.uint32)
-    scenario, reach = _replace_ended(knobs, (played.scenario, played.reach), keys, ended)
-    continuing = played.replace(scenario=scenario, reach=reach)
-    restarted = _started(settings, scenario, reach).replace(scenario=scenario, reach=reach)
-    episodes = select(ended, restarted, continuing)
+    episodes = _restart_ended(knobs, settings, played, keys, ended)
     return BatchedState(episodes, keys), _timestep(settings, played, episodes, paid)
 
 
-def _generated(knobs: Knobs, keys: Array) -> tuple[Scenario, Array]:
-    scenarios = jax.vmap(generate, (None, 0))(knobs, keys)
-    return scenarios, jax.vmap(true_reach)(scenarios)
+def _started(knobs: Knobs, settings: Settings, keys: Array) -> State:
+    def start(key: Array) -> State:
+        return initial_state(*generate_with_reach(knobs, key), settings.max_changes)
+
+    return jax.vmap(start)(keys)
 
 
-def _started(settings: Settings, scenarios: Scenario, reach: Array) -> State:
-    return jax.vmap(initial_state, (0, 0, None))(scenarios, reach, settings.max_changes)
-
-
-def _replace_ended(
-    knobs: Knobs, current: tuple[Scenario, Array], keys: Array, ended: Array
-) -> tuple[Scenario, Array]:
+def _restart_ended(
+    knobs: Knobs, settings: Settings, played: State, keys: Array, ended: Array
+) -> State:
     """Generates for the ended rows alone, a few at a time, so the cost follows the episodes."""
     num_envs = ended.size
     chunk = -(-num_envs // _ROWS_PER_GENERATED)
-    ended_so_far = jnp.cumsum(ended, dtype=jnp.int32)
+    total = jnp.sum(ended, dtype=jnp.int32)
+    # The padding is out of range, so the writes below drop it.
+    (ended_rows,) = jnp.nonzero(ended, size=num_envs + chunk, fill_value=num_envs)
 
-    def serve(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+    def serve(carry: tuple[Array, State]) -> tuple[Array, State]:
         served, batch = carry
-        # Past the last ended row this gives `num_envs`, which the writes below drop.
-        rows = jnp.searchsorted(ended_so_far, served + 1 + np.arange(chunk, dtype=np.int32))
-        new = _generated(knobs, keys[rows])
+        rows = jax.lax.dynamic_slice(ended_rows, (served,), (chunk,))
+        new = _started(knobs, settings, keys[rows])
         batch = jax.tree.map(lambda old, part: old.at[rows].set(part, mode="drop"), batch, new)
         return served + chunk, batch
 
-    start = (jnp.zeros((), jnp.int32), current)
-    return jax.lax.while_loop(lambda carry: carry[0] < ended_so_far[-1], serve, start)[1]
+    start = (jnp.zeros((), jnp.int32), played)
+    return jax.lax.while_loop(lambda carry: carry[0] < total, serve, start)[1]
 
 
 def _timestep(settings: Settings, played: State, episodes: State, paid: Array) -> BatchedTimeStep:

@@ -1,5 +1,7 @@
 """Small sets as uint32 bit masks, and graphs as one such set per component."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +19,10 @@ def only(index: ArrayLike) -> Array:
 def first(count: ArrayLike) -> Array:
     """The set of 0 to `count` - 1, for `count` from 0 to 32."""
     return only(count) - np.uint32(1)
+
+
+def constant(flags: Sequence[bool]) -> np.uint32:
+    return np.uint32(sum(flag << index for index, flag in enumerate(flags)))
 
 
 def has(members: ArrayLike, index: ArrayLike) -> Array:

@@ -3,14 +3,25 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
 from bdr_jax.core import bits
 from bdr_jax.core.chance import between, rules_word
-from bdr_jax.core.legality import Move, change_price
-from bdr_jax.core.state import Chains, Changes, Plan, Queue, State, empty_queue
+from bdr_jax.core.legality import Move
+from bdr_jax.core.state import Chains, Changes, Faults, Plan, Queue, State, empty_queue
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
 from bdr_jax.core.trees import select
+
+
+class Effect(struct.PyTreeNode):
+    """What a tick's change does; nothing, if it made none."""
+
+    cures: Array  # bool[C]
+    chains: Chains
+    chain_slots: Queue  # [C]: the chains' slots afterwards
+    spill_slot: Array  # int32[], or -1 if it does not spill
+    spill: Queue  # One entry.
 
 
 def repeats_choice(plan: Plan, move: Move) -> Array:
@@ -38,43 +49,68 @@ def revise_plan(plan: Plan, move: Move) -> Plan:
     )
 
 
-def would_cure(state: State) -> Array:
+def would_cure(state: State, faults: Faults) -> Array:
     """bool[C]: the faults that the selected branch would cure at the suspect."""
-    site, kind = state.current_faults()
     plan = state.plan
-    fits = (plan.branch != NONE) & bits.has(state.terms.branch_cures[plan.branch], kind)
-    return state.chains.live & (site == plan.suspect) & fits
+    fits = (plan.branch != NONE) & bits.has(state.terms.branch_cures[plan.branch], faults.kind)
+    return state.chains.live & (faults.site == plan.suspect) & fits
 
 
-def execute(state: State) -> State:
-    """The state once the planned change is made. The caller has checked that it may be."""
-    plan, chains, counters = state.plan, state.chains, state.counters
-    cures = would_cure(state)
-    masks = bits.has(state.degraded(), plan.suspect) & ~jnp.any(cures)
-    masked = chains.masked | bits.when(masks, state.reach[plan.suspect])
-    after = state.replace(
-        spent=state.spent + change_price(state),
-        chains=Chains(
-            cured=chains.cured + cures, live=chains.live & ~cures, masked=bits.when(~cures, masked)
-        ),
-        changes=_logged(state),
-        ledger=state.ledger.replace(validation=jnp.zeros_like(state.ledger.validation)),
-        counters=counters.replace(wrong_decisions=counters.wrong_decisions + ~jnp.any(cures)),
+def effect_of_change(state: State, faults: Faults, executes: Array) -> Effect:
+    terms, plan, chains = state.terms, state.plan, state.chains
+    target, num_chains = plan.suspect, faults.site.size
+    cures = executes & would_cure(state, faults)
+    masks = executes & bits.has(faults.degraded, target) & ~jnp.any(cures)
+    masked = chains.masked | bits.when(masks, state.reach[target])
+
+    due = _due(state, Channel.FAULT_DELAY)
+    debt = terms.branch_recovery[plan.branch] + terms.strategy_recovery[plan.strategy]
+    woken, _ = state.fault_at(chains.cured + 1)
+    wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken), jnp.int32(0))
+    relapse = _entry(state, due, Consequence.RELAPSE, target, bits.only(target), debt)
+    slots = jax.tree.map(lambda field: field[:num_chains], state.queue)
+    # A fault comes back only once, so of its relapses only the earliest is kept.
+    slots = select(masks & ((slots.due == NONE) | (due < slots.due)), relapse, slots)
+    slots = select(cures, select(woken == NONE, empty_queue(num_chains), wake), slots)
+
+    damage = jnp.where(
+        terms.branch_wide_spill[plan.branch],
+        state.reach[target],
+        state.true_dependants[target] | bits.only(target),
     )
-    next_site, _ = after.current_faults()
-    return after.replace(queue=_queued(state, cures, masks, next_site))
+    due = _due(state, Channel.SPILL_DELAY)
+    return Effect(
+        cures=cures,
+        chains=Chains(chains.cured + cures, chains.live & ~cures, bits.when(~cures, masked)),
+        chain_slots=slots,
+        spill_slot=jnp.where(executes & _spills(state), num_chains + state.changes.count, NONE),
+        spill=_entry(state, due, Consequence.SPILL, target, damage, debt + terms.spill_penalty),
+    )
 
 
-def _logged(state: State) -> Changes:
-    changes, plan = state.changes, state.plan
-    slot = np.arange(changes.tick.size) == changes.count
+def queued(queue: Queue, effect: Effect) -> Queue:
+    slot = np.arange(queue.due.size)
+    for chain in range(effect.cures.size):
+        entry = jax.tree.map(lambda field, chain=chain: field[chain], effect.chain_slots)
+        queue = select(jnp.asarray(slot == chain), entry, queue)
+    return select(slot == effect.spill_slot, effect.spill, queue)
+
+
+def logged(changes: Changes, plan: Plan, tick: Array, executes: Array) -> Changes:
+    slot = executes & (np.arange(changes.tick.size) == changes.count)
     return Changes(
-        count=changes.count + 1,
+        count=changes.count + executes,
         component=jnp.where(slot, plan.suspect, changes.component),
         branch=jnp.where(slot, plan.branch, changes.branch),
         strategy=jnp.where(slot, plan.strategy, changes.strategy),
-        tick=jnp.where(slot, state.tick, changes.tick),
+        tick=jnp.where(slot, tick, changes.tick),
     )
+
+
+def _entry(
+    state: State, due: Array, type: Consequence, site: Array, damage: Array, debt: Array
+) -> Queue:
+    return Queue(due, jnp.int32(type), site, state.tick, damage, debt)
 
 
 def _due(state: State, channel: Channel) -> Array:
@@ -90,36 +126,3 @@ def _spills(state: State) -> Array:
     looked = state.ledger.answers[Reading.DEPENDENCY, plan.suspect] != 0
     overlooked = (hidden.undocumented[plan.suspect] != 0) & ~looked
     return (risk > hidden.tolerance[plan.suspect]) | overlooked
-
-
-def _queued(state: State, cures: Array, masks: Array, next_site: Array) -> Queue:
-    """The queue after a change that cures and masks these chains, each bool[C]."""
-    terms, plan, queue = state.terms, state.plan, state.queue
-    target, num_chains, slots = plan.suspect, cures.size, queue.due.size
-    due = _due(state, Channel.FAULT_DELAY)
-    debt = terms.branch_recovery[plan.branch] + terms.strategy_recovery[plan.strategy]
-    spill_damage = jnp.where(
-        terms.branch_wide_spill[plan.branch],
-        state.reach[target],
-        state.true_dependants[target] | bits.only(target),
-    )
-
-    def by_slot(values: Array) -> Array:
-        return jnp.pad(values, (0, slots - num_chains))
-
-    def entry(due: Array, type: Consequence, site: Array, damage: Array, debt: Array) -> Queue:
-        fields = Queue(due, jnp.int32(type), site, state.tick, damage, debt)
-        return jax.tree.map(lambda field: jnp.broadcast_to(field, slots), fields)
-
-    woken = by_slot(next_site)
-    wake = entry(due, Consequence.NEW_FAULT, woken, bits.only(woken), jnp.int32(0))
-    relapse = entry(due, Consequence.RELAPSE, target, bits.only(target), debt)
-    spill_due = _due(state, Channel.SPILL_DELAY)
-    spill = entry(spill_due, Consequence.SPILL, target, spill_damage, debt + terms.spill_penalty)
-
-    # A fault comes back only once, so of its relapses only the earliest is kept.
-    is_sooner = (queue.due == NONE) | (due < queue.due)
-    queue = select(by_slot(masks) & is_sooner, relapse, queue)
-    queue = select(by_slot(cures), select(woken == NONE, empty_queue(slots), wake), queue)
-    spill_slot = np.arange(slots) == num_chains + state.changes.count
-    return select(spill_slot & _spills(state), spill, queue)

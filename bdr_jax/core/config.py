@@ -102,7 +102,7 @@ TIERS = {
         concurrent_faults=2,
         max_faults=4,
         max_undocumented_edges=3,
-        max_changes=10,
+        max_changes=8,
         budget=170,
         deadline=150,
     ),

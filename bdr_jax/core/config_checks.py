@@ -21,9 +21,9 @@ MAX_STRATEGIES = 5
 _LIMITS = {
     "num_components": (4, MAX_COMPONENTS),
     "concurrent_faults": (1, 4),
-    "max_faults": (1, 16),
+    "max_faults": (1, 12),
     "max_undocumented_edges": (0, 8),
-    "max_changes": (1, 24),
+    "max_changes": (1, 12),
     "budget": (1, 10_000),
     "deadline": (1, 10_000),
     "topology_width": (2, 16),

@@ -2,12 +2,32 @@
 
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
 from bdr_jax.core import bits
-from bdr_jax.core.state import Failures, State, empty_queue
+from bdr_jax.core.state import Chains, Failures, Queue, State
 from bdr_jax.core.tables import Consequence
-from bdr_jax.core.trees import select
+
+
+class Landing(struct.PyTreeNode):
+    """The entries of the queue that are due on one tick."""
+
+    slots: Array  # set
+    relapses: Array  # set of the slots that hold relapses
+    damage: Array  # set
+    debt: Array  # int32[]
+
+    def counts(self, num_chains: int) -> Array:
+        """int32[3], by `Consequence`."""
+        of_chains = self.slots & bits.first(num_chains)
+        by_type = jnp.where(
+            np.arange(len(Consequence)) == Consequence.RELAPSE,
+            self.relapses,
+            of_chains & ~self.relapses,
+        )
+        is_spill = np.arange(len(Consequence)) == Consequence.SPILL
+        return bits.count(jnp.where(is_spill, self.slots & ~of_chains, by_type))
 
 
 def recovery_price(state: State) -> Array:
@@ -15,42 +35,35 @@ def recovery_price(state: State) -> Array:
     return terms.recovery_base + state.debt + terms.damage_price * bits.count(state.damage)
 
 
-def recover(state: State) -> State:
-    """Pays for the active failure and clears it. Faults, the queue and all history stay."""
-    return state.replace(
-        spent=state.spent + recovery_price(state),
-        damage=jnp.zeros_like(state.damage),
-        debt=jnp.zeros_like(state.debt),
-        failures=state.failures.replace(active=jnp.zeros_like(state.failures.active)),
+def cascaded(state: State) -> Array:
+    """The damage after it has spread one step along the true graph."""
+    return state.damage | bits.dependants_of(state.damage, state.true_dependants)
+
+
+def landing(queue: Queue, tick: Array, slots_open: Array) -> Landing:
+    """What is due at `tick` in the set `slots_open`."""
+    lands = (queue.due == tick) & bits.unpack(slots_open, queue.due.size)
+    return Landing(
+        slots=bits.pack(lands),
+        relapses=bits.pack(lands & (queue.type == Consequence.RELAPSE)),
+        damage=bits.union(bits.when(lands, queue.damage)),
+        debt=jnp.sum(jnp.where(lands, queue.debt, 0), dtype=jnp.int32),
     )
 
 
-def cascade(state: State) -> State:
-    """A failure that is still active spreads one step along the true graph."""
-    spread = bits.dependants_of(state.damage, state.true_dependants)
-    return state.replace(damage=state.damage | spread)
+def surfaced(chains: Chains, landed: Landing) -> Chains:
+    """A relapse and a new fault both leave their chain awake and unmasked."""
+    surfaces = bits.unpack(landed.slots, chains.live.size)
+    return chains.replace(live=chains.live | surfaces, masked=bits.when(~surfaces, chains.masked))
 
 
-def land(state: State) -> tuple[State, Array]:
-    """Lands what is due at the state's tick. Also gives int32[3]: how many of each type."""
-    queue, chains, failures = state.queue, state.chains, state.failures
-    lands = queue.due == state.tick
-    of_type = queue.type == np.arange(len(Consequence))[:, None]
-    landed = jnp.sum(lands & of_type, axis=1, dtype=jnp.int32)
-    # A relapse and a new fault both leave their chain awake and unmasked.
-    surfaces = lands[: chains.live.size]
-    state = state.replace(
-        queue=select(lands, empty_queue(lands.size), queue),
-        chains=chains.replace(
-            live=chains.live | surfaces, masked=bits.when(~surfaces, chains.masked)
-        ),
-        damage=state.damage | bits.union(bits.when(lands, queue.damage)),
-        debt=state.debt + jnp.sum(jnp.where(lands, queue.debt, 0), dtype=jnp.int32),
-        failures=Failures(
-            active=failures.active | (landed > 0),
-            count=failures.count + landed,
-            last_tick=jnp.where(landed > 0, state.tick, failures.last_tick),
-            replan_owed=failures.replan_owed | jnp.any(lands),
-        ),
+def noted(
+    failures: Failures, counts: Array, tick: Array, recovers: Array, replans: Array
+) -> Failures:
+    """What the agent has seen after a tick on which `counts`, int32[3], landed."""
+    return Failures(
+        active=(failures.active & ~recovers) | (counts > 0),
+        count=failures.count + counts,
+        last_tick=jnp.where(counts > 0, tick, failures.last_tick),
+        replan_owed=(failures.replan_owed & ~replans) | jnp.any(counts > 0),
     )
-    return state, landed

@@ -2,54 +2,90 @@
 
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
-from bdr_jax.core.changes import execute, repeats_choice, revise_plan
-from bdr_jax.core.consequences import cascade, land, recover, recovery_price
-from bdr_jax.core.legality import Move, decode, is_query
-from bdr_jax.core.sensors import age_ledger, buy_evidence, repeats_query
-from bdr_jax.core.state import Counters, State
+from bdr_jax.core import bits, changes, consequences
+from bdr_jax.core.changes import Effect
+from bdr_jax.core.consequences import Landing, recovery_price
+from bdr_jax.core.ledger import Answer, recorded, repeats_query
+from bdr_jax.core.legality import Move, change_price, decode, is_query
+from bdr_jax.core.sensors import ask
+from bdr_jax.core.staging import staged
+from bdr_jax.core.state import Counters, Faults, State, empty_queue
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status, Verb
 from bdr_jax.core.trees import select
 
 
+class Tick(struct.PyTreeNode):
+    """All that happens on one tick, worked out from the state before it."""
+
+    status: Array  # int32[], before the deadline is checked
+    redundant: Array  # bool[]
+    recovers: Array  # bool[]
+    price: Array  # int32[]
+    answer: Answer
+    effect: Effect
+    landed: Landing
+    spread: Array  # set: the damage that outlasts the action, before anything lands
+
+
 def advance(state: State, action: Array) -> State:
     """The action takes effect, the clock moves, and then failures spread and land."""
-    move = decode(state, action)
+    move, faults = staged(
+        lambda state, action: (decode(state, action), state.faults()), state, action
+    )
+    return _applied(state, move, staged(_resolved, state, faults, move))
+
+
+def _resolved(state: State, faults: Faults, move: Move) -> Tick:
     status = _status_after(state, move)
     running = status == Status.RUNNING
-    executes = move.verb == Verb.EXECUTE
-    recovers = (move.verb == Verb.RECOVER) & running
-    replans = move.verb == Verb.REPLAN
-    redundant = (
-        repeats_query(state, move)
-        | repeats_choice(state.plan, move)
-        | (replans & ~state.failures.replan_owed)
+    executes, recovers = move.verb == Verb.EXECUTE, (move.verb == Verb.RECOVER) & running
+    effect = changes.effect_of_change(state, faults, executes)
+    # Whatever a change queues is due on a later tick, but a cure can drop a relapse due on this one.
+    slots_open = bits.when(running, ~bits.pack(effect.cures))
+    return Tick(
+        status=status,
+        redundant=repeats_query(state.ledger, move)
+        | changes.repeats_choice(state.plan, move)
+        | ((move.verb == Verb.REPLAN) & ~state.failures.replan_owed),
+        recovers=recovers,
+        price=is_query(move) * state.terms.sensor_price[move.verb]
+        + executes * change_price(state)
+        + recovers * recovery_price(state),
+        answer=ask(state, faults, move),
+        effect=effect,
+        landed=consequences.landing(state.queue, state.tick + 1, slots_open),
+        spread=jnp.where(running, bits.when(~recovers, consequences.cascaded(state)), state.damage),
     )
-    receipt = jnp.where(redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
 
-    acted = buy_evidence(state, move)
-    acted = select(executes, execute(acted), acted)
-    acted = select(recovers, recover(acted), acted)
-    acted = acted.replace(
-        tick=state.tick + 1,
+
+def _applied(state: State, move: Move, tick: Tick) -> State:
+    clock, landed, slots = state.tick + 1, tick.landed, state.queue.due.size
+    executes, replans = move.verb == Verb.EXECUTE, move.verb == Verb.REPLAN
+    counts = landed.counts(state.chains.live.size)
+    event = executes | tick.recovers | (landed.slots != 0)
+    timed_out = (tick.status == Status.RUNNING) & (clock >= state.terms.deadline)
+    receipt = jnp.where(tick.redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
+    queue = changes.queued(state.queue, tick.effect)
+    return state.replace(
+        tick=clock,
+        spent=state.spent + tick.price,
+        status=jnp.where(timed_out, Status.TIMEOUT, tick.status).astype(jnp.int32),
+        epoch=state.epoch + event,
         last_action=move.action,
         receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt).astype(jnp.int32),
-        plan=revise_plan(state.plan, move),
-        failures=acted.failures.replace(replan_owed=state.failures.replan_owed & ~replans),
-        counters=_counted(acted.counters, move, redundant, recovers),
+        damage=tick.spread | landed.damage,
+        debt=state.debt * ~tick.recovers + landed.debt,
+        ledger=recorded(state.ledger, tick.answer, event, counts[Consequence.NEW_FAULT] > 0),
+        plan=changes.revise_plan(state.plan, move),
+        changes=changes.logged(state.changes, state.plan, state.tick, executes),
+        failures=consequences.noted(state.failures, counts, clock, tick.recovers, replans),
+        chains=consequences.surfaced(tick.effect.chains, landed),
+        queue=select(bits.unpack(landed.slots, slots), empty_queue(slots), queue),
+        counters=_counted(state.counters, move, tick),
     )
-
-    later, landed = land(cascade(acted))
-    event = executes | recovers | jnp.any(landed > 0)
-    later = later.replace(
-        epoch=state.epoch + event,
-        ledger=age_ledger(later.ledger, event, landed[Consequence.NEW_FAULT] > 0),
-    )
-    timed_out = running & (acted.tick >= state.terms.deadline)
-    status = jnp.where(timed_out, Status.TIMEOUT, status).astype(jnp.int32)
-    return select(running, later, acted).replace(status=status)
 
 
 def is_repaired(state: State) -> Array:
@@ -65,7 +101,8 @@ def _status_after(state: State, move: Move) -> Array:
     return jnp.where(move.verb == Verb.FINAL_VERIFY, verdict, status)
 
 
-def _counted(counters: Counters, move: Move, redundant: Array, recovers: Array) -> Counters:
+def _counted(counters: Counters, move: Move, tick: Tick) -> Counters:
+    redundant, recovers = tick.redundant, tick.recovers
     verb = jnp.where(redundant, NONE, move.verb)
     new_query = is_query(move) & ~redundant
     reached = {
@@ -86,6 +123,8 @@ def _counted(counters: Counters, move: Move, redundant: Array, recovers: Array) 
         queries=counters.queries + is_query(move),
         new_queries=counters.new_queries + new_query,
         branch_decisions=counters.branch_decisions + reached[Milestone.BRANCH],
+        wrong_decisions=counters.wrong_decisions
+        + (reached[Milestone.CHANGE] & ~jnp.any(tick.effect.cures)),
         recoveries=counters.recoveries + recovers,
         replans=counters.replans + reached[Milestone.REPLAN],
         redundant_actions=counters.redundant_actions + redundant,

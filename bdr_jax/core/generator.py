@@ -13,6 +13,11 @@ from bdr_jax.core.topology import draw_graph
 
 
 def generate(knobs: Knobs, key: Array) -> Scenario:
+    return generate_with_reach(knobs, key)[0]
+
+
+def generate_with_reach(knobs: Knobs, key: Array) -> tuple[Scenario, Array]:
+    """The scenario and the closure of its true graph, uint32[N], which drawing it works out."""
     public_stream, hidden_stream, chance = independent_streams(key, 3)
     public, labels = draw_public(knobs, public_stream)
     return complete(knobs, public, labels, hidden_stream, chance)
@@ -54,7 +59,7 @@ def draw_terms(knobs: Knobs, profile: Array, vague_kind: Array, draws: Draws) ->
 
 def complete(
     knobs: Knobs, public: Public, labels: Labels, stream: Array, chance: Array
-) -> Scenario:
+) -> tuple[Scenario, Array]:
     """Draws a hidden half for a public one. Two streams give twins."""
     draws = Draws(stream)
     size = knobs.num_components
@@ -90,7 +95,7 @@ def complete(
         tolerance=public.tolerance_hint + offsets,
         chance=chance,
     )
-    return Scenario(public=public, hidden=hidden, labels=labels.replace(family=family))
+    return Scenario(public=public, hidden=hidden, labels=labels.replace(family=family)), reach
 
 
 def edge_targets(reach: Array) -> Array:

@@ -7,6 +7,7 @@ from jax import Array
 
 from bdr_jax.core import bits
 from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, NUM_SENSORS, Consequence, Verb
 
@@ -34,7 +35,7 @@ def change_price(state: State) -> Array:
 
 def action_mask(state: State, finished: Array) -> Array:
     """bool[A]. A finished episode allows `wait` alone, which keeps a masked softmax finite."""
-    options = jnp.where(finished, bits.only(Verb.WAIT), _open_options(state))
+    options = jnp.where(finished, bits.only(Verb.WAIT), staged(_open_options, state))
     return bits.has(options, _option_table(space_of(state)))
 
 

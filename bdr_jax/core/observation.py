@@ -6,14 +6,19 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core import bits
+from bdr_jax.core.ledger import cells, rows_asked
 from bdr_jax.core.legality import space_of
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.sensors import cells_asked
 from bdr_jax.core.state import Changes, Failures, Ledger, Plan, State
 from bdr_jax.core.tables import NONE, Reading, Receipt, Verb
 
 DOCUMENTED = 1
 UNDOCUMENTED = 2
+
+# Four cells of the graph for each byte of four documented and four found edges. Looking them up is
+# several times faster on a CPU than unpacking the bits.
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_FOUR_EDGES = np.where(_BITS[:, 4:], UNDOCUMENTED, _BITS[:, :4] * DOCUMENTED).astype(np.int8)
 
 
 class Truth(struct.PyTreeNode):
@@ -71,8 +76,15 @@ def _graph(state: State, inspected: Array) -> Array:
     """An undocumented edge shows once either of its ends is in `inspected`, bool[N]."""
     size, undocumented = inspected.size, state.scenario.hidden.undocumented
     found = jnp.where(inspected, undocumented, undocumented & bits.pack(inspected))
-    documented = bits.unpack(state.scenario.public.dependants, size)
-    return jnp.where(bits.unpack(found, size), np.int8(UNDOCUMENTED), documented.astype(jnp.int8))
+    shifts = np.arange(0, size, 4, dtype=np.uint32)
+    documented = state.scenario.public.dependants[:, None] >> shifts & 15
+    patterns = (documented | (found[:, None] >> shifts & 15) << 4).astype(jnp.int32)
+    return (
+        jnp.asarray(_FOUR_EDGES)
+        .at[patterns]
+        .get(mode="promise_in_bounds")
+        .reshape(size, -1)[:, :size]
+    )
 
 
 def _latest_only(state: State) -> Ledger:
@@ -81,7 +93,10 @@ def _latest_only(state: State) -> Ledger:
     verb = jnp.where(taken, jnp.asarray(space.verbs)[state.last_action], NONE)
     component = jnp.asarray(space.arguments)[state.last_action]
     said_yes = ledger.answers[Reading.PROBE, component] > 0
-    asked = cells_asked(verb, component, said_yes, space.num_components)
+    columns = jnp.where(verb == Verb.INSPECT_SYSTEM, ~bits.EMPTY, bits.only(component))
+    asked = cells(rows_asked(verb, said_yes), columns, space.num_components).reshape(
+        len(Reading), -1
+    )
     answers = jnp.where(asked, ledger.answers, np.int8(0))
     validated = verb == Verb.QUERY_VALIDATION
     return Ledger(
@@ -101,7 +116,7 @@ def _truth(state: State) -> Truth:
         cured=state.chains.cured,
         live=state.chains.live,
         tolerance=hidden.tolerance,
-        degraded=bits.unpack(bits.union(state.degraded()), size),
+        degraded=bits.unpack(bits.union(state.faults().degraded), size),
         masked=bits.unpack(bits.union(state.chains.masked), size),
         damaged=bits.unpack(state.damage, size),
         queue_due=state.queue.due,

@@ -48,9 +48,9 @@ def _potential(state: State, mode: str) -> Array:
     milestones = jnp.minimum(counters.planning_depth, tables.MAX_PAID_MILESTONES)
     points += tables.POINTS_PER_MILESTONE * milestones
     if mode == "guided":
-        site, _ = state.current_faults()
-        suspects_site = jnp.any(state.chains.live & (site == state.plan.suspect))
+        faults = state.faults()
+        suspects_site = jnp.any(state.chains.live & (faults.site == state.plan.suspect))
         points += tables.POINTS_PER_CURE * jnp.sum(state.chains.cured)
         points += tables.POINTS_FOR_RIGHT_SITE * suspects_site
-        points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state))
+        points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state, faults))
     return jnp.where(state.status == Status.RUNNING, points, 0).astype(jnp.float32) / 100

@@ -1,4 +1,4 @@
-"""What the sensors answer, and how the ledger keeps it."""
+"""What the sensors answer."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -7,104 +7,56 @@ from jax.typing import ArrayLike
 
 from bdr_jax.core import bits
 from bdr_jax.core.chance import below, rules_word
-from bdr_jax.core.legality import Move, is_query
-from bdr_jax.core.state import Ledger, State
-from bdr_jax.core.tables import HISTORY_BIT, NONE, PROBE_BIT, Channel, Reading, Verb
+from bdr_jax.core.ledger import Answer
+from bdr_jax.core.legality import Move
+from bdr_jax.core.state import Faults, State
+from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Channel, Reading, Verb
 
 COIN = 50
 
 
-def buy_evidence(state: State, move: Move) -> State:
-    """Pays for the move and enters its answer, if it is a query."""
-    ledger, size = state.ledger, state.reach.shape[0]
-    yes, other_bit = _answer(state, move)
-    found = jnp.where(move.verb == Verb.INSPECT_SYSTEM, _alarms(state), _all_or_none(yes))
-    is_kind_row = np.arange(len(Reading)) == Reading.PROBE_KIND
-    says_yes = bits.unpack(jnp.where(is_kind_row, _all_or_none(other_bit), found), size)
-    asked = cells_asked(move.verb, move.argument, yes, size)
-    answer = jnp.where(says_yes, np.int8(1), np.int8(-1))
-    validates = move.verb == Verb.QUERY_VALIDATION
-    return state.replace(
-        spent=state.spent + jnp.where(is_query(move), state.terms.sensor_price[move.verb], 0),
-        ledger=Ledger(
-            answers=jnp.where(asked, answer, ledger.answers),
-            tally=jnp.where(asked & ~ledger.fresh, ledger.tally + answer, ledger.tally),
-            fresh=ledger.fresh | asked,
-            validation=jnp.where(validates, _validation(state), ledger.validation),
-            validation_fresh=ledger.validation_fresh | validates,
-        ),
+def ask(state: State, faults: Faults, move: Move) -> Answer:
+    """The answer to the move, if it is a query."""
+    yes, other_bit = _about_component(state, faults, move)
+    is_board = move.verb == Verb.INSPECT_SYSTEM
+    return Answer(
+        verb=move.verb,
+        asked=jnp.where(is_board, bits.first(state.reach.size), bits.only(move.argument)),
+        yes=jnp.where(is_board, _alarms(state, faults), bits.when(yes, bits.only(move.argument))),
+        kind_bit=other_bit,
+        problem=_finds_problem(state, faults),
     )
-
-
-def cells_asked(verb: Array, component: Array, said_yes: Array, size: int) -> Array:
-    """bool[7, N]: the cells of the ledger that an action answers."""
-    rows = np.arange(len(Reading))
-    is_row = jnp.where(
-        rows == Reading.PROBE_KIND, (verb == Verb.PROBE_STATE) & said_yes, rows == verb
-    )
-    columns = jnp.where(verb == Verb.INSPECT_SYSTEM, bits.first(size), bits.only(component))
-    return bits.unpack(bits.when(is_row, columns), size)
-
-
-def repeats_query(state: State, move: Move) -> Array:
-    ledger = state.ledger
-    validates = move.verb == Verb.QUERY_VALIDATION
-    fresh = jnp.where(validates, ledger.validation_fresh, ledger.fresh[move.verb, move.argument])
-    return is_query(move) & fresh
-
-
-def age_ledger(ledger: Ledger, event: Array, new_fault: Array) -> Ledger:
-    """An event redraws the noise. Edges have none, so their answers never go stale."""
-    lasting = np.arange(len(Reading))[:, None] == Reading.DEPENDENCY
-    return ledger.replace(
-        tally=jnp.where(new_fault & ~lasting, np.int8(0), ledger.tally),
-        fresh=ledger.fresh & (~event | lasting),
-        validation_fresh=ledger.validation_fresh & ~event,
-    )
-
-
-def _all_or_none(flag: Array) -> Array:
-    return bits.when(flag, ~bits.EMPTY)
 
 
 def _roll(state: State, channel: ArrayLike, index: ArrayLike) -> Array:
     return below(rules_word(state.scenario.hidden.chance, state.epoch, channel, index), 100)
 
 
-def _symptoms(state: State) -> Array:
-    return bits.union(state.degraded() & ~state.chains.masked)
+def _alarms(state: State, faults: Faults) -> Array:
+    terms, size = state.terms, state.reach.size
+    is_neighbour = state.scenario.public.dependants & faults.exposed_sites != 0
+    false_alarm = jnp.where(is_neighbour, terms.neighbour_alarm, terms.false_alarm)
+    error = jnp.where(
+        bits.unpack(faults.symptoms, size), terms.sensor_error[Verb.INSPECT_SYSTEM], false_alarm
+    )
+    return faults.symptoms ^ bits.pack(_roll(state, Reading.ALARM, np.arange(size)) < error)
 
 
-def _exposed_sites(state: State) -> Array:
-    """int32[C]: the site of each live fault, or -1 where a mask covers it."""
-    site, _ = state.current_faults()
-    return jnp.where(state.chains.live & ~bits.has(state.chains.masked, site), site, NONE)
-
-
-def _alarms(state: State) -> Array:
-    terms, size = state.terms, state.reach.shape[0]
-    roll = _roll(state, Reading.ALARM, np.arange(size))
-    sites = bits.union(bits.only(_exposed_sites(state)))
-    is_neighbour = state.scenario.public.dependants & sites != 0
-    false_alarm = roll < jnp.where(is_neighbour, terms.neighbour_alarm, terms.false_alarm)
-    true_alarm = roll >= terms.sensor_error[Verb.INSPECT_SYSTEM]
-    return bits.pack(jnp.where(bits.unpack(_symptoms(state), size), true_alarm, false_alarm))
-
-
-def _answer(state: State, move: Move) -> tuple[Array, Array]:
+def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, Array]:
     """The answer about one component, and the kind bit that a probe would add to a yes."""
     terms, undocumented = state.terms, state.scenario.hidden.undocumented
     verb, component = move.verb, move.argument
-    symptoms = _symptoms(state)
-    explained = bits.dependants_of(symptoms, state.scenario.public.dependants)
-    here = _exposed_sites(state) == component
-    at_site = jnp.any(here)
-    kind = state.current_faults()[1][jnp.argmax(here)]
+    explained = bits.dependants_of(faults.symptoms, state.scenario.public.dependants)
+    at_site = bits.has(faults.exposed_sites, component)
+    kind = jnp.zeros_like(component)
+    for chain in reversed(range(faults.site.size)):
+        is_here = faults.exposed[chain] & (faults.site[chain] == component)
+        kind = jnp.where(is_here, faults.kind[chain], kind)
 
     truths = {
-        Verb.INSPECT_METRICS: bits.has(symptoms, component),
-        Verb.INSPECT_COMPONENT: bits.has(symptoms & ~explained, component),
-        Verb.INSPECT_HISTORY: at_site & jnp.asarray(HISTORY_BIT)[kind],
+        Verb.INSPECT_METRICS: bits.has(faults.symptoms, component),
+        Verb.INSPECT_COMPONENT: bits.has(faults.symptoms & ~explained, component),
+        Verb.INSPECT_HISTORY: at_site & bits.has(bits.constant(HISTORY_BIT), kind),
         Verb.PROBE_STATE: at_site,
         Verb.INSPECT_DEPENDENCY: (undocumented[component] != 0)
         | bits.has(bits.union(undocumented), component),
@@ -115,14 +67,14 @@ def _answer(state: State, move: Move) -> tuple[Array, Array]:
     # Away from a site there is no kind to tell, so the answer is a coin.
     error = jnp.where((verb == Verb.INSPECT_HISTORY) & ~at_site, COIN, terms.sensor_error[verb])
     kind_error = jnp.where(at_site, terms.probe_kind_error, COIN)
-    kind_truth = at_site & jnp.asarray(PROBE_BIT)[kind]
+    kind_truth = at_site & bits.has(bits.constant(PROBE_BIT), kind)
     return (
         truth ^ (_roll(state, verb, component) < error),
         kind_truth ^ (_roll(state, Reading.PROBE_KIND, component) < kind_error),
     )
 
 
-def _validation(state: State) -> Array:
+def _finds_problem(state: State, faults: Faults) -> Array:
     target = state.changes.component[state.changes.count - 1]
     sees = _roll(state, Channel.VALIDATION, 0) >= state.terms.sensor_error[Verb.QUERY_VALIDATION]
-    return jnp.where(bits.has(bits.union(state.degraded()), target) & sees, 1, np.int32(-1))
+    return bits.has(bits.union(faults.degraded), target) & sees

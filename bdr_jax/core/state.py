@@ -78,6 +78,17 @@ class Counters(struct.PyTreeNode):
     invalid_actions: Array  # []
 
 
+class Faults(struct.PyTreeNode):
+    """A view of the state: each chain's first uncured fault, awake or not."""
+
+    site: Array  # [C]
+    kind: Array  # [C]
+    degraded: Array  # [C] sets, masked or not; empty unless the fault is live
+    exposed: Array  # bool[C]: live, with no mask over its site
+    exposed_sites: Array  # set
+    symptoms: Array  # set
+
+
 class State(struct.PyTreeNode):
     scenario: Scenario
     reach: Array  # [N] sets: what a fault at each component degrades in the true graph
@@ -111,19 +122,28 @@ class State(struct.PyTreeNode):
     def true_dependants(self) -> Array:
         return self.scenario.public.dependants | self.scenario.hidden.undocumented
 
-    def current_faults(self) -> tuple[Array, Array]:
-        """The site and the kind, each [C], of each chain's first uncured fault, awake or not."""
+    def fault_at(self, stage: Array) -> tuple[Array, Array]:
+        """The site and the kind, each [C], of the fault at `stage` [C] of each chain, or -1."""
         hidden = self.scenario.hidden
-        current = jnp.arange(hidden.fault_site.shape[1]) == self.chains.cured[:, None]
-        return (
-            jnp.max(jnp.where(current, hidden.fault_site, NONE), axis=1),
-            jnp.max(jnp.where(current, hidden.fault_kind, NONE), axis=1),
-        )
+        site = kind = jnp.full_like(stage, NONE)
+        for depth in range(hidden.fault_site.shape[1]):
+            site = jnp.where(stage == depth, hidden.fault_site[:, depth], site)
+            kind = jnp.where(stage == depth, hidden.fault_kind[:, depth], kind)
+        return site, kind
 
-    def degraded(self) -> Array:
-        """[C] sets: what each live fault degrades, masked or not."""
-        site, _ = self.current_faults()
-        return bits.when(self.chains.live, self.reach[site])
+    def faults(self) -> Faults:
+        chains = self.chains
+        site, kind = self.fault_at(chains.cured)
+        degraded = bits.when(chains.live, self.reach[site])
+        exposed = chains.live & ~bits.has(chains.masked, site)
+        return Faults(
+            site=site,
+            kind=kind,
+            degraded=degraded,
+            exposed=exposed,
+            exposed_sites=bits.union(bits.when(exposed, bits.only(site))),
+            symptoms=bits.union(degraded & ~chains.masked),
+        )
 
 
 def true_reach(scenario: Scenario) -> Array:
