@@ -3,10 +3,8 @@
 import dataclasses
 import json
 
-import jax
 import pytest
 
-from bdr_jax.core import dynamics
 from bdr_jax.core import env as core_env
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
@@ -15,7 +13,7 @@ from bdr_jax.evaluation import parity, parity_frames
 from bdr_jax.evaluation.parity import STEPS_FOR_FULL_COVERAGE, check_parity
 from bdr_jax.reference import changes, failures, rewards, sensors, views
 from bdr_jax.reference.game import Game
-from handmade import CONFIG
+from handmade import CONFIG, make_env
 
 # Two chains on six components, so that faults often overlap. Some changes are too risky.
 SMALL = {
@@ -110,16 +108,19 @@ def test_a_change_to_the_reference_is_caught(monkeypatch, home, name, changed, f
 
 
 def test_a_change_to_the_core_is_caught(monkeypatch):
-    monkeypatch.setattr(dynamics, "cascade", lambda state: state)
-    # A new function has its own jit cache: it sees the change, and no other test does.
-    step = core_env.step.__wrapped__
-    monkeypatch.setattr(core_env, "step", jax.jit(lambda *arguments: step(*arguments)))
+    # A wrapper round the jitted step, since a patch inside it would meet or spoil JAX's cache.
+    def recovery_forgives_the_replan(*arguments, step=core_env.step):
+        state, timestep = step(*arguments)
+        owed = state.failures.replan_owed & (state.damage != 0)
+        return state.replace(failures=state.failures.replace(replan_owed=owed)), timestep
 
+    monkeypatch.setattr(core_env, "step", recovery_forgives_the_replan)
     result = check_parity(STEPS, tiers=SMALL)
     mismatch = result.mismatch
     assert not result.ok
-    assert (mismatch.tier, mismatch.field) == ("small", "state.damage")
-    assert mismatch.core & mismatch.reference == mismatch.core != mismatch.reference
+    assert (mismatch.tier, mismatch.field) == ("small", "state.failures.replan_owed")
+    assert (mismatch.core, mismatch.reference) == (False, True)
+    assert make_env().action_names[mismatch.actions[-1]] == "recover"
     assert len(mismatch.actions) == mismatch.step
     assert json.loads(json.dumps(result.to_dict()))["mismatch"]["step"] == mismatch.step
 
