@@ -30,6 +30,18 @@ def has(members: ArrayLike, index: ArrayLike) -> Array:
     return (jnp.asarray(members).astype(jnp.uint32) & only(index)) != 0
 
 
+def has_any(members: Array, *indices: np.ndarray) -> Array:
+    """bool[K]: whether the set holds any of `indices`, each a constant int[K], at each place.
+
+    It works a byte at a time, so a CPU covers four times as many places per instruction.
+    """
+    found = jnp.zeros((), jnp.uint8)
+    for byte in range(int(np.max(indices)) // 8 + 1):
+        wanted = np.bitwise_or.reduce([(index // 8 == byte) << index % 8 for index in indices])
+        found |= (members >> 8 * byte).astype(jnp.uint8) & wanted.astype(np.uint8)
+    return found != 0
+
+
 def count(members: Array) -> Array:
     return jax.lax.population_count(members).astype(jnp.int32)
 

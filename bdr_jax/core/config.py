@@ -38,7 +38,7 @@ class Config:
     max_changes: int = 6
 
     budget: int = 90
-    deadline: int = 80
+    deadline: int = 64
 
     family_weights: tuple[int, ...] = (1, 1, 1)
     mixed_family_chance: int = 0
@@ -58,7 +58,7 @@ class Config:
     surcharge: int = 4
     recovery_base: int = 3
     damage_price: int = 1
-    spill_penalty: int = 6
+    spill_penalty: int = 10
 
     cost_weight: float = 0.3
     tick_weight: float = 0.1

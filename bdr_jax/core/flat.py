@@ -7,9 +7,9 @@ from jax import Array
 from jax.nn import one_hot
 
 from bdr_jax.core import bits
-from bdr_jax.core.observation import DOCUMENTED, UNDOCUMENTED, Observation, Truth
+from bdr_jax.core.observation import Observation, Truth
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.tables import EVIDENCE, NONE, Consequence, Kind, Receipt
+from bdr_jax.core.tables import DOCUMENTED, EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt
 
 # Divisors that bring the default tiers' values near the range -1 to 1.
 _AMOUNT = 10

@@ -39,16 +39,12 @@ def rows_asked(verb: Array, said_yes: Array) -> Array:
 
 def cells(rows: Array, columns: Array, size: int) -> Array:
     """bool[7 * N]: where a set of rows meets a set of components."""
-    column = np.arange(len(Reading) * size) % size
-    in_columns = jnp.zeros((), jnp.uint8)
-    for byte in range(-(-size // 8)):
-        own_bit = np.uint8((column // 8 == byte) << column % 8)
-        in_columns |= (columns >> 8 * byte).astype(jnp.uint8) & own_bit
-    return _in_rows(rows, size) & (in_columns != 0)
+    column = np.tile(np.arange(size), len(Reading))
+    return _in_rows(rows, size) & bits.has_any(columns, column)
 
 
 def _in_rows(rows: Array, size: int) -> Array:
-    return rows.astype(jnp.uint8) & np.repeat(np.uint8(1 << np.arange(len(Reading))), size) != 0
+    return bits.has_any(rows, np.repeat(np.arange(len(Reading)), size))
 
 
 def recorded(ledger: Ledger, answer: Answer, event: Array, new_fault: Array) -> Ledger:

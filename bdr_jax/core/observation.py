@@ -9,16 +9,9 @@ from bdr_jax.core import bits
 from bdr_jax.core.ledger import cells, rows_asked
 from bdr_jax.core.legality import space_of
 from bdr_jax.core.scenario import Terms
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import Changes, Failures, Ledger, Plan, State
-from bdr_jax.core.tables import NONE, Reading, Receipt, Verb
-
-DOCUMENTED = 1
-UNDOCUMENTED = 2
-
-# Four cells of the graph for each byte of four documented and four found edges. Looking them up is
-# several times faster on a CPU than unpacking the bits.
-_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-_FOUR_EDGES = np.where(_BITS[:, 4:], UNDOCUMENTED, _BITS[:, :4] * DOCUMENTED).astype(np.int8)
+from bdr_jax.core.tables import NONE, UNDOCUMENTED, Reading, Receipt, Verb
 
 
 class Truth(struct.PyTreeNode):
@@ -57,7 +50,7 @@ def observe(state: State, mode: str) -> Observation:
     ledger = _latest_only(state) if mode == "stream" else state.ledger
     inspected = ledger.answers[Reading.DEPENDENCY] != 0
     return Observation(
-        graph=_graph(state, inspected | (mode == "full")),
+        graph=state.graph if mode == "full" else _graph(state, inspected),
         tolerance_hint=state.scenario.public.tolerance_hint,
         ledger=ledger,
         plan=state.plan,
@@ -74,17 +67,12 @@ def observe(state: State, mode: str) -> Observation:
 
 def _graph(state: State, inspected: Array) -> Array:
     """An undocumented edge shows once either of its ends is in `inspected`, bool[N]."""
-    size, undocumented = inspected.size, state.scenario.hidden.undocumented
-    found = jnp.where(inspected, undocumented, undocumented & bits.pack(inspected))
-    shifts = np.arange(0, size, 4, dtype=np.uint32)
-    documented = state.scenario.public.dependants[:, None] >> shifts & 15
-    patterns = (documented | (found[:, None] >> shifts & 15) << 4).astype(jnp.int32)
-    return (
-        jnp.asarray(_FOUR_EDGES)
-        .at[patterns]
-        .get(mode="promise_in_bounds")
-        .reshape(size, -1)[:, :size]
-    )
+    row, column = np.divmod(np.arange(state.graph.size), inspected.size)
+
+    def shown(graph: Array, inspected: Array) -> Array:
+        return graph * ((graph != UNDOCUMENTED) | bits.has_any(inspected, row, column))
+
+    return staged(shown, state.graph.ravel(), bits.pack(inspected)).reshape(state.graph.shape)
 
 
 def _latest_only(state: State) -> Ledger:

@@ -26,16 +26,16 @@ class SensorSpec:
     dependency_price: int = 1
     validation_price: int = 1
 
-    metrics_error: int = 20
-    component_error: int = 15
-    history_error: int = 20
-    probe_error: int = 12
+    metrics_error: int = 12
+    component_error: int = 20
+    history_error: int = 15
+    probe_error: int = 15
     probe_kind_error: int = 15
-    validation_error: int = 35
+    validation_error: int = 25
 
-    vague_component_error: int = 8
+    vague_component_error: int = 12
     vague_history_error: int = 35
-    vague_probe_error: int = 6
+    vague_probe_error: int = 10
     vague_probe_kind_error: int = 35
 
     @property
@@ -93,10 +93,10 @@ class StrategySpec:
 SENSORS = SensorSpec()
 
 SYMPTOM_PROFILES = (
-    SymptomProfile(name="even", missed_alarm=12, false_alarm=12, neighbour_alarm=12),
-    SymptomProfile(name="quiet", missed_alarm=30, false_alarm=6, neighbour_alarm=6),
-    SymptomProfile(name="jumpy", missed_alarm=6, false_alarm=20, neighbour_alarm=20),
-    SymptomProfile(name="noisy_neighbour", missed_alarm=10, false_alarm=8, neighbour_alarm=70),
+    SymptomProfile(name="even", missed_alarm=20, false_alarm=20, neighbour_alarm=20),
+    SymptomProfile(name="quiet", missed_alarm=40, false_alarm=8, neighbour_alarm=8),
+    SymptomProfile(name="jumpy", missed_alarm=8, false_alarm=35, neighbour_alarm=35),
+    SymptomProfile(name="noisy_neighbour", missed_alarm=15, false_alarm=12, neighbour_alarm=80),
 )
 
 BRANCHES = (
@@ -133,10 +133,10 @@ BRANCHES = (
 )
 
 STRATEGIES = (
-    StrategySpec(name="direct", cost=(0, 1), risk=(5, 6), delay=5, recovery=2),
-    StrategySpec(name="staged", cost=(4, 5), risk=(2, 3), delay=2, recovery=1),
+    StrategySpec(name="direct", cost=(0, 1), risk=(5, 6), delay=7, recovery=2),
+    StrategySpec(name="staged", cost=(4, 5), risk=(2, 3), delay=4, recovery=1),
     StrategySpec(
-        name="canary", requires=("metrics",), cost=(8, 10), risk=(0, 0), delay=0, recovery=0
+        name="canary", requires=("metrics",), cost=(8, 10), risk=(0, 0), delay=1, recovery=0
     ),
 )
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from bdr_jax.core import bits
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import NONE, Consequence, Reading
+from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Consequence, Reading
 
 
 class Ledger(struct.PyTreeNode):
@@ -92,6 +92,7 @@ class Faults(struct.PyTreeNode):
 class State(struct.PyTreeNode):
     scenario: Scenario
     reach: Array  # [N] sets: what a fault at each component degrades in the true graph
+    graph: Array  # int8[N, N]: the true graph, as the `full` observation shows it
 
     tick: Array  # []
     spent: Array  # []
@@ -150,6 +151,14 @@ def true_reach(scenario: Scenario) -> Array:
     return bits.closure(scenario.public.dependants | scenario.hidden.undocumented)
 
 
+def _true_graph(scenario: Scenario) -> Array:
+    documented, size = scenario.public.dependants, scenario.public.dependants.size
+    undocumented = bits.unpack(scenario.hidden.undocumented & ~documented, size)
+    return (bits.unpack(documented, size) * DOCUMENTED + undocumented * UNDOCUMENTED).astype(
+        jnp.int8
+    )
+
+
 def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
     size, num_chains = reach.shape[0], scenario.hidden.fault_site.shape[0]
     rows = (len(Reading), size)
@@ -158,6 +167,7 @@ def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
     return State(
         scenario=scenario,
         reach=reach,
+        graph=_true_graph(scenario),
         tick=zero,
         spent=zero,
         status=zero,

@@ -9,6 +9,10 @@ GENERATOR_VERSION = 1
 MAX_COMPONENTS = 32  # A set of components is one uint32.
 NONE = -1
 
+# The cells of a graph.
+DOCUMENTED = 1
+UNDOCUMENTED = 2
+
 OBSERVATION_MODES = ("ledger", "stream", "full")
 REWARD_MODES = ("progress", "sparse", "guided")
 

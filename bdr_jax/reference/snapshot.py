@@ -13,6 +13,7 @@ def snapshot(game: Game) -> dict[str, Any]:
     world = game.world
     return {
         "reach": world.reach_bits,
+        "graph": views.graph(game, game.ledger, show_all=True),
         "tick": game.tick,
         "spent": game.spent,
         "status": int(game.status),

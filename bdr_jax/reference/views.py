@@ -11,14 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bdr_jax.core.tables import COMPONENT_VERBS, NONE, TASK_ID, Reading, Receipt, Status, Verb
+from bdr_jax.core.tables import (
+    COMPONENT_VERBS,
+    DOCUMENTED,
+    NONE,
+    TASK_ID,
+    UNDOCUMENTED,
+    Reading,
+    Receipt,
+    Status,
+    Verb,
+)
 from bdr_jax.reference.parts import Cell, Ledger
 
 if TYPE_CHECKING:
     from bdr_jax.reference.game import Game
-
-DOCUMENTED_EDGE = 1
-UNDOCUMENTED_EDGE = 2
 
 
 def mask(game: Game) -> list[bool]:
@@ -37,7 +44,7 @@ def observation(game: Game) -> dict[str, Any]:
     mode = game.env.observation_mode
     seen = _latest_result(game) if mode == "stream" else game.ledger
     return {
-        "graph": _graph(game, seen, show_all=mode == "full"),
+        "graph": graph(game, seen, show_all=mode == "full"),
         "tolerance_hint": game.world.tolerance_hint,
         "ledger": ledger(game, seen),
         "plan": plan(game),
@@ -135,16 +142,16 @@ def _latest_result(game: Game) -> Ledger:
     return latest
 
 
-def _graph(game: Game, seen: Ledger, show_all: bool) -> np.ndarray:
+def graph(game: Game, seen: Ledger, show_all: bool) -> np.ndarray:
     world = game.world
     inspected = {c for row, c in seen.answers if row == Reading.DEPENDENCY}
     graph = np.zeros((len(world.components), len(world.components)), np.int8)
     for i in world.components:
         for j in world.undocumented[i]:
             if show_all or i in inspected or j in inspected:
-                graph[i, j] = UNDOCUMENTED_EDGE
+                graph[i, j] = UNDOCUMENTED
         for j in world.documented[i]:
-            graph[i, j] = DOCUMENTED_EDGE
+            graph[i, j] = DOCUMENTED
     return graph
 
 

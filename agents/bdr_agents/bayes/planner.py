@@ -1,0 +1,129 @@
+"""The decision at each tick: recover, ask, change, wait or verify."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jax.tree_util import Partial
+
+from bdr_agents import moves
+from bdr_agents.bayes.options import IMPOSSIBLE, tick_price, weigh_options
+from bdr_agents.bayes.queries import chances, weigh_queries
+from bdr_agents.bayes.settings import Abilities, Estimates, Waiting
+from bdr_agents.inference.belief import Belief, first_belief, next_belief
+from bdr_agents.inference.chain import Chain
+from bdr_agents.inference.marginals import Posterior, marginals_of, weighed_chains
+from bdr_agents.inference.prior import Prior
+from bdr_agents.inference.timing import Windows
+from bdr_agents.inference.worlds import Worlds
+from bdr_agents.protocol import Agent
+from bdr_jax.core.config import Config
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import NONE, Verb
+
+CANDIDATE_SITES = 3
+SURE = 0.995
+
+
+class Planner(struct.PyTreeNode):
+    abilities: Abilities
+    estimates: Estimates
+
+
+def bayes_agent(
+    config: Config, abilities: Abilities | None = None, estimates: Estimates | None = None
+) -> Agent:
+    planner = Planner(abilities or Abilities(), estimates or Estimates())
+    return Agent(act=Partial(_act, planner), init=Partial(first_belief, Prior.of(config)))
+
+
+def _act(
+    planner: Planner, belief: Belief, observation: Observation, action_mask: Array, key: Array
+) -> tuple[Belief, Array]:
+    abilities = planner.abilities
+    observation = _as_read(abilities, observation)
+    belief = next_belief(belief, observation)
+    chains = weighed_chains(belief, observation)
+    marginals = marginals_of(belief, chains, observation)
+    wait = moves.action(observation, Verb.WAIT)
+    verify = moves.action(observation, Verb.FINAL_VERIFY)
+
+    proposals = [
+        _proposal(planner, belief, observation, action_mask, marginals, chain, worlds)
+        for chain, worlds in zip(chains, belief.worlds(observation), strict=True)
+    ]
+    windows = Windows.of(observation)
+    in_flight = jnp.any(windows.made & (windows.closes > observation.tick))
+    may_wait = in_flight & (abilities.waiting != Waiting.NEVER)
+    rules = [
+        (observation.failures.replan_owed & ~abilities.recovers, verify),
+        *moves.recovery_rules(observation),
+        ((abilities.waiting == Waiting.ALWAYS) & _within_longest_delay(observation), wait),
+        (marginals.repaired > SURE, verify),
+        *[(proposal != NONE, proposal) for proposal in proposals],
+        (may_wait, wait),
+    ]
+    return belief, moves.first_of(rules, verify)
+
+
+def _proposal(
+    planner: Planner,
+    belief: Belief,
+    observation: Observation,
+    action_mask: Array,
+    marginals: Posterior,
+    chain: Chain,
+    worlds: Worlds,
+) -> Array:
+    """The best query or step of a change for one chain, or -1 if it is best left alone."""
+    abilities, estimates = planner.abilities, planner.estimates
+    by_site, chance = chances(chain)
+    live = by_site[:-1]
+    _, sites = jax.lax.top_k(live, CANDIDATE_SITES)
+    options = weigh_options(abilities, estimates, observation, marginals, worlds, sites)
+    expected = jnp.sum(options.loss * chance, axis=(1, 2))
+    best = jnp.unravel_index(jnp.argmin(expected[:-1]), options.price.shape)
+    can_change = (jnp.min(expected[:-1]) < IMPOSSIBLE / 4) & (jnp.sum(live) > estimates.negligible)
+
+    queries = weigh_queries(
+        estimates, observation, belief.documented, chain, worlds, sites, options.loss
+    )
+    price = observation.terms.sensor_price[queries.verb]
+    # A query is of use only if it leaves the budget and the time for the change that it informs.
+    usable = (
+        action_mask[queries.action]
+        & (abilities.inspects_dependencies | (queries.verb != Verb.INSPECT_DEPENDENCY))
+        & (price + options.price[best] <= observation.budget_left)
+        & (options.ticks[best] + 1 < moves.ticks_left(observation))
+    )
+    changes = jnp.min(expected[:-1]) < expected[-1]
+    outlay = price + jnp.where(changes, tick_price(estimates, observation), 0) + 1e-3
+    gain = jnp.where(usable, queries.worth / outlay, 0)
+
+    change = moves.towards_change(
+        observation, sites[best[0]], best[1], options.strategy[best], options.missing[best]
+    )
+    rules = [
+        (~can_change, jnp.int32(NONE)),
+        (jnp.max(gain) > 1, queries.action[jnp.argmax(gain)]),
+        (changes, change),
+    ]
+    return moves.first_of(rules, jnp.int32(NONE))
+
+
+def _as_read(abilities: Abilities, observation: Observation) -> Observation:
+    """Without evidence of the kind, the two kind sensors count as coins."""
+    terms = observation.terms
+    deaf = terms.replace(
+        sensor_error=terms.sensor_error.at[Verb.INSPECT_HISTORY].set(50),
+        probe_kind_error=jnp.int32(50),
+    )
+    terms = jax.tree.map(lambda a, b: jnp.where(abilities.reads_kind, a, b), terms, deaf)
+    return observation.replace(terms=terms)
+
+
+def _within_longest_delay(observation: Observation) -> Array:
+    terms, last_change = observation.terms, jnp.max(observation.changes.tick)
+    longest = jnp.max(terms.branch_max_delay) + jnp.max(terms.strategy_delay)
+    nothing_landed = jnp.max(observation.failures.last_tick) <= last_change
+    return (last_change != NONE) & nothing_landed & (observation.tick <= last_change + longest)

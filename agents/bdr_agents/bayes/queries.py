@@ -1,0 +1,144 @@
+"""What each query is worth: how much its answer would lower the expected loss."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from bdr_agents import moves
+from bdr_agents.bayes.settings import Estimates
+from bdr_agents.inference import likelihoods
+from bdr_agents.inference.chain import Chain
+from bdr_agents.inference.likelihoods import says_yes
+from bdr_agents.inference.prior import edge_ends
+from bdr_agents.inference.worlds import Worlds
+from bdr_jax.core import bits
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import Kind, Verb
+
+
+class Queries(struct.PyTreeNode):
+    """Q candidates."""
+
+    verb: Array  # int32[Q]
+    action: Array  # int32[Q]
+    worth: Array  # float32[Q], before its price; 0 if it would repeat an answer
+
+
+def weigh_queries(
+    estimates: Estimates,
+    observation: Observation,
+    documented: Array,
+    chain: Chain,
+    worlds: Worlds,
+    sites: Array,
+    loss: Array,
+) -> Queries:
+    """`sites` is the likeliest int32[T], and `loss` is that of `Options`."""
+    terms, ledger, size = observation.terms, observation.ledger, documented.size
+    by_site, chance = chances(chain)
+    everywhere = jnp.arange(size)
+    # Rows are components asked about, and columns are the rows of `Worlds`, with no further edge.
+    symptoms = worlds.symptoms[:, 0]
+    symptom = bits.unpack(symptoms, size).T
+    parents = bits.pack(bits.unpack(documented, size).T)
+    local = symptom & (parents[:, None] & symptoms == 0)
+    at_site = (sites[:, None] == np.arange(size + 1)) & worlds.exposed
+
+    def noisy(verb: Verb, truth: Array) -> Array:
+        return says_yes(truth, terms.sensor_error[verb])
+
+    about_site = {
+        Verb.INSPECT_METRICS: (everywhere, noisy(Verb.INSPECT_METRICS, symptom)),
+        Verb.INSPECT_COMPONENT: (everywhere, noisy(Verb.INSPECT_COMPONENT, local)),
+        Verb.INSPECT_DEPENDENCY: (sites, _edge_found(chain, sites, by_site)),
+        Verb.QUERY_VALIDATION: (sites[:1], _problem_found(observation, worlds)),
+    }
+    yes = jnp.concatenate([yes for _, yes in about_site.values()])
+    weighted = loss * chance
+    site_loss = jnp.sum(weighted, axis=2)
+    outcomes = jnp.stack([yes, 1 - yes], axis=1)
+    site_worth = _worth(estimates, site_loss, by_site, outcomes @ site_loss.T, outcomes * by_site)
+
+    history = likelihoods.history_yes(terms, at_site)
+    probe, bit = (
+        noisy(Verb.PROBE_STATE, at_site)[..., None],
+        likelihoods.probe_kind_yes(terms, at_site),
+    )
+    outcomes = jnp.concatenate(
+        [
+            jnp.stack([history, 1 - history, 0 * history], axis=1),
+            jnp.stack([probe * bit, probe * (1 - bit), 1 - probe + 0 * bit], axis=1),
+        ]
+    )
+    losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted)
+    kind_worth = _worth(estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance, axis=3))
+
+    asked = {verb: components for verb, (components, _) in about_site.items()}
+    asked |= {Verb.INSPECT_HISTORY: sites, Verb.PROBE_STATE: sites, Verb.INSPECT_SYSTEM: sites[:1]}
+    board_worth = _board(estimates, observation, documented, by_site, worlds)
+    worth = jnp.concatenate([site_worth, kind_worth, board_worth])
+    verb = np.concatenate([np.full(components.size, verb) for verb, components in asked.items()])
+    component = jnp.concatenate(list(asked.values()))
+    validates = verb == Verb.QUERY_VALIDATION
+    repeats = jnp.where(validates, ledger.validation_fresh, ledger.fresh[verb, component])
+    return Queries(
+        jnp.asarray(verb), moves.action(observation, verb, component), jnp.where(repeats, 0, worth)
+    )
+
+
+def chances(chain: Chain) -> tuple[Array, Array]:
+    """By the rows of `Worlds`: float32[N + 1], and float32[N + 1, K] with the kind."""
+    by_site = jnp.append(jnp.sum(chain.live, axis=1), jnp.sum(chain.cured))
+    kind = jnp.pad(chain.kind, ((0, 1), (0, 0)), constant_values=1 / len(Kind))
+    return by_site, by_site[:, None] * kind
+
+
+def _worth(
+    estimates: Estimates, site_loss: Array, by_site: Array, losses: Array, after: Array
+) -> Array:
+    """float32[Q]. For each query and answer, times the answer's chance: `losses` has each option's
+    expected loss, and `after` each site's chance."""
+    saved = jnp.min(jnp.sum(site_loss, axis=1)) - jnp.sum(jnp.min(losses, axis=-1), axis=-1)
+    # One answer seldom changes the decision while the site is in doubt, yet each brings it nearer.
+    doubt = jnp.sum(_entropy(after), axis=(1, 2)) - jnp.sum(
+        _entropy(jnp.sum(after, axis=2)), axis=1
+    )
+    return saved + estimates.site_information * (jnp.sum(_entropy(by_site)) - doubt)
+
+
+def _entropy(chance: Array) -> Array:
+    return -chance * jnp.log(jnp.maximum(chance, 1e-20))
+
+
+def _board(
+    estimates: Estimates,
+    observation: Observation,
+    documented: Array,
+    by_site: Array,
+    worlds: Worlds,
+) -> Array:
+    """float32[1]: the alarms' information summed, up to all that there is to learn of the site."""
+    hit, stray = likelihoods.alarm_rates(observation.terms, documented, worlds.exposed)
+    alarm = jnp.where(bits.unpack(worlds.symptoms[:, 0], documented.size), hit, stray)
+
+    def doubt(yes: Array) -> Array:
+        return _entropy(yes) + _entropy(1 - yes)
+
+    information = jnp.sum(doubt(by_site @ alarm) - by_site @ doubt(alarm))
+    return estimates.board_information * jnp.minimum(information, jnp.sum(_entropy(by_site)))[None]
+
+
+def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
+    """float32[T, N + 1]."""
+    source, target = edge_ends(chain.live.shape[0])
+    touches = (source == sites[:, None]) | (target == sites[:, None])
+    weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
+    return jnp.minimum((touches * 1.0) @ weights.T / jnp.maximum(by_site, 1e-30), 1)
+
+
+def _problem_found(observation: Observation, worlds: Worlds) -> Array:
+    """float32[1, N + 1]."""
+    target = observation.changes.component[observation.changes.count - 1]
+    degraded = bits.has(worlds.reach[:, 0], target)
+    return (degraded * (1 - observation.terms.sensor_error[Verb.QUERY_VALIDATION] / 100))[None]

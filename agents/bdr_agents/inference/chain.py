@@ -1,0 +1,82 @@
+"""The belief about one chain's fault, and the events that move its weight about."""
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from bdr_agents.inference.prior import Prior
+from bdr_agents.inference.worlds import Worlds
+from bdr_jax.core import bits
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import Kind
+
+
+class Chain(struct.PyTreeNode):
+    """The fault that woke last is either live at some site or was cured by some change.
+
+    `live` and `cured` together hold the prior times all the evidence but that of spills. Given its
+    site, the kind of a live fault is independent of the edge, which keeps the tables small.
+    """
+
+    live: Array  # float32[N, E]
+    kind: Array  # float32[N, K], each row summing to 1
+    cured: Array  # float32[M, E]
+    follows: Array  # float32[N, E]: the chance of a further fault, if there is room downstream
+    recent: Array  # set of changes since the fault last surfaced
+    stage: Array  # int32[]: faults that woke after the first
+
+    @staticmethod
+    def start(live: Array, follows: Array, max_changes: int) -> "Chain":
+        return Chain(
+            live=live,
+            kind=jnp.full((live.shape[0], len(Kind)), 1 / len(Kind)),
+            cured=jnp.zeros((max_changes, live.shape[1])),
+            follows=follows,
+            recent=jnp.zeros((), jnp.uint32),
+            stage=jnp.zeros((), jnp.int32),
+        )
+
+    def times(self, live: Array, cured: Array) -> "Chain":
+        return self.replace(live=self.live * live, cured=self.cured * cured)
+
+    def normalised(self) -> "Chain":
+        scale = 1 / (jnp.sum(self.live) + jnp.sum(self.cured))
+        return self.times(scale, scale)
+
+    def with_answer(self, by_edge: Array, by_kind: Array) -> "Chain":
+        """The two factors of a likelihood, float32[N + 1, E] and float32[N + 1, K]."""
+        kind = self.kind * by_kind[:-1]
+        by_site = jnp.sum(kind, axis=1, keepdims=True)
+        weighted = self.times(by_edge[:-1] * by_site, by_edge[-1] * by_kind[-1, 0])
+        return weighted.replace(kind=kind / by_site)
+
+    def with_change(self, observation: Observation, executed: Array, floor: float) -> "Chain":
+        """Moves the weight of what the latest change would cure."""
+        changes, number = observation.changes, observation.changes.count - 1
+        site = changes.component[number]
+        cures = bits.unpack(observation.terms.branch_cures[changes.branch[number]], len(Kind))
+        is_change = executed & (np.arange(changes.tick.size) == number)
+        cured = is_change[:, None] * self.live[site] * jnp.sum(self.kind[site] * cures)
+        is_site = executed & (np.arange(self.live.shape[0] + 1) == site)
+        survives = jnp.where(is_site[:, None] & cures, floor, 1)
+        return self.with_answer(jnp.ones((is_site.size, 1)), survives).replace(
+            cured=self.cured + cured, recent=self.recent | bits.pack(is_change)
+        )
+
+    def wake_chance(self, worlds: Worlds, sites: Array, due: Array, past: Array) -> Array:
+        """float32[M, E]: that a new fault lands in the share `due` of a cure's window, none having
+        landed in the share `past`. These and the changes' `sites` are all [M]."""
+        follows = jnp.where(worlds.downstream(sites) != 0, self.follows[sites], 0)
+        return follows * due[:, None] / jnp.maximum(1 - follows * past[:, None], 1e-9)
+
+    def woken(self, prior: Prior, worlds: Worlds, sites: Array) -> "Chain":
+        """The next fault is uniform over what lies downstream of the site that was cured."""
+        downstream = worlds.downstream(sites)
+        share = self.cured / jnp.maximum(bits.count(downstream), 1)
+        reaches = bits.has(downstream[:, None], np.arange(self.live.shape[0])[:, None])
+        live = jnp.sum(jnp.where(reaches, share[:, None], 0), axis=0)
+        live += prior.floor * (self.cured[0] + self.live)
+        follows = jnp.where(self.stage + 2 < prior.chain_length, prior.follow_up_chance, 0)
+        fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
+        return fresh.replace(stage=self.stage + 1)

@@ -1,0 +1,84 @@
+"""What spills, seen and unseen, say about tolerances and the undiscovered edge.
+
+A spill does not depend on the fault, so this part factors out. A *story* is a set of changes, the
+ones whose spills have landed; with M changes there are 2^M stories.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from bdr_agents.inference.timing import Windows
+from bdr_jax.core import bits
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import NONE
+
+
+class Spills(struct.PyTreeNode):
+    stories: Array  # float32[2^M]: how well each story fits the ticks at which spills landed
+    unlooked: Array  # set of changes made before their component's edges were inspected
+
+
+def no_spills(max_changes: int) -> Spills:
+    return Spills(jnp.zeros(2**max_changes).at[0].set(1), jnp.zeros((), jnp.uint32))
+
+
+def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
+    """Adds `landed` spills to every story, each from a change that could be due now (float32[M])."""
+    index, change = np.arange(spills.stories.size), np.arange(due_now.size)[:, None]
+    shorter, holds = index ^ (1 << change), index >> change & 1
+
+    def add_one(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, stories = carry
+        grown = due_now @ (stories[shorter] * holds)
+        return left - 1, grown / jnp.maximum(jnp.sum(grown), 1e-30)
+
+    _, stories = jax.lax.while_loop(lambda carry: carry[0] > 0, add_one, (landed, spills.stories))
+    return spills.replace(stories=stories)
+
+
+def evidence(
+    spills: Spills, observation: Observation, known_sources: Array, tolerance: Array, settled: bool
+) -> Array:
+    """float32[N + 1]: the likelihood of the spills seen, for each source of the edge, and last none.
+
+    `tolerance` is float32[N, L], each component's chances over L levels centred on its hint. With
+    `settled`, the likelihood is also that no further spill is on its way.
+    """
+    changes, terms, windows = observation.changes, observation.terms, Windows.of(observation)
+    count, (size, levels) = changes.tick.size, tolerance.shape
+    component, order = changes.component, np.arange(count)
+
+    risk = terms.branch_risk[changes.branch] + terms.strategy_risk[changes.strategy]
+    bearable = observation.tolerance_hint[component][:, None] + np.arange(levels) - levels // 2
+    # Axes from here on: change, whether its component is the edge's source, level, story.
+    is_source = bits.has(known_sources, component)[:, None] | np.array([False, True])
+    overlooked = bits.has(spills.unlooked, order)[:, None] & is_source
+    spilt = (risk[:, None] > bearable)[:, None, :] | overlooked[:, :, None]
+    spilt = (spilt & windows.made[:, None, None])[..., None] * 1.0
+    would_show = jnp.ones(count) if settled else windows.due_by(observation.tick)
+    in_story = (np.arange(2**count) >> order[:, None] & 1).astype(bool)[:, None, None, :]
+    fits = jnp.where(in_story, spilt, 1 - spilt * would_show[:, None, None, None])
+
+    # Changes to one component share its tolerance; the first of them stands for them all.
+    same = (component[:, None] == component) & (component != NONE)
+    leads = windows.made & (jnp.argmax(same, axis=1) == order)
+    together = _product([jnp.where(same[:, j, None, None, None], fits[j], 1) for j in order])
+    weighted = together * tolerance[component][:, None, :, None]
+    by_component = sum(weighted[:, :, level] for level in range(levels))
+    by_component = jnp.where(leads[:, None, None], by_component, 1)
+
+    sources = np.arange(count + 1)[:, None]
+    chosen = [jnp.where(sources == i, by_component[i, 1], by_component[i, 0]) for i in order]
+    totals = jnp.sum(_product(chosen) * spills.stories, axis=1)
+    is_leader_on = leads & (component == np.arange(size + 1)[:, None])
+    return totals[jnp.where(jnp.any(is_leader_on, axis=1), jnp.argmax(is_leader_on, axis=1), count)]
+
+
+def _product(factors: list[Array]) -> Array:
+    result = factors[0]
+    for factor in factors[1:]:
+        result = result * factor
+    return result

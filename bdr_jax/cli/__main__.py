@@ -1,0 +1,3 @@
+from bdr_jax.cli.main import main
+
+main()

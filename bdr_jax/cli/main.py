@@ -1,0 +1,24 @@
+"""The entry point. Commands import JAX only when they run, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from bdr_jax.cli.output import say
+from bdr_jax.errors import InputError
+
+app = typer.Typer(
+    help="Branching Decision & Recovery: sweep agents, check the engine and audit the benchmark.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    """Exits with 1 when a check fails, and with 2 on bad input."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        say(f"error: {error}", stderr=True)
+        sys.exit(2)

@@ -1,0 +1,61 @@
+"""What every command shares in how it talks: tables on stdout, progress and errors on stderr."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+from rich.table import Table
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, so that text from a user's file is never read as formatting."""
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        made.width = 160  # A pipe or a log has no edge to wrap at.
+    return made
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that none of them reaches the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def say(text: object = "", stderr: bool = False) -> None:
+    console(stderr).print(printable(text), soft_wrap=True)
+
+
+def print_table(title: str, columns: list[str], rows: list[list[object]], left: int = 1) -> None:
+    """The first `left` columns are text, and the rest line up on the right."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(columns):
+        table.add_column(
+            printable(column), justify="left" if index < left else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(printable, row))
+    if title:
+        say(title)
+    console().print(table)
+
+
+def print_json(value: dict[str, Any]) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that moves the bar on. The bar shows only in a terminal."""
+    errors = console(stderr=True)
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    hidden = not errors.is_terminal
+    with Progress(*columns, console=errors, transient=True, disable=hidden) as progress:
+        task = progress.add_task(label, total=total)
+        yield lambda amount: progress.advance(task, amount)

@@ -1,0 +1,86 @@
+"""What the evaluator records of an episode, beyond the agent's report."""
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from bdr_jax.core.report import AgentReport, report
+from bdr_jax.core.reward import RewardWeights
+from bdr_jax.core.state import State
+from bdr_jax.core.tables import NONE, Consequence, Named, Status
+
+
+class FailureMode(Named):
+    """Why an episode was lost. `docs/evaluation.md` gives the order in which they are tried."""
+
+    WRONG_SITE = 0
+    WRONG_KIND = 1
+    VERIFIED_TOO_EARLY = 2
+    NEVER_RECOVERED = 3
+    OUT_OF_BUDGET = 4
+    OUT_OF_TIME = 5
+
+
+class Aim(struct.PyTreeNode):
+    """How well the changes so far were aimed."""
+
+    on_site: Array  # int32[]: changes made at the site of a live fault
+    last_miss: Array  # int32[]: the `FailureMode` of the last change, or -1 if it cured
+
+
+class Outcome(struct.PyTreeNode):
+    report: AgentReport
+    steps: Array  # int32
+    faults: Array  # int32
+    cured: Array  # int32
+    changes: Array  # int32
+    changes_on_site: Array  # int32
+    failure_mode: Array  # int32, -1 for a win
+
+
+def no_aim(state: State) -> Aim:
+    return Aim(jnp.zeros_like(state.tick), jnp.full_like(state.tick, NONE))
+
+
+def aim_after(aim: Aim, before: State, after: State) -> Aim:
+    changed = after.changes.count > before.changes.count
+    on_site = jnp.any(before.chains.live & (before.faults().site == before.plan.suspect))
+    miss = jnp.where(on_site, FailureMode.WRONG_KIND, FailureMode.WRONG_SITE)
+    miss = jnp.where(jnp.any(after.chains.cured > before.chains.cured), NONE, miss)
+    last_miss = jnp.where(changed, miss, aim.last_miss).astype(jnp.int32)
+    return Aim(aim.on_site + (changed & on_site), last_miss)
+
+
+def outcome_of(state: State, aim: Aim, weights: RewardWeights) -> Outcome:
+    return Outcome(
+        report=report(state, weights),
+        steps=state.tick,
+        faults=jnp.sum(state.scenario.hidden.fault_site != NONE),
+        cured=jnp.sum(state.chains.cured),
+        changes=state.changes.count,
+        changes_on_site=aim.on_site,
+        failure_mode=_failure_mode(state, aim),
+    )
+
+
+def _failure_mode(state: State, aim: Aim) -> Array:
+    terms, failures = state.terms, state.failures
+    unfixed = jnp.any(state.chains.live)
+    # Recovering, replanning and verifying take three ticks.
+    had_time = jnp.max(failures.last_tick) + 3 <= terms.deadline
+    setbacks = failures.count[Consequence.RELAPSE] + failures.count[Consequence.SPILL]
+    cheapest = (
+        jnp.min(terms.branch_cost) + jnp.min(terms.strategy_cost) + terms.surcharge * setbacks
+    )
+    late = (state.tick >= terms.deadline) | (state.status == Status.RUNNING)
+    causes = [
+        (state.status == Status.SUCCESS, NONE),
+        (state.status == Status.OUT_OF_BUDGET, FailureMode.OUT_OF_BUDGET),
+        (failures.replan_owed & had_time, FailureMode.NEVER_RECOVERED),
+        (late, FailureMode.OUT_OF_TIME),
+        (unfixed & (aim.last_miss != NONE), aim.last_miss),
+        (unfixed & (cheapest > state.budget_left), FailureMode.OUT_OF_BUDGET),
+    ]
+    holds, modes = zip(*causes, strict=True)
+    modes = [jnp.int32(mode) for mode in modes]
+    return jnp.select(list(holds), modes, jnp.int32(FailureMode.VERIFIED_TOO_EARLY))
