@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bdr_jax.cli import trajectories
 from bdr_jax.cli.output import say
 from bdr_jax.errors import InputError
 
@@ -13,6 +14,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(trajectories.replay)
+app.command()(trajectories.verify)
 
 
 def main() -> None:
