@@ -1,0 +1,127 @@
+"""All that can stand where a tier is asked for: a tier, a config, a file or a public scenario.
+
+`options` are those of `make`. The readers of files are imported only for a file, since they need
+pydantic.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bdr_jax.core.config import TIERS, Config
+from bdr_jax.core.env import Env, make
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
+from bdr_jax.evaluation.scenario_files.places import advice
+from bdr_jax.evaluation.scenario_files.public import public_paths
+
+if TYPE_CHECKING:
+    from bdr_jax.evaluation.scenario_files.models import ConfigFile
+    from bdr_jax.evaluation.scenario_files.reading import Listing
+
+Source = str | Path | Config
+
+
+class _File(NamedTuple):
+    path: str
+    content: ConfigFile | dict[str, Listing]
+
+
+def environments(tier: Source, **options: Any) -> dict[str, Env]:
+    """The environments that `tier` stands for, by name.
+
+    A tier, a `Config` (named `custom`) or a config file (named by its stem) gives one `Env`. A
+    scenario file gives a `ScenarioEnv` for each id; `FILE#ID` or a public id gives just that one.
+    """
+    return _built(_resolved(tier), options)
+
+
+def single_environment(tier: Source, **options: Any) -> Env:
+    """Refuses a file of several scenarios."""
+    source = _resolved(tier)
+    if isinstance(source, _File) and isinstance(source.content, dict) and len(source.content) > 1:
+        raise InputError(
+            f"tier: {source.path} holds {len(source.content)} scenarios; pick one, as in "
+            f"{source.path}#{next(iter(source.content))}, or use bdr_jax.load_scenarios"
+        )
+    (env,) = _built(source, options).values()
+    return env
+
+
+def generated_environment(tier: Source, **options: Any) -> Env:
+    """Refuses scenario files, for callers that need an endless stream of scenarios."""
+    source = _resolved(tier)
+    if isinstance(source, _File) and isinstance(source.content, dict):
+        raise InputError(
+            f"tier: {tier} names fixed scenarios, which are for evaluation and not for training; "
+            f"use a config file or a tier: {', '.join(TIERS)}"
+        )
+    (env,) = _built(source, options).values()
+    return env
+
+
+def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
+    """An environment for each scenario of a scenario file, by `scenario_id`."""
+    from bdr_jax.evaluation.scenario_files import building, reading
+
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path: expected the path of a scenario file, got {path!r}")
+    return building.scenario_envs(reading.read_scenarios(path), str(path), options)
+
+
+def public_environments(**options: Any) -> dict[str, ScenarioEnv]:
+    return {name: load_scenarios(path, **options)[name] for name, path in public_paths().items()}
+
+
+def _resolved(tier: Source) -> tuple[str, Config] | _File:
+    """A name wins over a file of that name, which `./name` still reaches."""
+    if isinstance(tier, Config):
+        return "custom", tier
+    if isinstance(tier, str):
+        name = tier.lower()
+        if name in TIERS:
+            return name, TIERS[name]
+        if name in public_paths():
+            return _read(str(public_paths()[name]))
+    if isinstance(tier, str | os.PathLike):
+        text = os.fspath(tier)
+        if _is_file(text):
+            return _read(text)
+        path, _, scenario_id = text.rpartition("#")
+        if _is_file(path):
+            return _read(path, scenario_id)
+        tier = text
+    raise InputError(
+        f"tier: unknown tier {tier!r}, and no such file; choose from {', '.join(TIERS)}, "
+        "the path of a config file or a scenario file (FILE or FILE#ID), "
+        f"or a public scenario: {', '.join(public_paths())}"
+    )
+
+
+def _is_file(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)  # A pipe will do.
+
+
+def _read(path: str, scenario_id: str | None = None) -> _File:
+    from bdr_jax.evaluation.scenario_files import reading
+
+    if scenario_id is None:
+        return _File(path, reading.read(path))
+    listings = reading.read_scenarios(path)
+    if scenario_id not in listings:
+        hint = advice(scenario_id, listings)
+        raise InputError(f"tier: {path} has no scenario {scenario_id!r}; {hint}")
+    return _File(path, {scenario_id: listings[scenario_id]})
+
+
+def _built(source: tuple[str, Config] | _File, options: dict[str, Any]) -> dict[str, Env]:
+    if not isinstance(source, _File):
+        return {source[0]: make(source[1], **options)}
+    from bdr_jax.evaluation.scenario_files import building
+
+    path, content = source
+    if isinstance(content, dict):
+        return {**building.scenario_envs(content, path, options)}
+    return {Path(path).stem: building.config_env(content, path, options)}
