@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bdr_jax.core.batched import BatchedEnv, make_batched
+    from bdr_jax.api import make, make_batched
+    from bdr_jax.core.batched import BatchedEnv
     from bdr_jax.core.config import Config
-    from bdr_jax.core.env import Env, TimeStep, make
+    from bdr_jax.core.env import Env, TimeStep
     from bdr_jax.core.observation import Observation
     from bdr_jax.core.report import AgentReport
     from bdr_jax.core.scenario import Scenario
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import RULES_VERSION, Reading, Status
     from bdr_jax.errors import InputError
+    from bdr_jax.evaluation.sources import ScenarioEnv, load_scenarios
     from bdr_jax.reference.verifier import Verdict, verify
 
 __version__ = "0.1.0"
@@ -27,10 +29,12 @@ __all__ = [
     "Observation",
     "Reading",
     "Scenario",
+    "ScenarioEnv",
     "State",
     "Status",
     "TimeStep",
     "Verdict",
+    "load_scenarios",
     "make",
     "make_batched",
     "verify",
@@ -38,15 +42,17 @@ __all__ = [
 
 # Names load on first use, so that `bdr --help` does not wait for JAX.
 _HOMES = {
-    "core.batched": ("BatchedEnv", "make_batched"),
+    "api": ("make", "make_batched"),
+    "core.batched": ("BatchedEnv",),
     "core.config": ("Config",),
-    "core.env": ("Env", "TimeStep", "make"),
+    "core.env": ("Env", "TimeStep"),
     "core.observation": ("Observation",),
     "core.report": ("AgentReport",),
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
     "core.tables": ("RULES_VERSION", "Reading", "Status"),
     "errors": ("InputError",),
+    "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
     "reference.verifier": ("Verdict", "verify"),
 }
 
