@@ -44,8 +44,7 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
         if system is None:
             config = changed_config(entry, knobs)
             template = generated_template(entry, config)
-            # Padded, so that the order of the names is the order of the numbers.
-            names = tuple(f"component_{index:02}" for index in range(config.num_components))
+            names = generated_names(config)
         else:
             config, allowance = fitted_config(entry, system, knobs)
             template = system_template(entry, system, config, allowance)
@@ -66,6 +65,11 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
         chance=None if entry.chance is None else tuple(entry.chance),
         template=template,
     )
+
+
+def generated_names(config: Config) -> tuple[str, ...]:
+    """Padded, so that the order of the names is the order of the numbers."""
+    return tuple(f"component_{index:02}" for index in range(config.num_components))
 
 
 def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
