@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bdr_jax.cli import trajectories
+from bdr_jax.cli import scenarios, trajectories
 from bdr_jax.cli.output import say
 from bdr_jax.errors import InputError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(trajectories.replay)
 app.command()(trajectories.verify)
+app.add_typer(scenarios.app, name="scenarios")
 
 
 def main() -> None:

@@ -1,0 +1,199 @@
+"""`bdr scenarios`: list, show, check and export scenario files."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, say
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.files import atomic_path, check_writable
+
+MOST_ROWS = 200  # Laying out a table takes about a millisecond a row.
+LAST_SEED = 2**32 - 1
+
+RevealFlag = Annotated[bool, typer.Option("--reveal", help="Include what an agent may not see.")]
+
+app = typer.Typer(help="List, show, check and export scenarios.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_scenarios(
+    file: Annotated[
+        Path | None, typer.Argument(help="A scenario file; by default, the public scenarios.")
+    ] = None,
+    reveal: RevealFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the public scenarios, or those of a file."""
+    from bdr_jax.evaluation.scenario_files.public import public_paths
+    from bdr_jax.evaluation.scenario_files.reading import read_scenarios
+
+    rows = [
+        {
+            "scenario_id": entry.scenario_id,
+            "title": entry.title,
+            "tier": entry.tier,
+            **({"scenario_family": entry.scenario_family} if reveal else {}),
+            "components": len(entry.components) if entry.components else None,
+        }
+        for path in ([file] if file else public_paths().values())
+        for _, entry, _ in read_scenarios(path).values()
+    ]
+    if as_json:
+        print_json({"scenarios": rows})
+        return
+    _print_records("", rows[:MOST_ROWS], left=len(rows[0]) - 1)
+    if len(rows) > MOST_ROWS:
+        say(f"and {len(rows) - MOST_ROWS} more; --json lists them all")
+
+
+@app.command()
+def show(
+    scenario: Annotated[str, typer.Argument(help="A public scenario's id, FILE or FILE#ID.")],
+    reveal: RevealFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the public half of a scenario, with components in the game's order."""
+    from bdr_jax.evaluation.scenario_files.halves import halves
+    from bdr_jax.evaluation.sources import ScenarioEnv, single_environment
+
+    env = single_environment(scenario)
+    if not isinstance(env, ScenarioEnv):
+        raise InputError(
+            f"scenario: {scenario} stands for many scenarios; "
+            f"write one to a file with: bdr scenarios export {scenario} --seed 0 --out FILE"
+        )
+    public, hidden = halves(env)
+    if as_json:
+        print_json({**public, "hidden": hidden} if reveal else public)
+        return
+    _print_public(public)
+    if reveal:
+        _print_hidden(hidden)
+
+
+@app.command()
+def check(
+    file: Annotated[str, typer.Argument(help="A scenario file, FILE#ID or a config file.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Check that a file loads, and that the Oracle can win all that it describes."""
+    from bdr_jax.evaluation.sources import ScenarioEnv, environments
+
+    rows = []
+    for name, env in environments(file).items():
+        is_scenario = isinstance(env, ScenarioEnv)
+        terms = env.template.given.public.terms if isinstance(env, ScenarioEnv) else env.config
+        rows.append(
+            {
+                "name": name,
+                "type": "scenario" if is_scenario else "config",
+                "components": env.config.num_components,
+                "budget": int(terms.budget),
+                "deadline": int(terms.deadline),
+            }
+        )
+    if as_json:
+        print_json({"ok": True, "environments": rows})
+        return
+    _print_records("", rows[:MOST_ROWS], left=2)
+    say(f"{file}: valid and solvable ({len(rows)} checked)")
+
+
+@app.command()
+def export(
+    source: Annotated[
+        str | None,
+        typer.Argument(help="A public scenario's id, FILE, FILE#ID, a tier or a config file."),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=LAST_SEED, help="Which scenario of a tier or config; 0 if unset."),
+    ] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="Export the JSON Schema.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Write to this file, not to stdout.")] = None,
+    overwrite: OverwriteFlag = False,
+) -> None:
+    """Write a scenario in the full, editable form, hidden half included; or the schema."""
+    if schema and (source is not None or seed is not None):
+        raise InputError("--schema: it takes neither a scenario nor a seed")
+    if not schema and source is None:
+        raise InputError("source: name a public scenario, a file or a tier, or pass --schema")
+    if out is not None:
+        check_writable(out, overwrite)
+
+    from bdr_jax.evaluation.scenario_files import models
+    from bdr_jax.evaluation.scenario_files.export import to_text
+
+    text = to_text(models.schema() if source is None else _exported(source, seed))
+    if out is None:
+        print(text, end="")
+        return
+    with atomic_path(out, overwrite) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    say(f"wrote {out}", stderr=True)
+
+
+def _exported(source: str, seed: int | None) -> dict[str, Any]:
+    from bdr_jax.evaluation.scenario_files.export import document, full_entry, generated_entry
+    from bdr_jax.evaluation.sources import ScenarioEnv, environments
+
+    entries = []
+    for env in environments(source).values():
+        if not isinstance(env, ScenarioEnv):
+            entries.append(generated_entry(env, seed or 0, f"generated_{seed or 0}"))
+        elif seed is None:
+            entries.append(full_entry(env))
+        else:
+            raise InputError(f"--seed: it is for a tier or a config file; {source} has its own")
+    return document(entries)
+
+
+def _print_public(public: dict[str, Any]) -> None:
+    say(": ".join(filter(None, (public["scenario_id"], public["title"]))))
+    for line in public["description"].splitlines():
+        say(line)
+    say(f"budget {public['budget']}, deadline {public['deadline']}")
+    say()
+    components = [{"number": i, **component} for i, component in enumerate(public["components"])]
+    _print_records("Components", components, left=3)
+    _print_records("Sensors", public["sensors"], left=1)
+    branches = [b | {"delay": "{} to {}".format(*b["delay"])} for b in public["branches"]]
+    _print_records("Branches", branches, left=4)
+    _print_records("Strategies", public["strategies"], left=2)
+
+
+def _print_hidden(hidden: dict[str, Any]) -> None:
+    faults = [
+        {
+            "site": fault["site"],
+            "kind": fault["kind"],
+            "wakes": "when the one above is cured" if stage else "at the start",
+            "chain": number,
+        }
+        for number, chain in enumerate(hidden["faults"])
+        for stage, fault in enumerate([chain, *chain["follow_ups"]])
+    ]
+    _print_records(f"Hidden: faults ({hidden['scenario_family']} family)", faults, left=3)
+    components = [
+        {
+            "name": name,
+            "undocumented_depends_on": hidden["undocumented_depends_on"].get(name),
+            "tolerance": tolerance,
+        }
+        for name, tolerance in hidden["tolerance"].items()
+    ]
+    _print_records("Hidden: components", components, left=2)
+
+
+def _print_records(title: str, records: list[dict[str, Any]], left: int) -> None:
+    def cell(value: Any) -> object:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if value in (None, "", []):
+            return "-"
+        return ", ".join(value) if isinstance(value, list) else value
+
+    columns = [field.replace("_", " ") for field in records[0]]
+    print_table(title, columns, [[cell(v) for v in record.values()] for record in records], left)
