@@ -109,8 +109,11 @@ def trajectory_from_dict(data: Any) -> Trajectory:
 
 
 def _assembled(data: dict[str, Any], environment: StoredEnv, scenario: Scenario) -> Trajectory:
-    lists = {name: tuple(value) for name, value in data.items() if isinstance(value, list)}
-    return Trajectory(**data | lists | {"environment": environment, "scenario": scenario})
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in data.items()
+    }
+    fields.update(environment=environment, scenario=scenario)
+    return Trajectory(**fields)
 
 
 def _playable(actions: Any) -> list[int]:
