@@ -161,4 +161,4 @@ def test_every_example_in_the_manual_runs(bdr):
         assert bdr(*shlex.split(line, comments=True)[2:])[0] == 0, line
     variables = {}
     exec(blocks("python")[0], variables)
-    assert variables["env"].component_names == ("db", "api", "queue", "web")
+    assert variables["env"].component_names == ("cache", "db", "api", "web")

@@ -131,7 +131,7 @@ def test_a_crowded_file_is_refused_whole_but_serves_single_scenarios(tmp_path):
     path = write(tmp_path, *({"scenario_id": f"s{i}", "seed": i} for i in range(MAX_LOADED + 1)))
     with pytest.raises(InputError, match=f"at most {MAX_LOADED} can be loaded at once"):
         bdr_jax.load_scenarios(path)
-    assert bdr_jax.make(f"{path}#s2000").seed == 2000
+    assert bdr_jax.make(f"{path}#s{MAX_LOADED}").seed == MAX_LOADED
 
 
 @pytest.mark.parametrize("tier", ["extreme", "missing.json", "missing.json#x", "", ".", None, 3])

@@ -158,7 +158,7 @@ def test_the_least_budget_and_deadline_that_solve_it_are_enough(tmp_path):
 def test_a_windows_file_in_other_letter_cases_reads_the_same(tmp_path, encoding):
     entry = shop(tier="easy", scenario_family="cascade", symptom_profile="noisy", seed=5)
     clean = load(tmp_path, entry)
-    text = json.dumps({"version": 1, "scenarios": [entry | {"seed": 5.0}]}, indent=1)
+    text = json.dumps({"version": 1, "scenarios": [entry | {"seed": 5.0, "title": None}]}, indent=1)
     for name in ("easy", "cascade", "noisy", "bad_release", "rollback", "canary", "history"):
         text = text.replace(f'"{name}"', f'"{name.title()}"')
     path = tmp_path / "windows.json"

@@ -32,7 +32,7 @@ def list_scenarios(
     rows = [
         {
             "scenario_id": entry.scenario_id,
-            "title": entry.title,
+            "title": entry.title or "",
             "tier": entry.tier,
             **({"scenario_family": entry.scenario_family} if reveal else {}),
             "components": len(entry.components) if entry.components else None,

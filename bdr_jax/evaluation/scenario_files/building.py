@@ -15,7 +15,7 @@ from bdr_jax.evaluation.scenario_files.reading import Listing
 from bdr_jax.evaluation.scenario_files.solvability import check_solvable
 from bdr_jax.evaluation.scenario_files.templates import generated_template, system_template
 
-MAX_LOADED = 2000  # Each takes milliseconds, and a file has room for 200,000.
+MAX_LOADED = 1000  # Each takes about 20 ms, and a file has room for 200,000.
 _MODES = ("observation", "reward", "discount", "max_steps")
 
 
@@ -58,8 +58,8 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
         discount=plain.discount,
         max_steps=plain.max_steps,
         scenario_id=entry.scenario_id,
-        title=entry.title,
-        description=entry.description,
+        title=entry.title or "",
+        description=entry.description or "",
         component_names=names,
         seed=entry.seed,
         chance=None if entry.chance is None else tuple(entry.chance),

@@ -115,8 +115,8 @@ class Entry(Model):
     """One scenario. Whatever it leaves out is drawn."""
 
     scenario_id: Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_clean_id)]
-    title: str = Field("", max_length=200)
-    description: str = Field("", max_length=10_000)
+    title: Annotated[str, Field(max_length=200)] | None = None
+    description: Annotated[str, Field(max_length=10_000)] | None = None
     """An agent may be shown this and the title, so they should not give the fault away."""
     tier: Tier = "hard"
     config: Changes
