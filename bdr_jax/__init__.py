@@ -13,8 +13,16 @@ if TYPE_CHECKING:
     from bdr_jax.core.scenario import Scenario
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import RULES_VERSION, Reading, Status
-    from bdr_jax.errors import InputError
+    from bdr_jax.errors import Disagreement, InputError
+    from bdr_jax.evaluation.audit.run import audit
     from bdr_jax.evaluation.sources import ScenarioEnv, load_scenarios
+    from bdr_jax.evaluation.sweep import sweep
+    from bdr_jax.evaluation.trajectories import (
+        Trajectory,
+        read_trajectories,
+        record,
+        write_trajectories,
+    )
     from bdr_jax.reference.verifier import Verdict, verify
 
 __version__ = "0.1.0"
@@ -24,6 +32,7 @@ __all__ = [
     "AgentReport",
     "BatchedEnv",
     "Config",
+    "Disagreement",
     "Env",
     "InputError",
     "Observation",
@@ -33,11 +42,17 @@ __all__ = [
     "State",
     "Status",
     "TimeStep",
+    "Trajectory",
     "Verdict",
+    "audit",
     "load_scenarios",
     "make",
     "make_batched",
+    "read_trajectories",
+    "record",
+    "sweep",
     "verify",
+    "write_trajectories",
 ]
 
 # Names load on first use, so that `bdr --help` does not wait for JAX.
@@ -51,7 +66,10 @@ _HOMES = {
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
     "core.tables": ("RULES_VERSION", "Reading", "Status"),
-    "errors": ("InputError",),
+    "errors": ("Disagreement", "InputError"),
+    "evaluation.audit.run": ("audit",),
+    "evaluation.sweep": ("sweep",),
+    "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
     "reference.verifier": ("Verdict", "verify"),
 }

@@ -1,5 +1,9 @@
-"""The one exception that stands for bad input."""
+"""The exceptions that a command reports without a traceback."""
 
 
 class InputError(ValueError):
     """Something that the user supplied is wrong; the message names the place and the cause."""
+
+
+class Disagreement(RuntimeError):
+    """The Verifier and the core judge an episode differently, so no score can be trusted."""

@@ -27,7 +27,8 @@ ENV = make_env()
 
 # Every chain is full and every cure costs the same, so that the worst case really arises.
 WORST_CASE = CONFIG.replace(
-    follow_up_chance=100,
+    second_fault_chance=100,
+    further_fault_chance=100,
     max_undocumented_edges=8,
     undocumented_edge_chance=100,
     tolerance_hint=(2, 2),

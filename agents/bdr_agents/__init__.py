@@ -1,1 +1,20 @@
-"""Agents."""
+"""Agents for bdr_jax, and the posterior behind `bayes`. They see observations, never the state."""
+
+from bdr_agents.bayes.planner import bayes_agent
+from bdr_agents.inference.belief import init_belief, update_belief
+from bdr_agents.inference.marginals import Posterior, posterior
+from bdr_agents.protocol import Agent
+from bdr_agents.script import script_agent
+from bdr_agents.simple import alarm_agent, random_agent
+
+__all__ = [
+    "Agent",
+    "Posterior",
+    "alarm_agent",
+    "bayes_agent",
+    "init_belief",
+    "posterior",
+    "random_agent",
+    "script_agent",
+    "update_belief",
+]

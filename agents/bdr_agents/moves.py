@@ -1,5 +1,7 @@
 """Small helpers that turn an observation into moves and back."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -29,7 +31,7 @@ def last_move(observation: Observation) -> tuple[Array, Array]:
     return verb, jnp.asarray(space.arguments)[last]
 
 
-def first_of(rules: list[tuple[ArrayLike, Array]], otherwise: Array) -> Array:
+def first_of(rules: Sequence[tuple[ArrayLike, Array]], otherwise: Array) -> Array:
     """The action of the first rule whose condition holds."""
     for holds, chosen in reversed(rules):
         otherwise = jnp.where(holds, chosen, otherwise)

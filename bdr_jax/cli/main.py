@@ -4,9 +4,9 @@ import sys
 
 import typer
 
-from bdr_jax.cli import scenarios, trajectories
+from bdr_jax.cli import checks, scenarios, sweep, trajectories
 from bdr_jax.cli.output import say
-from bdr_jax.errors import InputError
+from bdr_jax.errors import Disagreement, InputError
 
 app = typer.Typer(
     help="Branching Decision & Recovery: sweep agents, check the engine and audit the benchmark.",
@@ -14,6 +14,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(sweep.sweep)
+app.command()(checks.parity)
+app.command()(checks.bench)
+app.command()(checks.audit)
 app.command()(trajectories.replay)
 app.command()(trajectories.verify)
 app.add_typer(scenarios.app, name="scenarios")
@@ -26,3 +30,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         say(f"error: {error}", stderr=True)
         sys.exit(2)
+    except Disagreement as error:
+        say(f"error: {error}", stderr=True)
+        sys.exit(1)

@@ -1,8 +1,9 @@
 """What every command shares in how it talks: tables on stdout, progress and errors on stderr."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -32,13 +33,12 @@ def say(text: object = "", stderr: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=True)
 
 
-def print_table(title: str, columns: list[str], rows: list[list[object]], left: int = 1) -> None:
+def print_table(title: str, columns: list[str], rows: Sequence[Sequence[object]], left: int = 1) -> None:
     """The first `left` columns are text, and the rest line up on the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(columns):
-        table.add_column(
-            printable(column), justify="left" if index < left else "right", overflow="fold"
-        )
+        column = "\n".join(map(printable, column.split("\n")))
+        table.add_column(column, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     if title:
@@ -46,16 +46,28 @@ def print_table(title: str, columns: list[str], rows: list[list[object]], left: 
     console().print(table)
 
 
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{100 * rate:.1f}%"
+
+
+def percent_range(interval: tuple[float, float]) -> str:
+    return f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}"
+
+
 def print_json(value: dict[str, Any]) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int) -> Iterator[Callable[[float], None]]:
     """Gives a function that moves the bar on. The bar shows only in a terminal."""
     errors = console(stderr=True)
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     hidden = not errors.is_terminal
-    with Progress(*columns, console=errors, transient=True, disable=hidden) as progress:
+    # What a user's agent prints goes to stderr meanwhile, so that stdout holds the result alone.
+    with (
+        redirect_stdout(sys.stderr),
+        Progress(*columns, console=errors, transient=True, disable=hidden) as progress,
+    ):
         task = progress.add_task(label, total=total)
         yield lambda amount: progress.advance(task, amount)

@@ -25,6 +25,7 @@ from bdr_jax.core.state import State, initial_state
 from bdr_jax.core.trees import select
 from bdr_jax.errors import InputError
 
+TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
 _ROWS_PER_GENERATED = 64  # One pass of the generator serves this share of the batch.
 
 
@@ -82,6 +83,7 @@ def _reset(
     knobs: Knobs, settings: Settings, key: Array, num_envs: int
 ) -> tuple[BatchedState, BatchedTimeStep]:
     root = independent_streams(key, 1)[0]
+    root = root.at[0].set(root[0] >> 2 | np.uint32(TRAINING_BIT))
     # A row owns the first word of its keys, and its episodes count up through the second.
     keys = root + np.arange(num_envs, dtype=np.uint32)[:, None] * np.array([1, 0], np.uint32)
     episodes = _started(knobs, settings, keys)

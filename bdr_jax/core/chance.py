@@ -42,7 +42,7 @@ def below(word: Array, limit: ArrayLike) -> Array:
 
 def between(word: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """An int32 from `low` to `high`, both included."""
-    return low + below(word, jnp.asarray(high) - low + 1)
+    return below(word, jnp.asarray(high) - low + 1) + low
 
 
 def rules_word(stream: Array, epoch: ArrayLike, channel: ArrayLike, index: ArrayLike) -> Array:

@@ -37,8 +37,8 @@ class Config:
     max_undocumented_edges: int = 1
     max_changes: int = 6
 
-    budget: int = 90
-    deadline: int = 64
+    budget: int = 96
+    deadline: int = 60
 
     family_weights: tuple[int, ...] = (1, 1, 1)
     mixed_family_chance: int = 0
@@ -46,7 +46,8 @@ class Config:
     topology_width: Range = (2, 4)
     extra_edge_chance: int = 10
     undocumented_edge_chance: int = 50
-    follow_up_chance: int = 50
+    second_fault_chance: int = 70
+    further_fault_chance: int = 20
     tolerance_hint: Range = (3, 9)
     tolerance_noise: int = 1
 
@@ -55,10 +56,10 @@ class Config:
     branches: tuple[BranchSpec, ...] = BRANCHES
     strategies: tuple[StrategySpec, ...] = STRATEGIES
 
-    surcharge: int = 4
+    surcharge: int = 5
     recovery_base: int = 3
     damage_price: int = 1
-    spill_penalty: int = 10
+    spill_penalty: int = 14
 
     cost_weight: float = 0.3
     tick_weight: float = 0.1

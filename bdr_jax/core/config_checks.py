@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.specs import BranchSpec, StrategySpec
 
 MAX_AMOUNT = 255  # The widest range that one draw covers.
+MAX_TOTAL = 10_000  # Of the budget and of the deadline.
 MAX_BRANCHES = 12  # With the strategies and the verbs, they must fit one uint32.
 MAX_STRATEGIES = 5
 _LIMITS = {
@@ -24,8 +25,8 @@ _LIMITS = {
     "max_faults": (1, 12),
     "max_undocumented_edges": (0, 8),
     "max_changes": (1, 12),
-    "budget": (1, 10_000),
-    "deadline": (1, 10_000),
+    "budget": (1, MAX_TOTAL),
+    "deadline": (1, MAX_TOTAL),
     "topology_width": (2, 16),
     "tolerance_hint": (0, 100),
     "tolerance_noise": (0, 5),

@@ -43,7 +43,7 @@ def _resolved(state: State, faults: Faults, move: Move) -> Tick:
     running = status == Status.RUNNING
     executes, recovers = move.verb == Verb.EXECUTE, (move.verb == Verb.RECOVER) & running
     effect = changes.effect_of_change(state, faults, executes)
-    # Whatever a change queues is due on a later tick, but a cure can drop a relapse due on this one.
+    # What a change queues is due on a later tick, but a cure can drop a relapse due on this one.
     slots_open = bits.when(running, ~bits.pack(effect.cures))
     return Tick(
         status=status,

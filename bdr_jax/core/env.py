@@ -188,12 +188,10 @@ def make(
     )
 
 
-def check_count(field: str, value: Any, least: int = 1) -> None:
+def check_count(field: str, value: Any, least: int = 1, most: int = _NO_CAP) -> None:
     whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if not whole or not least <= value <= _NO_CAP:
-        raise InputError(
-            f"{field}: expected a whole number from {least} to {_NO_CAP}, got {value!r}"
-        )
+    if not whole or not least <= value <= most:
+        raise InputError(f"{field}: expected a whole number from {least} to {most}, got {value!r}")
 
 
 def _check_choice(field: str, value: str, choices: tuple[str, ...]) -> None:

@@ -78,14 +78,16 @@ def complete(
 
     undocumented = jnp.zeros(size, jnp.uint32)
     for edge in range(knobs.max_undocumented_edges):
-        source = draws.member(bits.when(draws.happens(knobs.undocumented_edge_chance), can_widen))
+        targets = edge_targets(reach) if edge else targets
+        is_drawn = draws.happens(knobs.undocumented_edge_chance)
+        source = draws.member(bits.when(is_drawn, bits.pack(targets != 0)))
         if edge == 0:
             source = jnp.where(widens, first_site, source)
         target = draws.member(targets[source])
         undocumented |= bits.when(np.arange(size) == source, bits.only(target))
         reach = bits.with_edge(reach, source, target)
 
-    fault_site = _draw_chains(knobs, first_site, cascades, reach, draws)
+    fault_site = draw_chains(knobs, first_site, cascades, reach, draws)
     kinds = below(draws.words(fault_site.shape), len(Kind))
     offsets = between(draws.words((size,)), -knobs.tolerance_noise, knobs.tolerance_noise)
     hidden = Hidden(
@@ -99,12 +101,13 @@ def complete(
 
 
 def edge_targets(reach: Array) -> Array:
-    """uint32[N]: the later components that each one does not reach yet."""
+    """uint32[N]: the components that are neither upstream nor downstream of each one."""
     size = reach.shape[0]
-    return bits.first(size) & ~bits.first(np.arange(size)) & ~reach
+    upstream = bits.pack(bits.has(reach, np.arange(size)[:, None]))
+    return bits.first(size) & ~reach & ~upstream
 
 
-def _draw_chains(
+def draw_chains(
     knobs: Knobs, first_site: Array, cascades: Array, reach: Array, draws: Draws
 ) -> Array:
     """int32[C, D]: each later fault lies downstream of the one before it, in the true graph."""
@@ -114,7 +117,9 @@ def _draw_chains(
         sites = [first_site if chain == 0 else draws.member(free)]
         free &= ~bits.only(sites[0])
         for stage in range(1, knobs.chain_length):
-            follows = draws.happens(knobs.follow_up_chance)
+            follows = draws.happens(
+                knobs.second_fault_chance if stage == 1 else knobs.further_fault_chance
+            )
             if (chain, stage) == (0, 1):
                 follows |= cascades
             last = sites[-1]

@@ -37,7 +37,8 @@ class Knobs(struct.PyTreeNode):
     topology_width: Array  # [2]
     extra_edge_chance: Array  # []
     undocumented_edge_chance: Array  # []
-    follow_up_chance: Array  # []
+    second_fault_chance: Array  # []
+    further_fault_chance: Array  # []
     tolerance_hint: Array  # [2]
     tolerance_noise: Array  # []
 
@@ -78,7 +79,8 @@ def knobs_of(config: Config) -> Knobs:
         topology_width=_ints(config.topology_width),
         extra_edge_chance=_ints(config.extra_edge_chance),
         undocumented_edge_chance=_ints(config.undocumented_edge_chance),
-        follow_up_chance=_ints(config.follow_up_chance),
+        second_fault_chance=_ints(config.second_fault_chance),
+        further_fault_chance=_ints(config.further_fault_chance),
         tolerance_hint=_ints(config.tolerance_hint),
         tolerance_noise=_ints(config.tolerance_noise),
     )

@@ -33,7 +33,7 @@ def change_price(state: State) -> Array:
     return listed + terms.surcharge * setbacks
 
 
-def action_mask(state: State, finished: Array) -> Array:
+def action_mask(state: State, finished: Array | bool) -> Array:
     """bool[A]. A finished episode allows `wait` alone, which keeps a masked softmax finite."""
     options = jnp.where(finished, bits.only(Verb.WAIT), staged(_open_options, state))
     return bits.has(options, _option_table(space_of(state)))

@@ -26,17 +26,17 @@ class SensorSpec:
     dependency_price: int = 1
     validation_price: int = 1
 
-    metrics_error: int = 12
-    component_error: int = 20
-    history_error: int = 15
-    probe_error: int = 15
-    probe_kind_error: int = 15
-    validation_error: int = 25
+    metrics_error: int = 20
+    component_error: int = 25
+    history_error: int = 10
+    probe_error: int = 20
+    probe_kind_error: int = 12
+    validation_error: int = 15
 
-    vague_component_error: int = 12
-    vague_history_error: int = 35
-    vague_probe_error: int = 10
-    vague_probe_kind_error: int = 35
+    vague_component_error: int = 15
+    vague_history_error: int = 25
+    vague_probe_error: int = 12
+    vague_probe_kind_error: int = 30
 
     @property
     def prices(self) -> tuple[int, ...]:
@@ -134,7 +134,7 @@ BRANCHES = (
 
 STRATEGIES = (
     StrategySpec(name="direct", cost=(0, 1), risk=(5, 6), delay=7, recovery=2),
-    StrategySpec(name="staged", cost=(4, 5), risk=(2, 3), delay=4, recovery=1),
+    StrategySpec(name="staged", cost=(5, 6), risk=(3, 4), delay=4, recovery=1),
     StrategySpec(
         name="canary", requires=("metrics",), cost=(8, 10), risk=(0, 0), delay=1, recovery=0
     ),

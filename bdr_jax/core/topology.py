@@ -39,6 +39,6 @@ def draw_graph(knobs: Knobs, topology: Array, draws: Draws) -> Array:
     return bits.when(index < size - 2, graph & bits.first(size))
 
 
-def _run(start: Array, length: Array) -> Array:
+def _run(start: Array | np.ndarray, length: Array) -> Array:
     """The set of `length` components from `start` on."""
     return bits.first(length) << start.astype(jnp.uint32)

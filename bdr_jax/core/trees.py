@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 Tree = TypeVar("Tree")
@@ -21,5 +22,5 @@ def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(choose, if_true, if_false)
 
 
-def row(batch: Tree, index: int | slice | Array) -> Tree:
+def row(batch: Tree, index: int | slice | Array | np.ndarray) -> Tree:
     return jax.tree.map(lambda leaf: leaf[index], batch)

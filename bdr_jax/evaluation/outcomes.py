@@ -81,6 +81,5 @@ def _failure_mode(state: State, aim: Aim) -> Array:
         (unfixed & (aim.last_miss != NONE), aim.last_miss),
         (unfixed & (cheapest > state.budget_left), FailureMode.OUT_OF_BUDGET),
     ]
-    holds, modes = zip(*causes, strict=True)
-    modes = [jnp.int32(mode) for mode in modes]
-    return jnp.select(list(holds), modes, jnp.int32(FailureMode.VERIFIED_TOO_EARLY))
+    holds, modes = [holds for holds, _ in causes], [jnp.int32(mode) for _, mode in causes]
+    return jnp.select(holds, modes, jnp.int32(FailureMode.VERIFIED_TOO_EARLY))

@@ -19,7 +19,7 @@ from bdr_jax.core.env import Env, check_count, make
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation import parity_frames
+from bdr_jax.evaluation import parity_frames, sources
 from bdr_jax.evaluation.parity_coverage import Coverage
 from bdr_jax.evaluation.parity_players import any_action, choose_player
 from bdr_jax.reference.game import Game
@@ -79,12 +79,12 @@ def check_parity(
 ) -> ParityResult:
     """Compare the engines on whole episodes, until `steps` are played or they disagree.
 
-    `tiers` is a list of names, or configs of your own by name. `on_progress` is given the number
-    of steps in each batch that has been compared.
+    `tiers` is a list of tiers and files, or configs of your own by name. `on_progress` is given
+    the number of steps in each batch that has been compared.
     """
     check_count("steps", steps)
     check_count("seed", seed, least=0)
-    envs = list(_environments(_configs(tiers)))
+    envs = list(_environments(_named(tiers)))
     coverage = Coverage({tier: env.action_names for tier, env in envs})
     rng = Random(int(seed))
     played = episodes = 0
@@ -112,25 +112,30 @@ def check_parity(
     return ParityResult(played, episodes, mismatch, coverage.counts, coverage.missing())
 
 
-def _configs(tiers: Sequence[str] | Mapping[str, Config]) -> Mapping[str, Config]:
+def _named(tiers: Sequence[str] | Mapping[str, Config]) -> Mapping[str, Env]:
     if isinstance(tiers, str) or not tiers:
         raise InputError(f"tiers: expected a list of one or more tiers, got {tiers!r}")
     if isinstance(tiers, Mapping):
-        return tiers
-    return {tier: Config.for_tier(tier) for tier in tiers}
+        return {name: make(config) for name, config in tiers.items()}
+    return {name: env for tier in tiers for name, env in sources.environments(tier).items()}
 
 
-def _environments(configs: Mapping[str, Config]) -> Iterator[tuple[str, Env]]:
+def _environments(named: Mapping[str, Env]) -> Iterator[tuple[str, Env]]:
     """Three for each tier, since each costs a compile. The last of them has a cap on its steps.
 
     A tier meets every observation mode and every reward mode, and three tiers meet every pair.
     """
-    for shift, (tier, config) in enumerate(configs.items()):
+    for shift, (tier, env) in enumerate(named.items()):
         for i in range(len(OBSERVATION_MODES)):
             observation = OBSERVATION_MODES[(i + shift) % len(OBSERVATION_MODES)]
             reward = REWARD_MODES[(i + 2 * shift) % len(REWARD_MODES)]
-            cap = config.deadline // 2 if i == len(OBSERVATION_MODES) - 1 else None
-            yield tier, make(config, observation=observation, reward=reward, max_steps=cap)
+            cap = env.config.deadline // 2 if i == len(OBSERVATION_MODES) - 1 else None
+            yield (
+                tier,
+                dataclasses.replace(
+                    env, observation_mode=observation, reward_mode=reward, max_steps=cap
+                ),
+            )
 
 
 @contextmanager

@@ -4,7 +4,7 @@ The game and the agent compile apart and take turns from Python, so every agent 
 one compiled game.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,12 +16,14 @@ from jax.tree_util import Partial
 
 from bdr_agents.protocol import Agent
 from bdr_jax.core import env as core
-from bdr_jax.core.env import Env, Settings, TimeStep, as_actions
+from bdr_jax.core.env import Env, TimeStep, as_actions
+from bdr_jax.core.reward import RewardWeights
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
+from bdr_jax.evaluation.devices import spread
 from bdr_jax.evaluation.outcomes import Aim, Outcome, aim_after, no_aim, outcome_of
 
 Chooser = Callable[[int, TimeStep], Any]  # From the step's number and the batch's timestep, int[B].
@@ -33,6 +35,38 @@ class Episodes(struct.PyTreeNode):
     outcome: Outcome  # Each array is [B].
     actions: np.ndarray  # int16[B, T]: -1 past `outcome.steps`, and for an action out of range
 
+    @property
+    def won(self) -> np.ndarray:
+        """bool[B]."""
+        return np.asarray(self.outcome.report.success)
+
+    def actions_of(self, episode: int) -> list[int]:
+        return self.actions[episode, : self.outcome.steps[episode]].tolist()
+
+
+class Engine(struct.PyTreeNode):
+    """An environment's `reset` and `step` for a batch, as a pytree that `jit` can take."""
+
+    reset_one: Partial
+    step_one: Partial
+    weights: RewardWeights
+
+    @staticmethod
+    def of(env: Env) -> "Engine":
+        settings = env._settings
+        # Plain environments share one compile. A subclass with rules of its own must get its own.
+        if all(getattr(type(env), name) is getattr(Env, name) for name in ("reset", "step")):
+            return Engine(
+                Partial(core.reset, settings), Partial(core.step, settings), settings.weights
+            )
+        return Engine(Partial(env.reset), Partial(env.step), settings.weights)
+
+    def reset(self, scenarios: Scenario) -> tuple[State, TimeStep]:
+        return jax.vmap(self.reset_one)(scenarios)
+
+    def step(self, states: State, actions: Array) -> tuple[State, TimeStep]:
+        return jax.vmap(self.step_one)(states, actions)
+
 
 class _Play(struct.PyTreeNode):
     state: State
@@ -40,54 +74,77 @@ class _Play(struct.PyTreeNode):
     aim: Aim
 
 
-def play(env: Env, agent: Agent, scenarios: Scenario, keys: Array) -> Episodes:
+def play(env: Env, agent: Agent, scenarios: Scenario, keys: np.ndarray) -> Episodes:
     """`keys` is uint32[B, 2], a PRNG key per episode for the agent; unrelated to the scenario's."""
     chooser = _compiled_chooser if agent.jittable else _python_chooser
-    return _run(env._settings, scenarios, chooser(agent, keys))
+    return _run(env, scenarios, chooser(agent, spread(keys)))
 
 
 def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
-    """Plays one list of actions per scenario, int[B, T]. When the lists run out, all wait."""
-    waits = np.full(len(actions), env.action_names.index("wait"), np.int32)
+    """Plays one list of actions per scenario, int[B, T]. Past its end, each tick is invalid."""
 
     def choose(step: int, seen: TimeStep) -> np.ndarray:
-        return actions[:, step].astype(np.int32) if step < actions.shape[1] else waits
+        chosen = actions[:, step] if step < actions.shape[1] else np.full(len(actions), NONE)
+        return chosen.astype(np.int32)
 
-    return _run(env._settings, scenarios, choose)
+    return _run(env, scenarios, choose)
 
 
-def _run(settings: Settings, scenarios: Scenario, choose: Chooser) -> Episodes:
-    current, log = _start(settings, scenarios), []
-    placement = current.timestep.reward.sharding
-    running = True
+def unroll(env: Env, scenarios: Scenario, actions: np.ndarray) -> Iterator[tuple[State, TimeStep]]:
+    """The batch at its reset, and then after each column of `actions`, int[B, T]."""
+    engine = Engine.of(env)
+    current = spread(_start(engine, spread(scenarios)))
+    yield current.state, current.timestep
+    for column in actions.T:
+        current, _ = _advance(engine, current, spread(column.astype(np.int32)))
+        yield current.state, current.timestep
+
+
+def padded_actions(lists: Sequence[Sequence[int]]) -> np.ndarray:
+    """int32[B, T], filled up with -1."""
+    actions = np.full((len(lists), max(map(len, lists))), NONE, np.int32)
+    for index, listed in enumerate(lists):
+        actions[index, : len(listed)] = listed
+    return actions
+
+
+def joined(batches: Sequence[Episodes]) -> Episodes:
+    outcome = jax.tree.map(lambda *leaves: np.concatenate(leaves), *(b.outcome for b in batches))
+    actions = padded_actions([listed for batch in batches for listed in batch.actions])
+    return Episodes(outcome, actions.astype(np.int16))
+
+
+def _run(env: Env, scenarios: Scenario, choose: Chooser) -> Episodes:
+    engine, log = Engine.of(env), list[np.ndarray]()
+    current, running = spread(_start(engine, spread(scenarios))), True
     while running:
         actions = choose(len(log), current.timestep)
-        current, running = _advance(settings, current, jax.device_put(actions, placement))
-        log.append(current.state.last_action)
-    outcome = jax.device_get(_outcomes(settings, current))
+        current, running = _advance(engine, current, spread(actions))
+        log.append(np.array(current.state.last_action))
+    outcome = jax.device_get(_outcomes(engine.weights, current))
     played = np.arange(len(log)) < outcome.steps[:, None]
     return Episodes(outcome, np.where(played, np.stack(log, axis=1), NONE).astype(np.int16))
 
 
 @jax.jit
-def _start(settings: Settings, scenarios: Scenario) -> _Play:
-    state, timestep = jax.vmap(core.reset, (None, 0))(settings, scenarios)
+def _start(engine: Engine, scenarios: Scenario) -> _Play:
+    state, timestep = engine.reset(scenarios)
     return _Play(state, timestep, jax.vmap(no_aim)(state))
 
 
 @jax.jit
-def _advance(settings: Settings, before: _Play, actions: Array) -> tuple[_Play, Array]:
-    state, timestep = jax.vmap(core.step, (None, 0, 0))(settings, before.state, actions)
+def _advance(engine: Engine, before: _Play, actions: Array) -> tuple[_Play, Array]:
+    state, timestep = engine.step(before.state, actions)
     after = _Play(state, timestep, jax.vmap(aim_after)(before.aim, before.state, state))
     return after, ~jnp.all(timestep.terminated | timestep.truncated)
 
 
 @jax.jit
-def _outcomes(settings: Settings, last: _Play) -> Outcome:
-    return jax.vmap(outcome_of, (0, 0, None))(last.state, last.aim, settings.weights)
+def _outcomes(weights: RewardWeights, last: _Play) -> Outcome:
+    return jax.vmap(outcome_of, (0, 0, None))(last.state, last.aim, weights)
 
 
-def _compiled_chooser(agent: Agent, keys: Array) -> Chooser:
+def _compiled_chooser(agent: Agent, keys: Any) -> Chooser:
     init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
     memory: Any = None
 
@@ -121,13 +178,13 @@ def _step_keys(keys: Array, step: int) -> Array:
     return jax.vmap(jax.random.fold_in, (0, None))(keys, step)
 
 
-def _python_chooser(agent: Agent, keys: Array) -> Chooser:
+def _python_chooser(agent: Agent, keys: Any) -> Chooser:
     memories: list[Any] = []
 
     def choose(step: int, seen: TimeStep) -> np.ndarray:
         seen, step_keys = jax.device_get((seen, _step_keys(keys, step)))
         actions = np.zeros(len(keys), np.int32)
-        for i in np.flatnonzero(~(seen.terminated | seen.truncated)):
+        for i in np.flatnonzero(~(seen.terminated | seen.truncated)).tolist():
             # Copies, so that an agent which writes to its arrays spoils nothing.
             inputs = jax.tree.map(np.array, row((seen.observation, seen.action_mask, step_keys), i))
             if step == 0:

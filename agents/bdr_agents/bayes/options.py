@@ -43,7 +43,9 @@ def weigh_options(
     posterior: Posterior,
     worlds: Worlds,
     sites: Array,
+    follows: Array,
 ) -> Options:
+    """`follows` is float32[T]: the chance that a cure at each of `sites` wakes another fault."""
     terms, per_tick = observation.terms, tick_price(estimates, observation)
     size, budget = observation.graph.shape[0], observation.budget_left
     typical_change = jnp.min(terms.branch_cost) + jnp.mean(terms.strategy_cost) + 1
@@ -78,7 +80,9 @@ def weigh_options(
         & (ticks < moves.ticks_left(observation))
         & (observation.changes.count < observation.changes.tick.size)
     )
-    outlay = price + per_tick * (ticks + delay / 2) + spill_chance * spill_loss
+    # A fuse is lost time if anything follows the change: a new fault here, or another try below.
+    waited = per_tick * delay
+    outlay = price + per_tick * ticks + follows[:, None, None] * waited + spill_chance * spill_loss
     outlay = jnp.where(possible, outlay, IMPOSSIBLE)
     strategy = jnp.argmin(outlay, axis=-1)
 
@@ -98,12 +102,11 @@ def weigh_options(
         budget - chosen(price)[..., None, None] - retry - masks * (relapse_bill + terms.surcharge)
     )
     setback = with_ruin(retry + masks * (relapse_bill + lasting), left)
-    setback += per_tick * (4 + chosen(delay)[..., None, None] / 2)
+    setback += 4 * per_tick + (1 - follows[:, None, None, None]) * chosen(waited)[..., None, None]
     uncured = np.repeat(rows[:, None] < size, len(Kind), axis=1)
     change_loss = chosen(outlay)[..., None, None] + (uncured & ~cures) * setback
 
-    windows = Windows.of(observation)
-    in_flight = jnp.max(windows.made * (windows.closes - observation.tick))
+    in_flight = Windows.of(observation).ticks_open(observation.tick)
     relapse = estimates.patience * (jnp.mean(bill) + terms.damage_price + lasting)
     retry = typical_change + jnp.where(was_masked, estimates.new_kind, estimates.new_site)
     left = budget - retry - was_masked * (jnp.mean(bill) + terms.surcharge)

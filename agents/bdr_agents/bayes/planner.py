@@ -30,10 +30,15 @@ class Planner(struct.PyTreeNode):
     estimates: Estimates
 
 
-def bayes_agent(
-    config: Config, abilities: Abilities | None = None, estimates: Estimates | None = None
+def bayes_agent(config: Config) -> Agent:
+    """The planner whose prior is the generator's for `config`."""
+    return planner_agent(config, Abilities())
+
+
+def planner_agent(
+    config: Config, abilities: Abilities, estimates: Estimates | None = None
 ) -> Agent:
-    planner = Planner(abilities or Abilities(), estimates or Estimates())
+    planner = Planner(abilities, estimates or Estimates())
     return Agent(act=Partial(_act, planner), init=Partial(first_belief, Prior.of(config)))
 
 
@@ -52,8 +57,7 @@ def _act(
         _proposal(planner, belief, observation, action_mask, marginals, chain, worlds)
         for chain, worlds in zip(chains, belief.worlds(observation), strict=True)
     ]
-    windows = Windows.of(observation)
-    in_flight = jnp.any(windows.made & (windows.closes > observation.tick))
+    in_flight = Windows.of(observation).ticks_open(observation.tick) > 0
     may_wait = in_flight & (abilities.waiting != Waiting.NEVER)
     rules = [
         (observation.failures.replan_owed & ~abilities.recovers, verify),
@@ -80,7 +84,8 @@ def _proposal(
     by_site, chance = chances(chain)
     live = by_site[:-1]
     _, sites = jax.lax.top_k(live, CANDIDATE_SITES)
-    options = weigh_options(abilities, estimates, observation, marginals, worlds, sites)
+    follows = chain.follows[sites, 0] * (worlds.downstream(sites)[:, 0] != 0)
+    options = weigh_options(abilities, estimates, observation, marginals, worlds, sites, follows)
     expected = jnp.sum(options.loss * chance, axis=(1, 2))
     best = jnp.unravel_index(jnp.argmin(expected[:-1]), options.price.shape)
     can_change = (jnp.min(expected[:-1]) < IMPOSSIBLE / 4) & (jnp.sum(live) > estimates.negligible)

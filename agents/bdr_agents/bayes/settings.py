@@ -26,13 +26,13 @@ class Abilities(struct.PyTreeNode):
 class Estimates(struct.PyTreeNode):
     """In units of budget. Tuned on the `validation` split of `hard`."""
 
-    site_information: float = 14.0  # Worth of a nat about the site, beyond the next decision.
-    board_information: float = 20.0
+    site_information: float = 18.0  # Worth of a nat about the site, beyond the next decision.
+    board_information: float = 40.0
     tick_price: float = 0.4  # Times the budget left per tick left.
     new_kind: float = 14.0  # Evidence for another try at the same site.
-    new_site: float = 28.0  # Evidence for another try elsewhere.
+    new_site: float = 45.0  # Evidence for another try elsewhere.
     later_changes: float = 1.6  # How many more changes will bear a surcharge.
-    ruin: float = 30.0  # The extra loss from a setback that the budget cannot bear.
-    ruin_margin: float = 4.0  # How gradually that sets in.
-    patience: float = 1.0  # Scales the loss from waiting for a relapse.
-    negligible: float = 0.02  # A chance of a live fault that is not worth acting on.
+    ruin: float = 25.0  # The extra loss from a setback that the budget cannot bear.
+    ruin_margin: float = 3.0  # How gradually that sets in.
+    patience: float = 1.6  # Scales the loss from waiting for a relapse.
+    negligible: float = 0.05  # A chance of a live fault that is not worth acting on.

@@ -9,6 +9,7 @@ from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.worlds import Worlds
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.staging import staged
 from bdr_jax.core.tables import Kind
 
 
@@ -74,9 +75,15 @@ class Chain(struct.PyTreeNode):
         """The next fault is uniform over what lies downstream of the site that was cured."""
         downstream = worlds.downstream(sites)
         share = self.cured / jnp.maximum(bits.count(downstream), 1)
-        reaches = bits.has(downstream[:, None], np.arange(self.live.shape[0])[:, None])
-        live = jnp.sum(jnp.where(reaches, share[:, None], 0), axis=0)
-        live += prior.floor * (self.cured[0] + self.live)
-        follows = jnp.where(self.stage + 2 < prior.chain_length, prior.follow_up_chance, 0)
+        live = staged(_spread, share, downstream, prior.floor * (self.cured[0] + self.live))
+        follows = jnp.where(self.stage + 2 < prior.chain_length, prior.further_fault_chance, 0)
         fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
         return fresh.replace(stage=self.stage + 1)
+
+
+def _spread(share: Array, downstream: Array, live: Array) -> Array:
+    """Adds each `share`, float32[M, E], to `live` at the sites in its set `downstream`."""
+    sites = np.arange(live.shape[0])[:, None]
+    for change in range(share.shape[0]):
+        live += jnp.where(bits.has(downstream[change], sites), share[change], 0)
+    return live

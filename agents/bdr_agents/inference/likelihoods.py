@@ -53,7 +53,7 @@ def of_answer(
     component: Array,
     floor: float,
 ) -> tuple[Array, Array]:
-    """Two factors, float32[N + 1, E] and float32[N + 1, K]; ones unless `verb` asks about faults."""
+    """Two factors, float32[N + 1, E] and float32[N + 1, K]; ones unless `verb` senses faults."""
     terms, size = observation.terms, documented.size
     answers = observation.ledger.answers[:, component] > 0
 

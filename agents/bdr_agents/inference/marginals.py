@@ -54,7 +54,7 @@ def marginals_of(belief: Belief, chains: list[Chain], observation: Observation) 
         chain.cured * chain.wake_chance(worlds, observation.changes.component, 1 - past, past)
         for chain, worlds in zip(chains, belief.worlds(observation), strict=True)
     ]
-    edges = sum(jnp.sum(c.live, axis=0) + jnp.sum(c.cured, axis=0) for c in chains) / len(chains)
+    edges = jnp.mean(jnp.stack([c.live.sum(axis=0) + c.cured.sum(axis=0) for c in chains]), axis=0)
     no_spill, tolerance = _spill_marginals(belief, observation, edges)
 
     repaired = ~observation.failures.replan_owed * 1.0
@@ -94,7 +94,7 @@ def _spill_marginals(belief: Belief, observation: Observation, edges: Array) -> 
     settled = _spill_evidence(belief, observation, flat, settled=True)
     explained = seen > 1e-20
     safe = jnp.where(explained, seen, 1)
-    # The likelihood is linear in each component's prior, so its gradient is that component's update.
+    # The likelihood is linear in each component's prior, so its gradient is the update.
     sources = edges @ np.float32(source[:, None] % (size + 1) == np.arange(size + 1))
     (update,) = pull_back(jnp.where(explained, sources / safe, 0))
     update += 1e-9

@@ -26,7 +26,8 @@ class Prior(struct.PyTreeNode):
 
     traits: Array  # float32[2, 2, 2]: given a vague kind or not, P(widens, cascades)
     edge_chance: Array  # float32[]
-    follow_up_chance: Array  # float32[]
+    second_fault_chance: Array  # float32[]
+    further_fault_chance: Array  # float32[]
 
     @staticmethod
     def of(config: Config) -> "Prior":
@@ -38,7 +39,8 @@ class Prior(struct.PyTreeNode):
             tolerance_noise=config.tolerance_noise,
             traits=jnp.asarray(_traits(config), jnp.float32),
             edge_chance=jnp.float32(has_edges * config.undocumented_edge_chance / 100),
-            follow_up_chance=jnp.float32(config.follow_up_chance / 100),
+            second_fault_chance=jnp.float32(config.second_fault_chance / 100),
+            further_fault_chance=jnp.float32(config.further_fault_chance / 100),
         )
 
     @property
@@ -66,8 +68,8 @@ def _traits(config: Config) -> np.ndarray:
 @functools.cache
 def edge_ends(size: int) -> tuple[np.ndarray, np.ndarray]:
     """The source and the target, each int32[E], of each edge hypothesis; -1 for the first."""
-    sources, targets = np.triu_indices(size, 1)
-    return np.int32(np.r_[NONE, sources]), np.int32(np.r_[NONE, targets])  # type: ignore[return-value]
+    sources, targets = np.nonzero(~np.eye(size, dtype=bool))
+    return np.r_[NONE, sources].astype(np.int32), np.r_[NONE, targets].astype(np.int32)
 
 
 def reach_by_edge(reach: Array) -> Array:
@@ -77,9 +79,10 @@ def reach_by_edge(reach: Array) -> Array:
 
 
 def edge_given_source(reach: Array) -> Array:
-    """float32[N, E]: uniform over the edges that would widen each component's reach."""
+    """float32[N, E]: uniform over the edges from each component to one that is unrelated to it."""
     source, target = edge_ends(reach.size)
-    widens = (source == np.arange(reach.size)[:, None]) & ~bits.has(reach[:, None], target)
+    unrelated = ~bits.has(reach[source], target) & ~bits.has(reach[target], source)
+    widens = (source == np.arange(reach.size)[:, None]) & unrelated
     return widens / jnp.maximum(jnp.sum(widens, axis=1, keepdims=True), 1)
 
 
@@ -104,7 +107,7 @@ def first_faults(prior: Prior, documented: Array, vague_kind: Array) -> tuple[Ar
     cascades = cascading / jnp.maximum(first, 1e-30)
     weights = jnp.stack([first] + [anywhere] * (prior.num_chains - 1))
     certain = jnp.stack([cascades] + [jnp.zeros_like(cascades)] * (prior.num_chains - 1))
-    follows = certain + (1 - certain) * prior.follow_up_chance
+    follows = certain + (1 - certain) * prior.second_fault_chance
     return weights, follows * (prior.chain_length > 1)
 
 

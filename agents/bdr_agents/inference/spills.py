@@ -26,7 +26,7 @@ def no_spills(max_changes: int) -> Spills:
 
 
 def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
-    """Adds `landed` spills to every story, each from a change that could be due now (float32[M])."""
+    """Adds `landed` spills to every story, from changes that could be `due_now`, float32[M]."""
     index, change = np.arange(spills.stories.size), np.arange(due_now.size)[:, None]
     shorter, holds = index ^ (1 << change), index >> change & 1
 
@@ -42,7 +42,7 @@ def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
 def evidence(
     spills: Spills, observation: Observation, known_sources: Array, tolerance: Array, settled: bool
 ) -> Array:
-    """float32[N + 1]: the likelihood of the spills seen, for each source of the edge, and last none.
+    """float32[N + 1]: how well the spills seen fit each source of the edge, and last no edge.
 
     `tolerance` is float32[N, L], each component's chances over L levels centred on its hint. With
     `settled`, the likelihood is also that no further spill is on its way.

@@ -25,6 +25,10 @@ class Windows(struct.PyTreeNode):
             closes=start + terms.branch_max_delay[changes.branch],
         )
 
+    def ticks_open(self, tick: Array) -> Array:
+        """int32[]: how long after `tick` something can still land."""
+        return jnp.max(self.made * jnp.maximum(self.closes - tick, 0))
+
     def due_by(self, tick: Array) -> Array:
         """float32[M]."""
         share = (tick - self.opens + 1) / (self.closes - self.opens + 1)

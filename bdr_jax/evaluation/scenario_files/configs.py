@@ -8,12 +8,13 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.config_checks import check_field_names, oracle_bounds
 from bdr_jax.core.specs import rebuild
 from bdr_jax.core.tables import Family
+from bdr_jax.core.config_checks import MAX_TOTAL
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.models import MAX_FAULTS, ConfigFile, Entry
 from bdr_jax.evaluation.scenario_files.places import within
 from bdr_jax.evaluation.scenario_files.system import System
 
-MOST_ALLOWED = 10_000  # The highest budget, and the latest deadline, of any config.
+
 
 
 class Allowance(NamedTuple):
@@ -41,7 +42,7 @@ def fitted_config(
         if fields.get("num_components", size) != size:
             raise InputError(f"num_components: the scenario lists {size}; leave this field out")
     roomy = changed_config(
-        entry, knobs, num_components=size, budget=MOST_ALLOWED, deadline=MOST_ALLOWED
+        entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL
     )
     changes: dict[str, Any] = {
         "max_undocumented_edges": max(roomy.max_undocumented_edges, system.num_undocumented_edges)
@@ -69,8 +70,8 @@ def _fields(source: ConfigFile | Entry, knobs: Mapping[str, Any]) -> dict[str, A
 
 def _allowed(fields: dict[str, Any], tier: Config, name: str) -> int:
     value = fields.get(name, getattr(tier, name))
-    if type(value) is not int or not 1 <= value <= MOST_ALLOWED:
-        raise InputError(f"{name}: expected a whole number from 1 to {MOST_ALLOWED}, got {value!r}")
+    if type(value) is not int or not 1 <= value <= MAX_TOTAL:
+        raise InputError(f"{name}: expected a whole number from 1 to {MAX_TOTAL}, got {value!r}")
     return value
 
 

@@ -52,7 +52,7 @@ def _on_given_edges(template: Template, drawn: Scenario, stream: Array) -> Scena
     sites = jnp.where(cascades, bits.pack(documented != 0), bits.first(knobs.num_components))
     first_site = draws.member(jnp.where(widens, template.widening_sites, sites))
     reach = bits.closure(documented | undocumented)
-    site = generator._draw_chains(knobs, first_site, cascades, reach, draws)
+    site = generator.draw_chains(knobs, first_site, cascades, reach, draws)
     kind = jnp.where(site == NONE, np.int32(NONE), below(draws.words(site.shape), len(Kind)))
     hidden = drawn.hidden.replace(undocumented=undocumented, fault_site=site, fault_kind=kind)
     return drawn.replace(hidden=hidden)

@@ -9,8 +9,9 @@ from bdr_jax.core.config_checks import oracle_bounds
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE, Kind
+from bdr_jax.core.config_checks import MAX_TOTAL
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.scenario_files.configs import MOST_ALLOWED, Allowance
+from bdr_jax.evaluation.scenario_files.configs import Allowance
 from bdr_jax.evaluation.scenario_files.models import MAX_HINT
 from bdr_jax.evaluation.scenario_files.system import System
 from bdr_jax.reference import oracle
@@ -47,8 +48,8 @@ def _needs_of_any_faults(config: Config, system: System, lowest: np.ndarray) -> 
         worst = config.replace(
             tolerance_hint=(least, least),
             tolerance_noise=0,
-            budget=MOST_ALLOWED,
-            deadline=MOST_ALLOWED,
+            budget=MAX_TOTAL,
+            deadline=MAX_TOTAL,
         )
     except InputError:
         raise InputError(

@@ -1,0 +1,117 @@
+"""The strongest rule that we could write without a posterior.
+
+It scores each component by the alarms at and below it, checks the best-scoring one, picks a branch
+by the two bits of the kind, and looks again after the change.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.tree_util import Partial
+
+from bdr_agents import habits, moves
+from bdr_agents.protocol import Agent, Memory
+from bdr_jax.core import bits
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading, Verb
+
+NEVER = 99.0
+RULED_OUT = 50
+
+
+class Script(struct.PyTreeNode):
+    """The choices within a family of scripts. The defaults are the best found for `hard`."""
+
+    downstream: float = 1.0  # How much an alarm below a component counts towards it.
+    upstream: float = 0.0  # How much an alarm just above it counts against it.
+    metrics_weight: float = 2.0  # These three are in alarms.
+    probe_weight: float = 3.0
+    component_weight: float = 2.0
+    walks: bool = True  # Reads the metrics of a suspect and of what it depends on.
+    inspects: bool = False  # Checks a suspect with `inspect_component`.
+    probes: bool = True
+    lead: float = 6.0  # A suspect this far ahead of the next needs no check.
+    looks: bool = True  # Inspects the suspect's dependencies before a change.
+    broad: bool = False  # Prefers the branches that cure more kinds.
+    margin: int = -1  # Risk that it accepts above the tolerance hint.
+    validates: bool = True  # Asks `query_validation`, and changes again at once if need be.
+    recheck: float = 2.0  # After a change, a board that scores this high reopens the case.
+
+
+def script_agent() -> Agent:
+    return agent_of(Script())
+
+
+def agent_of(script: Script) -> Agent:
+    return Agent(act=Partial(_act, script))
+
+
+def _act(
+    script: Script, memory: Memory, observation: Observation, mask: Array, key: Array
+) -> tuple[Memory, Array]:
+    ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
+    reach = bits.closure(bits.pack(observation.graph != 0))
+    below = bits.unpack(reach & ~bits.only(np.arange(size)), size) * 1.0
+    tried, changed = habits.tried_kinds(observation), habits.last_change_stands(observation)
+    board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]
+    stands = changed & ~(board_is_fresh & (jnp.max(board + below @ board) >= script.recheck))
+
+    treated = jnp.where(changed, jnp.any(tried, axis=1), jnp.all(tried, axis=1))
+    (top, second), (site, _) = jax.lax.top_k(
+        _scores(script, observation, below) - RULED_OUT * treated, 2
+    )
+    site = jnp.where(stands, changes.component[changes.count - 1], site)
+    doubts = ~stands & (top - second < script.lead)
+    unasked = ~ledger.fresh & (ledger.tally == 0)
+    unconfirmed = ~ledger.fresh[:, site] & (ledger.tally[:, site] <= 0)
+    nearby = (np.arange(size) == site) | (observation.graph[:, site] != 0)
+    unread = jnp.max(jnp.where(nearby & unasked[Reading.METRICS], np.arange(size), -1))
+    holds = stands & (ledger.validation <= 0)
+
+    def ask(verb: Verb, component: Array = site) -> Array:
+        return moves.action(observation, verb, component)
+
+    rules = [
+        *moves.recovery_rules(observation),
+        (stands & script.validates & (ledger.validation == 0), ask(Verb.QUERY_VALIDATION)),
+        (holds & (script.recheck < NEVER) & ~board_is_fresh, ask(Verb.INSPECT_SYSTEM)),
+        (holds, habits.wait_then_verify(observation)),
+        (~stands & ~board_is_fresh, ask(Verb.INSPECT_SYSTEM)),
+        (doubts & script.walks & (unread >= 0), ask(Verb.INSPECT_METRICS, unread)),
+        (doubts & script.inspects & unconfirmed[Reading.COMPONENT], ask(Verb.INSPECT_COMPONENT)),
+        (doubts & script.probes & unconfirmed[Reading.PROBE], ask(Verb.PROBE_STATE)),
+        (~stands & unasked[Reading.HISTORY, site], ask(Verb.INSPECT_HISTORY)),
+    ]
+    liking = _liking(script, observation, site, tried[site])
+    change = habits.change_at(observation, site, liking, script.margin, script.looks)
+    return memory, habits.unless_stuck(observation, mask, moves.first_of(rules, change))
+
+
+def _scores(script: Script, observation: Observation, below: Array) -> Array:
+    """float32[N]. `below[i, j]` is 1 where j lies downstream of i."""
+    tally, changes = observation.ledger.tally * 1.0, observation.changes
+    alarms = tally[Reading.ALARM] + script.metrics_weight * tally[Reading.METRICS]
+    # A later fault lies downstream of the change before it.
+    woke = observation.failures.last_tick[Consequence.NEW_FAULT]
+    cured = changes.component[jnp.argmax(jnp.where(changes.tick < woke, changes.tick, -1))]
+    return (
+        alarms
+        + script.downstream * (below @ alarms)
+        - script.upstream * (jnp.maximum(alarms, 0) @ (observation.graph != 0))
+        + script.probe_weight * tally[Reading.PROBE]
+        + script.component_weight * tally[Reading.COMPONENT]
+        - RULED_OUT * (woke >= 0) * (1 - below[cured])
+    )
+
+
+def _liking(script: Script, observation: Observation, site: Array, tried: Array) -> Array:
+    """float32[B]: each bit that a kind agrees with doubles its weight."""
+    tally = observation.ledger.tally[:, site]
+    agreement = tally[Reading.HISTORY] * (2 * np.array(HISTORY_BIT) - 1)
+    agreement += tally[Reading.PROBE_KIND] * (2 * np.array(PROBE_BIT) - 1)
+    kinds = jnp.where(tried, 0, 2.0**agreement)
+    cured = bits.unpack(observation.terms.branch_cures, len(Kind)) * kinds
+    liking = jnp.where(script.broad, jnp.sum(cured, axis=1), jnp.max(cured, axis=1))
+    return liking / jnp.maximum(jnp.sum(kinds), 1e-9)

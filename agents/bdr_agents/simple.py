@@ -1,0 +1,46 @@
+"""The floor of the ladder: `random` and `alarm`."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bdr_agents import habits, moves
+from bdr_agents.protocol import Agent, Memory
+from bdr_jax.core import bits
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.tables import Kind, Reading, Verb
+
+
+def random_agent() -> Agent:
+    """Picks uniformly among the valid actions."""
+    return Agent(act=_random)
+
+
+def alarm_agent() -> Agent:
+    """Treats the most upstream alarm, trying the broad branches in turn."""
+    return Agent(act=_alarm)
+
+
+def _random(
+    memory: Memory, observation: Observation, mask: Array, key: Array
+) -> tuple[Memory, Array]:
+    valid_so_far = jnp.cumsum(mask)
+    rank = jax.random.randint(key, (), 0, valid_so_far[-1])
+    return memory, jnp.sum(valid_so_far <= rank)
+
+
+def _alarm(
+    memory: Memory, observation: Observation, mask: Array, key: Array
+) -> tuple[Memory, Array]:
+    ledger, tried = observation.ledger, habits.tried_kinds(observation)
+    untreated = (ledger.answers[Reading.ALARM] > 0) & ~jnp.all(tried, axis=1)
+    site = jnp.argmax(untreated)  # Documented edges run from lower to higher numbers.
+    cures = bits.unpack(observation.terms.branch_cures, len(Kind))
+    liking = jnp.sum(cures & ~tried[site], axis=1)
+    rules = [
+        *moves.recovery_rules(observation),
+        (habits.last_change_stands(observation), habits.wait_then_verify(observation)),
+        (~ledger.fresh[Reading.ALARM, 0], moves.action(observation, Verb.INSPECT_SYSTEM)),
+    ]
+    chosen = moves.first_of(rules, habits.change_at(observation, site, liking, 0, False))
+    return memory, habits.unless_stuck(observation, mask, chosen)

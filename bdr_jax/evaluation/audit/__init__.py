@@ -1,0 +1,1 @@
+"""`bdr audit`: evidence that shortcuts fail, that an honest agent wins, and that nothing leaks."""

@@ -1,0 +1,159 @@
+"""Turns the name of an agent into something that plays a batch of scenarios."""
+
+import functools
+import importlib
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bdr_agents import Agent, alarm_agent, bayes_agent, random_agent, script_agent
+from bdr_agents.bayes.planner import planner_agent
+from bdr_agents.bayes.settings import Abilities
+from bdr_jax.core.config import Config
+from bdr_jax.core.env import Env
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.trees import row
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.blind import blind_plan
+from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
+from bdr_jax.reference import oracle
+
+LADDER = ("random", "blind", "alarm", "script", "no-recovery", "bayes", "oracle")
+SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
+    256  # Per device: it bounds the memory that the posterior's tables take.
+)
+
+Player = Callable[[Scenario, np.ndarray], Episodes]  # From scenarios and the agent's keys.
+AgentLike = str | Agent | Callable[[Config], Agent]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    player_for: Callable[[Env], Player]
+
+
+def entrant(agent: AgentLike) -> Entrant:
+    """From a name on the ladder, `module:name`, an `Agent`, or a function from a config to one."""
+    if not isinstance(agent, str):
+        return _custom(getattr(agent, "__name__", "custom"), agent)
+    if ":" in agent:
+        return _custom(agent, _imported(agent))
+    name = agent.lower().replace("_", "-")
+    if name not in _BUILT_IN:
+        choices = ", ".join(LADDER)
+        raise InputError(
+            f"agent: unknown agent {agent!r}; choose from {choices}, or give module:name"
+        )
+    return Entrant(name, _BUILT_IN[name])
+
+
+def agent_player(env: Env, agent: Agent) -> Player:
+    return functools.partial(play, env, agent)
+
+
+def planner_player(env: Env, abilities: Abilities) -> Player:
+    return _in_small_batches(agent_player(env, planner_agent(env.config, abilities)))
+
+
+def list_player(env: Env, actions: list[int]) -> Player:
+    return lambda scenarios, keys: replay(env, scenarios, np.tile(actions, (len(keys), 1)))
+
+
+def _oracle_player(env: Env) -> Player:
+    def play_plans(scenarios: Scenario, keys: np.ndarray) -> Episodes:
+        on_host = jax.device_get(scenarios)
+        plans = [oracle.plan(env, row(on_host, index)) for index in range(len(keys))]
+        return replay(env, scenarios, padded_actions(plans))
+
+    return play_plans
+
+
+def _in_small_batches(player: Player) -> Player:
+    def play_each(scenarios: Scenario, keys: np.ndarray) -> Episodes:
+        size = SMALL_BATCH * jax.local_device_count()
+        if len(keys) <= size or len(keys) % size or jax.default_backend() != "cpu":
+            return player(scenarios, keys)
+        on_host = jax.device_get((scenarios, keys))
+        return joined(
+            [player(*row(on_host, slice(i, i + size))) for i in range(0, len(keys), size)]
+        )
+
+    return play_each
+
+
+_BUILT_IN: dict[str, Callable[[Env], Player]] = {
+    "random": lambda env: agent_player(env, random_agent()),
+    "blind": lambda env: list_player(env, blind_plan(env)),
+    "alarm": lambda env: agent_player(env, alarm_agent()),
+    "script": lambda env: agent_player(env, script_agent()),
+    "no-recovery": lambda env: planner_player(env, Abilities(recovers=False)),
+    "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
+    "oracle": _oracle_player,
+}
+
+
+def _imported(spec: str) -> Any:
+    module_name, _, attribute = spec.partition(":")
+    if os.getcwd() not in sys.path:  # As `python -m` would have it.
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(module_name.removesuffix(".py"))
+    except Exception as error:
+        raise InputError(f"agent: cannot import {module_name!r}: {describe(error)}") from error
+    if not hasattr(module, attribute):
+        raise InputError(f"agent: the module {module_name!r} has no name {attribute!r}")
+    return getattr(module, attribute)
+
+
+def _custom(name: str, source: Any) -> Entrant:
+    def player_for(env: Env) -> Player:
+        agent = source if isinstance(source, Agent) else _made(name, source, env.config)
+        return functools.partial(_blaming, name, agent_player(env, agent))
+
+    return Entrant(name, player_for)
+
+
+def _made(name: str, factory: Any, config: Config) -> Agent:
+    try:
+        inspect.signature(factory).bind(config)
+    except (TypeError, ValueError):
+        made = None
+    else:
+        made = _blaming(name, factory, config)
+    if not isinstance(made, Agent):
+        raise InputError(
+            f"agent: {name} must be a bdr_agents.Agent, or a function from a config to one"
+        )
+    return made
+
+
+def _blaming(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """An error in the user's code is bad input. From Python, its traceback is still chained."""
+    try:
+        return function(*arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        untraceable = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
+        advice = "; if it is plain Python, give its Agent jittable=False" if untraceable else ""
+        raise InputError(f"agent: {name} failed: {describe(error)}{advice}") from error
+
+
+def describe(error: Exception) -> str:
+    """The error's first line, and the last place in the user's own code that it passed."""
+    places = [f for f in traceback.extract_tb(error.__traceback__) if not _is_library(f.filename)]
+    where = f" ({places[-1].filename}, line {places[-1].lineno})" if places else ""
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{where}"
+
+
+def _is_library(filename: str) -> bool:
+    return filename.startswith(("<", sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])))

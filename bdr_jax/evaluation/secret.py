@@ -1,0 +1,78 @@
+"""The evaluator's secret, from which the `hidden` split's keys are derived."""
+
+import hmac
+import logging
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from bdr_jax.errors import InputError
+
+MIN_LENGTH = 16
+MAX_LENGTH = 4096
+
+_log = logging.getLogger(__name__)
+
+
+class Secret:
+    """Shows only its fingerprint, however it is printed."""
+
+    def __init__(self, value: bytes, place: str) -> None:
+        value = value.removeprefix(b"\xef\xbb\xbf").strip()
+        if not MIN_LENGTH <= len(value) <= MAX_LENGTH:
+            raise InputError(
+                f"{place}: a secret must have {MIN_LENGTH} to {MAX_LENGTH} characters; "
+                "a short one can be guessed from its fingerprint"
+            )
+        self._value = value
+
+    def __repr__(self) -> str:
+        return f"Secret(fingerprint={self.fingerprint!r})"
+
+    @property
+    def fingerprint(self) -> str:
+        return hmac.digest(self._value, b"fingerprint", "sha256").hex()[:16]
+
+    def keys(self, indices: np.ndarray) -> np.ndarray:
+        """int[B] -> uint32[B, 2]. Each has its own HMAC, so one key gives away no other."""
+        digests = (hmac.digest(self._value, b"scenario %d" % i, "sha256") for i in indices.tolist())
+        words = np.frombuffer(b"".join(digest[:8] for digest in digests), ">u4")
+        return words.astype(np.uint32).reshape(-1, 2)
+
+
+def load_secret(path: str | Path | None = None) -> Secret:
+    """From `path`, `BDR_SECRET`, the file `BDR_SECRET_FILE`, or the default file, in that order.
+
+    A file that does not exist is created.
+    """
+    if path is None and "BDR_SECRET" in os.environ:
+        return Secret(os.fsencode(os.environ["BDR_SECRET"]), "BDR_SECRET")
+    file = Path(path or os.environ.get("BDR_SECRET_FILE") or _default_file())
+    try:
+        if not file.exists():
+            _create(file)
+        with file.open("rb") as opened:
+            return Secret(opened.read(2 * MAX_LENGTH), str(file))
+    except OSError as error:
+        raise InputError(f"{file}: cannot use it as the secret file: {error.strerror}") from None
+
+
+def _default_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "bdr_jax" / "secret"
+
+
+def _create(file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(
+        "w", dir=file.parent
+    ) as scratch:  # Only its owner can read it.
+        scratch.write(secrets.token_hex(32) + "\n")
+        scratch.flush()
+        # Unlike a rename, a link cannot replace a secret that another process has just made.
+        with suppress(FileExistsError):
+            os.link(scratch.name, file)
+            _log.warning("Created a new secret in %s. Keep it to repeat hidden sweeps.", file)

@@ -1,0 +1,147 @@
+"""Running totals over episodes, in constant memory, and the intervals that go with them."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bdr_jax.evaluation.outcomes import FailureMode
+
+Z_95 = 1.959964
+Rows = Mapping[str, np.ndarray]  # One array per column, one entry per episode.
+
+
+def wilson_interval(wins: float, episodes: float) -> tuple[float, float]:
+    """The 95% interval of a rate. Unlike the normal one, it is sound at 0 and at 1."""
+    centre = wins + Z_95**2 / 2
+    half = Z_95 * math.sqrt(wins * (episodes - wins) / episodes + Z_95**2 / 4)
+    total = episodes + Z_95**2
+    return 0.0 if wins == 0 else (centre - half) / total, 1.0 if wins == episodes else (
+        centre + half
+    ) / total
+
+
+@dataclass
+class Mean:
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def add(self, values: np.ndarray) -> "Mean":
+        values = values.astype(np.float64)
+        self.count += values.size
+        self.total += float(values.sum())
+        self.squares += float(values @ values)
+        return self
+
+    @property
+    def value(self) -> float:
+        return self.total / self.count
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The normal 95% interval; one value has none."""
+        if self.count < 2:
+            return None
+        variance = max(self.squares - self.total * self.value, 0) / (self.count - 1)
+        half = Z_95 * math.sqrt(variance / self.count)
+        return self.value - half, self.value + half
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"mean": self.value, "interval": self.interval}
+
+
+@dataclass
+class Totals:
+    """The figures of one group of episodes."""
+
+    sums: Counter[str] = field(default_factory=Counter)
+    means: dict[str, Mean] = field(
+        default_factory=lambda: {
+            c: Mean() for c in ("total_cost", "final_reward", "progress", "steps")
+        }
+    )
+
+    def add(self, rows: Rows, chosen: np.ndarray | slice = slice(None)) -> None:
+        won = rows["success"][chosen]
+        self.sums.update(
+            episodes=won.size,
+            wins=int(won.sum()),
+            recovered_wins=int(np.sum(won & (rows["recoveries"][chosen] > 0))),
+            changes=int(rows["changes"][chosen].sum()),
+            changes_on_site=int(rows["changes_on_site"][chosen].sum()),
+        )
+        modes = rows["failure_mode"][chosen]
+        self.sums.update({mode: int(np.sum(modes == mode)) for mode in FailureMode.labels()})
+        for column, mean in self.means.items():
+            mean.add(rows[column][chosen])
+
+    def to_dict(self) -> dict[str, Any]:
+        sums = self.sums
+        return {
+            "episodes": sums["episodes"],
+            "wins": sums["wins"],
+            "success_rate": sums["wins"] / sums["episodes"],
+            "success_interval": wilson_interval(sums["wins"], sums["episodes"]),
+            "wins_with_recovery": _share(sums["recovered_wins"], sums["wins"]),
+            "mean_cost": self.means["total_cost"].value,
+            "cost_interval": self.means["total_cost"].interval,
+            "mean_return": self.means["final_reward"].value,
+            "mean_steps": self.means["steps"].value,
+            "progress_rate": self.means["progress"].value,
+            "hypothesis_accuracy": _share(sums["changes_on_site"], sums["changes"]),
+            "failure_modes": {mode: sums[mode] for mode in FailureMode.labels()},
+        }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+class Summary:
+    """All that a sweep reports of one agent at one setting."""
+
+    GROUPINGS = ("family", "topology", "shift", "scenario_id")
+
+    def __init__(self) -> None:
+        self.verified = 0
+        self._overall = Totals()
+        self._groups: dict[str, dict[str, Totals]] = {grouping: {} for grouping in self.GROUPINGS}
+        self._regret: dict[str, tuple[Mean, Mean]] = {}
+
+    def add(self, rows: Rows) -> None:
+        self._overall.add(rows)
+        for grouping, groups in self._groups.items():
+            for name in set(np.unique(rows[grouping]).tolist()) - {""}:
+                groups.setdefault(name, Totals()).add(rows, rows[grouping] == name)
+
+    def add_regret(self, reference: str, theirs: Rows, ours: Rows) -> None:
+        """`theirs` covers the first episodes of `ours`."""
+        success, reward = self._regret.setdefault(reference, (Mean(), Mean()))
+        count = len(theirs["success"])
+        success.add(theirs["success"] * 1.0 - ours["success"][:count])
+        reward.add(theirs["final_reward"] - ours["final_reward"][:count])
+
+    def to_dict(self) -> dict[str, Any]:
+        regret = {
+            name: {
+                "episodes": success.count,
+                "success": success.to_dict(),
+                "return": reward.to_dict(),
+            }
+            for name, (success, reward) in self._regret.items()
+        }
+        breakdown = {
+            grouping: {name: groups[name].to_dict() for name in sorted(groups)}
+            for grouping, groups in self._groups.items()
+            if groups
+        }
+        return {
+            **self._overall.to_dict(),
+            "verified": self.verified,
+            "regret": regret,
+            "breakdown": breakdown,
+        }

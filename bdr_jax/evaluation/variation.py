@@ -1,0 +1,54 @@
+"""Turns one knob of scenarios that are already drawn, so that every value meets the same faults."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bdr_jax.core.config_checks import MAX_TOTAL
+from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.errors import InputError
+
+# The values swept by default, whether they are whole, and their limits.
+_KNOBS: dict[str, tuple[tuple[float, ...], bool, float, float]] = {
+    "delay": ((-3, 0, 3, 6, 9), True, -100, 100),
+    "noise": ((0, 0.5, 1, 1.5, 2), False, 0, 100),
+    "sensor_price": ((0, 1, 2, 3), False, 0, 100),
+    "budget": ((50, 70, 90, 110, 130), True, 1, MAX_TOTAL),
+}
+
+
+def checked_variation(knob: str, values: Sequence[float] | None) -> tuple[str, tuple[float, ...]]:
+    """The knob's proper name and its values."""
+    name = knob.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in _KNOBS:
+        raise InputError(f"vary: unknown knob {knob!r}; choose from {', '.join(_KNOBS)}")
+    defaults, whole, low, high = _KNOBS[name]
+    for value in values or ():
+        if not (math.isfinite(value) and low <= value <= high) or (whole and value % 1):
+            noun = "whole numbers" if whole else "numbers"
+            raise InputError(f"vary: {name} takes {noun} from {low} to {high}, not {value:g}")
+    return name, tuple(dict.fromkeys(int(v) if whole else float(v) for v in values or defaults))
+
+
+def varied(scenarios: Scenario, knob: str, value: float) -> Scenario:
+    terms = _turned(scenarios.public.terms, knob, value)
+    return scenarios.replace(public=scenarios.public.replace(terms=terms))
+
+
+def _turned(terms: Terms, knob: str, value: float) -> Terms:
+    def scaled(name: str, most: int) -> np.ndarray:
+        old = np.asarray(getattr(terms, name))
+        return np.minimum(np.floor(old * value + 0.5), np.maximum(old, most)).astype(np.int32)
+
+    if knob == "delay":
+        ends = ("branch_min_delay", "branch_max_delay")
+        return terms.replace(
+            **{e: np.maximum(np.asarray(getattr(terms, e)) + int(value), 1) for e in ends}
+        )
+    if knob == "noise":
+        rates = ("sensor_error", "probe_kind_error", "false_alarm", "neighbour_alarm")
+        return terms.replace(**{rate: scaled(rate, 50) for rate in rates})
+    if knob == "sensor_price":
+        return terms.replace(sensor_price=scaled("sensor_price", MAX_TOTAL))
+    return terms.replace(budget=np.full(terms.budget.shape, value, np.int32))

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import bdr_jax
+
+AGENT = """
+from bdr_agents import Agent
+
+def act(memory, observation, mask, key):
+    print("thinking")
+    return memory, len(mask) - 1
+
+quitter = Agent(act, jittable=False)
+"""
+QUICK = ("-n", "40", "--regret", "0")
+
+
+def test_json_is_alone_on_stdout_even_if_the_agent_prints(run_bdr, tmp_path):
+    (tmp_path / "mine.py").write_text(AGENT)
+    done = run_bdr("sweep", "--agent", "mine:quitter", "--split", "hidden", *QUICK, "--json")
+    result = json.loads(done.stdout)
+    assert (result["episodes"], result["success_rate"], result["mean_steps"]) == (40, 0, 1)
+    assert "Created a new secret" in done.stderr
+    secret = (tmp_path / "config" / "bdr_jax" / "secret").read_text().strip()
+    assert secret not in done.stdout + done.stderr
+
+
+def test_a_sweep_prints_tables_and_its_trajectories_verify(run_bdr):
+    done = run_bdr("sweep", "--agent", "alarm", "--agent", "oracle", *QUICK, "--trajectories", "t.jsonl")
+    assert "oracle 100.0% 91.2 to 100.0" in " ".join(done.stdout.split())
+    assert "The Verifier checked and agreed with 80 episodes" in done.stdout
+    assert run_bdr("verify", "t.jsonl").returncode == 0
+
+
+def test_several_devices_give_the_same_result_as_one(run_bdr):
+    arguments = ("sweep", "--agent", "random", "--split", "shifted", *QUICK, "--json")
+    sharded = json.loads(run_bdr(*arguments, JAX_NUM_CPU_DEVICES="2").stdout)
+    single = bdr_jax.sweep("random", split="shifted", episodes=40, regret=0)
+    assert sharded["failure_modes"] == single["failure_modes"]
+    assert sharded["mean_cost"] == single["mean_cost"] > 0
+
+
+def test_bench_compares_with_breakout(run_bdr):
+    done = run_bdr("bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json")
+    result = json.loads(done.stdout)
+    ours, breakout = (each["steps_per_second"] for each in result["results"])
+    assert result["ratio"] == pytest.approx(ours / breakout)
+
+
+def test_audit_exits_with_1_when_a_bound_breaks(run_bdr, tmp_path):
+    # With one system and one fault to draw, the splits cannot help meeting.
+    fixed = {"cost": [4, 4], "risk": [0, 0]}
+    config = bdr_jax.Config()
+    changes = {
+        "tolerance_hint": [5, 5],
+        "tolerance_noise": 0,
+        "extra_edge_chance": 0,
+        "branches": {branch.name: fixed for branch in config.branches},
+        "strategies": {strategy.name: fixed for strategy in config.strategies},
+    }
+    (tmp_path / "dull.json").write_text(json.dumps({"version": 1, "tier": "hard", "config": changes}))
+    done = run_bdr("audit", "--tier", "dull.json", "-n", "256", "--check", "overlap")
+    assert done.returncode == 1
+    assert "BROKEN" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("sweep", "--tier", "nightmare"), "tier: unknown tier 'nightmare'"),
+        (("sweep", "--vary", "budget=a,b"), "vary: expected numbers"),
+        (("sweep", "--verify", "some"), "verify: expected a number"),
+        (("parity", "--steps", "0"), "steps: expected a whole number"),
+        (("bench", "--num-envs", "-4"), "num_envs: expected a whole number"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_code_2(run_bdr, arguments, message):
+    done = run_bdr(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith(f"error: {message}")
+    assert done.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        ("import bdr_jax.cli.main", ["jax"]),
+        ("import bdr_jax; bdr_jax.make(); bdr_jax.sweep; bdr_jax.audit", ["gymnax", "gymnasium", "pydantic"]),
+    ],
+)
+def test_heavy_packages_load_only_when_needed(code, unwanted):
+    probe = f"{code}; import sys; print([name for name in {unwanted} if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "[]\n"

@@ -1,0 +1,168 @@
+import csv
+import json
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import bdr_jax
+from bdr_agents import Agent, script_agent
+from bdr_jax import Disagreement, InputError, sweep
+from bdr_jax.evaluation import rollout, rows
+from bdr_jax.evaluation.players import LADDER
+from bdr_jax.evaluation.statistics import Mean, wilson_interval
+from bdr_jax.reference import changes
+
+NAMES = bdr_jax.make("hard").action_names
+
+
+@pytest.fixture(scope="module")
+def ladder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sweep") / "rows.parquet"
+    result = sweep(LADDER, episodes=500, rows=path, verify="all")
+    return {each["agent"]: each for each in result["results"]}, pyarrow.parquet.read_table(path).to_pandas()
+
+
+def test_the_ladder_stands_in_order(ladder):
+    rate = {name: each["success_rate"] for name, each in ladder[0].items()}
+    assert rate["random"] <= 0.01 < rate["blind"] <= 0.10
+    assert rate["alarm"] < rate["no-recovery"] < rate["script"] < 0.8 <= rate["bayes"] < rate["oracle"] == 1
+    assert {each["verified"] for each in ladder[0].values()} == {500}
+
+
+def test_the_figures_are_those_of_the_rows(ladder):
+    results, table = ladder
+    bayes, script = (table[table.agent == name].reset_index() for name in ("bayes", "script"))
+    figures = results["script"]
+    assert script.episode.tolist() == list(range(500))
+    assert figures["success_rate"] == script.success.mean()
+    assert figures["mean_cost"] == pytest.approx(script.total_cost.mean())
+    assert figures["progress_rate"] == pytest.approx(script.progress.mean())
+    assert figures["hypothesis_accuracy"] == script.changes_on_site.sum() / script.changes.sum()
+    assert sum(figures["failure_modes"].values()) == (~script.success).sum()
+    for family, group in script.groupby("family"):
+        assert figures["breakdown"]["family"][family]["success_rate"] == group.success.mean()
+    regret = figures["regret"]["bayes"]
+    assert regret["success"]["mean"] == bayes.success[:256].mean() - script.success[:256].mean()
+    assert bayes.invalid_actions.sum() == script.invalid_actions.sum() == 0
+
+
+def test_regret_is_the_same_when_the_references_are_not_swept(ladder):
+    alone = sweep("script", episodes=300)
+    assert alone["regret"] == ladder[0]["script"]["regret"]
+    assert alone["episodes"] == 300
+
+
+def test_each_failure_mode_goes_to_the_agent_that_earns_it(ladder):
+    def commonest(result):
+        return max(result["failure_modes"], key=result["failure_modes"].get)
+
+    def always(name):
+        agent = Agent(lambda memory, *_: (memory, NAMES.index(name)))
+        return sweep(agent, episodes=40, regret=0)
+
+    assert commonest(ladder[0]["no-recovery"]) == "never_recovered"
+    assert commonest(ladder[0]["alarm"]) == "wrong_site"
+    assert always("wait")["failure_modes"]["out_of_time"] == 40
+    assert always("final_verify")["failure_modes"]["verified_too_early"] == 40
+    script = ladder[1][ladder[1].agent == "script"]
+    assert (script[script.failure_mode == "wrong_kind"].changes_on_site > 0).all()
+    assert set(script[script.status == "out_of_budget"].failure_mode) == {"out_of_budget"}
+    assert "wrong_kind" in set(script.failure_mode)
+
+
+def test_a_plain_python_agent_keeps_memory_for_each_episode():
+    def act(memory, observation, mask, key):
+        memory.append(int(observation.tick))
+        assert memory == list(range(len(memory)))
+        assert isinstance(mask, np.ndarray)
+        return memory, NAMES.index("inspect_system" if len(memory) < 4 else "final_verify")
+
+    result = sweep(Agent(act, init=lambda observation: [], jittable=False), episodes=40, regret=0)
+    assert (result["mean_steps"], result["mean_cost"]) == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("knob", "easier", "harder"),
+    [("delay", -3, 30), ("noise", 0.25, 2), ("sensor_price", 0, 4), ("budget", 200, 30)],
+)
+def test_a_knob_changes_the_score_and_compiles_nothing(ladder, knob, easier, harder):
+    compiled = rollout._advance._cache_size(), rollout._act_all._cache_size()
+    result = sweep("script", episodes=256, vary=knob, values=[easier, harder], regret=0)
+    first, second = result["results"]
+    assert (first["value"], second["value"]) == (easier, harder)
+    assert first["success_rate"] > second["success_rate"] + 0.15
+    assert (rollout._advance._cache_size(), rollout._act_all._cache_size()) == compiled
+
+
+def test_a_disagreement_stops_the_sweep_and_leaves_no_file(monkeypatch, tmp_path):
+    true_price = changes.price
+    monkeypatch.setattr(changes, "price", lambda game: true_price(game) + 1)
+    with pytest.raises(Disagreement, match="episode 0 of script"):
+        sweep("script", episodes=40, regret=0, rows=tmp_path / "rows.csv")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_hidden_sweep_shows_only_the_fingerprint(monkeypatch, tmp_path):
+    monkeypatch.setenv("BDR_SECRET", "correct horse battery staple")
+    paths = {"rows": tmp_path / "rows.csv", "trajectories": tmp_path / "episodes.jsonl"}
+    result = sweep(lambda config: script_agent(), split="hidden", episodes=42, regret=0, **paths)
+    assert "horse" not in json.dumps(result) + "".join(path.read_text() for path in paths.values())
+    table = list(csv.DictReader(paths["rows"].read_text().splitlines()))
+    assert {line["secret_fingerprint"] for line in table} == {result["secret_fingerprint"]}
+    assert [group["episodes"] for group in result["breakdown"]["shift"].values()] == [6] * 7
+    won = [str(t.report["success"]) for t in bdr_jax.read_trajectories(paths["trajectories"])]
+    assert won == [line["success"] for line in table]
+
+
+def test_public_scenarios_are_swept_once_each_or_repeated():
+    once = sweep("oracle", "hard", split="public", regret=0)
+    count = len(once["breakdown"]["scenario_id"])
+    assert once["wins"] == count >= 3
+    repeated = sweep("oracle", "hard", split="public", episodes=2 * count + 1, regret=0)
+    assert repeated["wins"] == 2 * count + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"agents": "smart"}, "agent: unknown agent"),
+        ({"agents": ["alarm", "ALARM"]}, "named twice"),
+        ({"agents": "no_such_module:agent"}, "agent: cannot import"),
+        ({"agents": "json:agent"}, "has no name 'agent'"),
+        ({"agents": "math:pi"}, "must be a bdr_agents.Agent"),
+        ({"agents": Agent(lambda *_: 3)}, "must return a pair"),
+        ({"agents": Agent(lambda m, o, mask, k: (m, mask))}, "must be one integer"),
+        ({"agents": Agent(lambda m, o, *_: (m, 1 if o.tick else 0))}, "jittable=False"),
+        ({"agents": Agent(lambda *_: 1 / 0, jittable=False)}, r"ZeroDivisionError.*test_sweep.py"),
+        ({"split": "dev"}, "split: unknown split"),
+        ({"observation": "full"}, "never scored"),
+        ({"episodes": 0}, "episodes:"),
+        ({"seed": -1}, "seed:"),
+        ({"vary": "luck"}, "vary: unknown knob"),
+        ({"vary": "budget", "values": [0.5]}, "vary: budget takes whole numbers"),
+        ({"rows": "rows.xlsx"}, "must end in .parquet or .csv"),
+        ({"rows": __file__ + "/rows.csv"}, "does not exist"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        sweep(**{"agents": "alarm", "episodes": 40, "regret": 0} | options)
+
+
+def test_results_are_not_overwritten(tmp_path):
+    (tmp_path / "rows.csv").write_text("precious")
+    with pytest.raises(InputError, match="--overwrite"):
+        sweep("alarm", episodes=40, rows=tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_text() == "precious"
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    assert rows._cells(np.array(["=1+1", "-x", "fine"])) == ["'=1+1", "'-x", "fine"]
+    assert rows._cells(np.array([-1.5])) == [-1.5]
+
+
+def test_intervals_have_their_textbook_values():
+    assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
+    assert Mean().add(np.array([1, 2])).add(np.array([3, 6])).interval == pytest.approx((0.883, 5.117), abs=1e-3)
