@@ -60,7 +60,9 @@ def test_a_reward_loop_is_found():
 
 
 def test_a_first_observation_that_tells_is_found():
-    assert list(broken(spoilt(TellingHints), "classifier")) == ["classifier's gain on the prior (nats)"]
+    assert list(broken(spoilt(TellingHints), "classifier")) == [
+        "classifier's gain on the prior (nats)"
+    ]
 
 
 def test_overlapping_splits_are_found(monkeypatch):

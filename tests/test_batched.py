@@ -53,7 +53,9 @@ def test_no_row_affects_another_even_through_resets(start):
     rng = np.random.default_rng(0)
     first = second = start[0]
     for _ in range(40):
-        actions, others = np.where(rng.random((2, ROWS)) < 0.2, VERIFY, rng.integers(20, size=(2, ROWS)))
+        actions, others = np.where(
+            rng.random((2, ROWS)) < 0.2, VERIFY, rng.integers(20, size=(2, ROWS))
+        )
         first, seen = BATCH.step(first, actions)
         second, also_seen = BATCH.step(second, np.where(np.arange(ROWS) % 2, others, actions))
         chex.assert_trees_all_equal(*row(jax.device_get((seen, also_seen)), slice(0, None, 2)))
@@ -79,7 +81,9 @@ def test_reset_and_step_agree_and_both_vmap_over_seeds():
         state, timestep = BATCH.reset(key)
         return (state, timestep), BATCH.step(state, np.zeros(ROWS, np.int32))
 
-    after_reset, after_step = jax.eval_shape(jax.vmap(first_step), jax.random.split(jax.random.key(0)))
+    after_reset, after_step = jax.eval_shape(
+        jax.vmap(first_step), jax.random.split(jax.random.key(0))
+    )
     assert after_reset == after_step
     assert after_step[1].reward.shape == (2, ROWS)
 

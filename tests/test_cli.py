@@ -29,7 +29,9 @@ def test_json_is_alone_on_stdout_even_if_the_agent_prints(run_bdr, tmp_path):
 
 
 def test_a_sweep_prints_tables_and_its_trajectories_verify(run_bdr):
-    done = run_bdr("sweep", "--agent", "alarm", "--agent", "oracle", *QUICK, "--trajectories", "t.jsonl")
+    done = run_bdr(
+        "sweep", "--agent", "alarm", "--agent", "oracle", *QUICK, "--trajectories", "t.jsonl"
+    )
     assert "oracle 100.0% 91.2 to 100.0" in " ".join(done.stdout.split())
     assert "The Verifier checked and agreed with 80 episodes" in done.stdout
     assert run_bdr("verify", "t.jsonl").returncode == 0
@@ -44,7 +46,9 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
 
 
 def test_bench_compares_with_breakout(run_bdr):
-    done = run_bdr("bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json")
+    done = run_bdr(
+        "bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json"
+    )
     result = json.loads(done.stdout)
     ours, breakout = (each["steps_per_second"] for each in result["results"])
     assert result["ratio"] == pytest.approx(ours / breakout)
@@ -61,7 +65,9 @@ def test_audit_exits_with_1_when_a_bound_breaks(run_bdr, tmp_path):
         "branches": {branch.name: fixed for branch in config.branches},
         "strategies": {strategy.name: fixed for strategy in config.strategies},
     }
-    (tmp_path / "dull.json").write_text(json.dumps({"version": 1, "tier": "hard", "config": changes}))
+    (tmp_path / "dull.json").write_text(
+        json.dumps({"version": 1, "tier": "hard", "config": changes})
+    )
     done = run_bdr("audit", "--tier", "dull.json", "-n", "256", "--check", "overlap")
     assert done.returncode == 1
     assert "BROKEN" in done.stdout
@@ -88,7 +94,10 @@ def test_bad_input_gets_one_line_and_exit_code_2(run_bdr, arguments, message):
     ("code", "unwanted"),
     [
         ("import bdr_jax.cli.main", ["jax"]),
-        ("import bdr_jax; bdr_jax.make(); bdr_jax.sweep; bdr_jax.audit", ["gymnax", "gymnasium", "pydantic"]),
+        (
+            "import bdr_jax; bdr_jax.make(); bdr_jax.sweep; bdr_jax.audit",
+            ["gymnax", "gymnasium", "pydantic"],
+        ),
     ],
 )
 def test_heavy_packages_load_only_when_needed(code, unwanted):

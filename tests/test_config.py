@@ -50,8 +50,10 @@ def test_a_config_survives_json(tier):
 
 ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["rollback", "x"]),
-    lambda inner: st.lists(inner, max_size=3)
-    | st.dictionaries(st.sampled_from(["name", "cost", "rollback", "probe_price"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["name", "cost", "rollback", "probe_price"]), inner)
+    ),
     max_leaves=5,
 )
 

@@ -56,7 +56,16 @@ def test_the_mask_is_what_step_accepts_even_just_after_a_landing(played):
 
 @pytest.mark.parametrize(
     "action",
-    [-1, -ENV.num_actions, ENV.num_actions, 2**31 - 1, -(2**31), 2**32, np.int64(2**32), np.uint32(2**31)],
+    [
+        -1,
+        -ENV.num_actions,
+        ENV.num_actions,
+        2**31 - 1,
+        -(2**31),
+        2**32,
+        np.int64(2**32),
+        np.uint32(2**31),
+    ],
 )
 def test_an_action_out_of_range_only_takes_its_tick(start, action):
     state, _ = start
@@ -99,7 +108,9 @@ def test_no_row_of_a_batch_affects_another(played):
     scenarios, actions = played
     disturbed = actions.copy()
     disturbed[1::2] = np.random.default_rng(0).integers(-1, ENV.num_actions, actions[1::2].shape)
-    for first, second in zip(unroll(ENV, scenarios, actions), unroll(ENV, scenarios, disturbed), strict=True):
+    for first, second in zip(
+        unroll(ENV, scenarios, actions), unroll(ENV, scenarios, disturbed), strict=True
+    ):
         chex.assert_trees_all_equal(*row(jax.device_get((first, second)), slice(0, None, 2)))
     assert not np.array_equal(first[0].spent, second[0].spent)
 
@@ -141,5 +152,7 @@ def test_the_flat_form_starts_with_a_row_for_each_component(start):
 )
 def test_the_flat_form_has_its_documented_size(tier, size):
     env = bdr_jax.make(tier)
-    shape = jax.eval_shape(lambda: env.flatten(env.reset(env.generate(jax.random.key(0)))[1].observation))
+    shape = jax.eval_shape(
+        lambda: env.flatten(env.reset(env.generate(jax.random.key(0)))[1].observation)
+    )
     assert shape.shape == (size,)

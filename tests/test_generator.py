@@ -76,6 +76,8 @@ def test_graphs_and_faults_keep_to_their_tier(tier):
     assert not (public.dependants & hidden.undocumented).any()
     assert np.max(bits.count(hidden.undocumented).sum(axis=1)) == config.max_undocumented_edges
     assert np.max(np.sum(hidden.fault_site != -1, axis=(1, 2))) == config.max_faults
-    assert all(len(set(first) - {-1}) == config.concurrent_faults for first in hidden.fault_site[:, :, 0])
+    assert all(
+        len(set(first) - {-1}) == config.concurrent_faults for first in hidden.fault_site[:, :, 0]
+    )
     assert set((hidden.tolerance - public.tolerance_hint).ravel()) == {-1, 0, 1}
     assert set(public.terms.budget) == {config.budget}

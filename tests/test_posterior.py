@@ -24,7 +24,12 @@ GROUPS = 12
 
 
 def change(component, branch):
-    return [f"form_hypothesis({component})", f"select_branch({branch})", "select_strategy(direct)", "execute"]
+    return [
+        f"form_hypothesis({component})",
+        f"select_branch({branch})",
+        "select_strategy(direct)",
+        "execute",
+    ]
 
 
 MEND = ["recover", "replan"]

@@ -54,7 +54,9 @@ def test_hidden_keys_are_hmacs_of_the_secret(monkeypatch):
     assert secret.keys(INDICES)[7].astype(">u4").tobytes() == expected
     assert "horse" not in f"{secret} {secret!r}"
     hidden, shifted = drawer(ENV, "hidden", secret=secret), drawer(ENV, "shifted")
-    assert not np.any(hidden(INDICES).scenarios.hidden.chance == shifted(INDICES).scenarios.hidden.chance)
+    assert not np.any(
+        hidden(INDICES).scenarios.hidden.chance == shifted(INDICES).scenarios.hidden.chance
+    )
 
 
 def test_a_secret_is_made_once_and_for_its_owner_alone(tmp_path):

@@ -20,13 +20,23 @@ NAMES = bdr_jax.make("hard").action_names
 def ladder(tmp_path_factory):
     path = tmp_path_factory.mktemp("sweep") / "rows.parquet"
     result = sweep(LADDER, episodes=500, rows=path, verify="all")
-    return {each["agent"]: each for each in result["results"]}, pyarrow.parquet.read_table(path).to_pandas()
+    return {each["agent"]: each for each in result["results"]}, pyarrow.parquet.read_table(
+        path
+    ).to_pandas()
 
 
 def test_the_ladder_stands_in_order(ladder):
     rate = {name: each["success_rate"] for name, each in ladder[0].items()}
     assert rate["random"] <= 0.01 < rate["blind"] <= 0.10
-    assert rate["alarm"] < rate["no-recovery"] < rate["script"] < 0.8 <= rate["bayes"] < rate["oracle"] == 1
+    assert (
+        rate["alarm"]
+        < rate["no-recovery"]
+        < rate["script"]
+        < 0.8
+        <= rate["bayes"]
+        < rate["oracle"]
+        == 1
+    )
     assert {each["verified"] for each in ladder[0].values()} == {500}
 
 
@@ -165,4 +175,6 @@ def test_text_stays_text_in_a_spreadsheet():
 def test_intervals_have_their_textbook_values():
     assert wilson_interval(81, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert wilson_interval(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
-    assert Mean().add(np.array([1, 2])).add(np.array([3, 6])).interval == pytest.approx((0.883, 5.117), abs=1e-3)
+    assert Mean().add(np.array([1, 2])).add(np.array([3, 6])).interval == pytest.approx(
+        (0.883, 5.117), abs=1e-3
+    )

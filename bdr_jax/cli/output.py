@@ -33,7 +33,9 @@ def say(text: object = "", stderr: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=True)
 
 
-def print_table(title: str, columns: list[str], rows: Sequence[Sequence[object]], left: int = 1) -> None:
+def print_table(
+    title: str, columns: list[str], rows: Sequence[Sequence[object]], left: int = 1
+) -> None:
     """The first `left` columns are text, and the rest line up on the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(columns):

@@ -37,8 +37,8 @@ class Config:
     max_undocumented_edges: int = 1
     max_changes: int = 6
 
-    budget: int = 96
-    deadline: int = 60
+    budget: int = 90
+    deadline: int = 58
 
     family_weights: tuple[int, ...] = (1, 1, 1)
     mixed_family_chance: int = 0
@@ -48,7 +48,7 @@ class Config:
     undocumented_edge_chance: int = 50
     second_fault_chance: int = 70
     further_fault_chance: int = 20
-    tolerance_hint: Range = (3, 9)
+    tolerance_hint: Range = (3, 11)
     tolerance_noise: int = 1
 
     sensors: SensorSpec = SENSORS
@@ -95,8 +95,8 @@ class Config:
 
 
 TIERS = {
-    "easy": Config(num_components=6, max_faults=2, budget=80, deadline=64),
-    "medium": Config(num_components=12, max_faults=2, budget=80, deadline=64),
+    "easy": Config(num_components=6, max_faults=2, budget=100, deadline=64),
+    "medium": Config(num_components=12, max_faults=2, budget=92, deadline=64),
     "hard": Config(),
     "very_hard": Config(
         num_components=32,
@@ -104,7 +104,7 @@ TIERS = {
         max_faults=4,
         max_undocumented_edges=3,
         max_changes=8,
-        budget=170,
-        deadline=150,
+        budget=180,
+        deadline=110,
     ),
 }

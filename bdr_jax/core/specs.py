@@ -112,7 +112,7 @@ BRANCHES = (
         name="redeploy",
         cures=("bad_release", "configuration_drift"),
         requires=("component",),
-        strategies=("direct", "staged"),
+        strategies=("staged", "canary"),
         cost=(8, 13),
         risk=(2, 3),
         delay=(5, 10),
@@ -123,7 +123,7 @@ BRANCHES = (
         name="failover",
         cures=("resource_exhaustion", "broken_link"),
         requires=("component",),
-        strategies=("direct", "staged"),
+        strategies=("staged", "canary"),
         cost=(8, 13),
         risk=(2, 3),
         delay=(5, 10),
@@ -134,9 +134,9 @@ BRANCHES = (
 
 STRATEGIES = (
     StrategySpec(name="direct", cost=(0, 1), risk=(5, 6), delay=7, recovery=2),
-    StrategySpec(name="staged", cost=(5, 6), risk=(3, 4), delay=4, recovery=1),
+    StrategySpec(name="staged", cost=(4, 5), risk=(3, 4), delay=4, recovery=1),
     StrategySpec(
-        name="canary", requires=("metrics",), cost=(8, 10), risk=(0, 0), delay=1, recovery=0
+        name="canary", requires=("metrics",), cost=(11, 13), risk=(0, 0), delay=1, recovery=0
     ),
 )
 

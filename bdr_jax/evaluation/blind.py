@@ -52,7 +52,11 @@ def search_blind_plan(env: Env, generations: int, seed: int = 0) -> list[int]:
         tiled = row(scenarios, np.tile(np.arange(EPISODES), len(plans)))
         outcome = replay(env, tiled, np.repeat(padded_actions(plans), EPISODES, axis=0)).outcome
         # Cures break ties, which guides the search while nothing wins yet.
-        return np.asarray(outcome.report.success + 0.05 * outcome.cured).reshape(len(plans), -1).mean(axis=1)
+        return (
+            np.asarray(outcome.report.success + 0.05 * outcome.cured)
+            .reshape(len(plans), -1)
+            .mean(axis=1)
+        )
 
     def evolved(
         parents: list[Candidate],

@@ -28,8 +28,6 @@ from bdr_jax.reference import oracle
 
 LADDER = ("random", "blind", "alarm", "script", "no-recovery", "bayes", "oracle")
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
-    256  # Per device: it bounds the memory that the posterior's tables take.
-)
 
 Player = Callable[[Scenario, np.ndarray], Episodes]  # From scenarios and the agent's keys.
 AgentLike = str | Agent | Callable[[Config], Agent]

@@ -59,7 +59,16 @@ def _costs(config: Config) -> dict[str, Any]:
 
 
 def _delays(config: Config) -> dict[str, Any]:
-    wider = (dataclasses.replace(b, delay=_moved(b.delay, -3, 2, least=1)) for b in config.branches)
+    """Any branch may take less time than ever, or as long as the slowest change of all."""
+    added = [
+        max((s.delay for s in config.strategies if s.name in b.strategies), default=0)
+        for b in config.branches
+    ]
+    slowest = max(b.delay[1] + extra for b, extra in zip(config.branches, added, strict=True))
+    wider = (
+        dataclasses.replace(b, delay=_moved((b.delay[0], slowest), -3, -extra, least=1))
+        for b, extra in zip(config.branches, added, strict=True)
+    )
     return {"branches": tuple(wider)}
 
 

@@ -156,7 +156,7 @@ def _elsewhere(others: list[tuple[Chain, Worlds]], size: int) -> Elsewhere:
     for chain, worlds in others:
         live = chain.normalised().live
         present = Elsewhere(
-            symptom=jnp.einsum("ne,nec->c", live, bits.unpack(worlds.symptoms[:-1], size) * 1.0),
+            symptom=worlds.symptom_chance(live),
             site=jnp.sum(live, axis=1) * worlds.exposed[:-1],
             degraded=jnp.sum(live, axis=1) @ bits.unpack(worlds.reach[:-1, 0], size),
         )

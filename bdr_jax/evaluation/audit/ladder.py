@@ -80,7 +80,9 @@ def ladder(test: Arena, validation: Arena, bayes: Episodes, generations: int) ->
     yield _rate("no-recovery wins", wins("no-recovery"), at_most=0.55)
     yield _rate("bayes wins", won, at_least=0.80)
     yield _rate(
-        "bayes wins with a recovery", np.asarray(bayes.outcome.report.recoveries)[won] > 0, at_least=0.40
+        "bayes wins with a recovery",
+        np.asarray(bayes.outcome.report.recoveries)[won] > 0,
+        at_least=0.40,
     )
     yield _rate("oracle wins", wins("oracle"), at_least=1.0)
 

@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.config_checks import check_field_names, oracle_bounds
+from bdr_jax.core.config_checks import MAX_TOTAL, check_field_names, oracle_bounds
 from bdr_jax.core.specs import rebuild
 from bdr_jax.core.tables import Family
-from bdr_jax.core.config_checks import MAX_TOTAL
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.models import MAX_FAULTS, ConfigFile, Entry
 from bdr_jax.evaluation.scenario_files.places import within
 from bdr_jax.evaluation.scenario_files.system import System
-
-
 
 
 class Allowance(NamedTuple):
@@ -41,9 +38,7 @@ def fitted_config(
         allowance = Allowance(*(_allowed(fields, tier, name) for name in Allowance._fields))
         if fields.get("num_components", size) != size:
             raise InputError(f"num_components: the scenario lists {size}; leave this field out")
-    roomy = changed_config(
-        entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL
-    )
+    roomy = changed_config(entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL)
     changes: dict[str, Any] = {
         "max_undocumented_edges": max(roomy.max_undocumented_edges, system.num_undocumented_edges)
     }

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.config_checks import oracle_bounds
+from bdr_jax.core.config_checks import MAX_TOTAL, oracle_bounds
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE, Kind
-from bdr_jax.core.config_checks import MAX_TOTAL
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.configs import Allowance
 from bdr_jax.evaluation.scenario_files.models import MAX_HINT
