@@ -148,7 +148,7 @@ def test_the_flat_form_starts_with_a_row_for_each_component(start):
 
 
 @pytest.mark.parametrize(
-    ("tier", "size"), [("easy", 462), ("medium", 768), ("hard", 1012), ("very_hard", 2308)]
+    ("tier", "size"), [("easy", 441), ("medium", 747), ("hard", 991), ("very_hard", 2287)]
 )
 def test_the_flat_form_has_its_documented_size(tier, size):
     env = bdr_jax.make(tier)
