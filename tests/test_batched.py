@@ -28,7 +28,7 @@ def test_an_ended_row_keeps_its_last_observation_and_report(start):
         state, timestep = BATCH.step(state, np.where(np.arange(ROWS) == 7, action, WAIT))
         single, expected = ENV.step(single, action)
         chex.assert_trees_all_equal(row(timestep.final_observation, 7), expected.observation)
-        assert timestep.reward[7] == pytest.approx(expected.reward, abs=1e-6)
+        np.testing.assert_allclose(timestep.reward[7], expected.reward, atol=1e-6)
 
     assert np.flatnonzero(timestep.terminated).tolist() == [7]
     assert row(timestep.report, 7).to_dict() == pytest.approx(ENV.report(single).to_dict())

@@ -13,11 +13,11 @@ from bdr_jax.evaluation.splits import drawer
 COUNT = 256
 # A change here changes what every stored seed means, so it needs a new GENERATOR_VERSION.
 GOLDEN = {
-    ("easy", "test"): "",
-    ("medium", "test"): "",
-    ("hard", "test"): "",
-    ("very_hard", "test"): "",
-    ("hard", "shifted"): "",
+    ("easy", "test"): "ab3ac1a9c08d5693",
+    ("medium", "test"): "e4f12e5ac957f7ea",
+    ("hard", "test"): "90b51c5d13651ff8",
+    ("very_hard", "test"): "229df611204b057c",
+    ("hard", "shifted"): "7323033eefc62404",
 }
 
 

@@ -12,7 +12,7 @@ from bdr_jax.core.tables import Consequence
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation.rollout import unroll
 
-SHORT = {"delay": (3, 5), "requires": ()}
+SHORT = {"delay": (3, 5), "requires": (), "strategies": ("direct",)}
 CONFIG = bdr_jax.Config(
     num_components=4, max_changes=4, budget=500, tolerance_hint=(4, 5), mixed_family_chance=20
 ).replace(
