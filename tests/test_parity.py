@@ -126,7 +126,7 @@ def test_a_change_to_the_core_is_caught(monkeypatch):
 
 
 def test_every_tier_meets_every_mode_and_a_cap():
-    envs = list(parity._environments(TIERS))
+    envs = list(parity._environments(parity._named(TIERS)))
     for tier in TIERS:
         own = [env for name, env in envs if name == tier]
         assert {env.observation_mode for env in own} == set(OBSERVATION_MODES)
