@@ -37,6 +37,7 @@ AgentLike = str | Agent | Callable[[Config], Agent]
 class Entrant:
     name: str
     player_for: Callable[[Env], Player]
+    is_thread_safe: bool = True
 
 
 def entrant(agent: AgentLike) -> Entrant:
@@ -117,7 +118,7 @@ def _custom(name: str, source: Any) -> Entrant:
         agent = source if isinstance(source, Agent) else _made(name, source, env.config)
         return functools.partial(_blaming, name, agent_player(env, agent))
 
-    return Entrant(name, player_for)
+    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable)
 
 
 def _made(name: str, factory: Any, config: Config) -> Agent:

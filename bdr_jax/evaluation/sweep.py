@@ -1,8 +1,8 @@
 """Scores agents on a split, a chunk of episodes at a time, in constant memory."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,17 @@ from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation import checking, sources
-from bdr_jax.evaluation.players import SMALL_BATCH, AgentLike, Entrant, Player, entrant
-from bdr_jax.evaluation.rollout import Episodes
-from bdr_jax.evaluation.rows import RESULTS_VERSION, episode_rows, row_writer
+from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
+from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant
+from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.secret import Secret, load_secret
-from bdr_jax.evaluation.splits import MAX_SEED, SPLITS, Draw, agent_keys, drawer, is_from_file
+from bdr_jax.evaluation.splits import MAX_SEED, SPLITS, drawer, is_from_file
 from bdr_jax.evaluation.statistics import Rows, Summary
+from bdr_jax.evaluation.threads import in_order, useful_threads
 from bdr_jax.evaluation.trajectories import record, trajectory_writer
 from bdr_jax.evaluation.variation import checked_variation, varied
 
 DEFAULT_EPISODES = 1000
-LARGE_BATCH = 4096
 REFERENCES = ("bayes", "oracle")
 
 
@@ -117,42 +117,40 @@ class _Run:
     def play_all(self, env: Env, episodes: int, paired: int, checked: int) -> None:
         if not episodes:
             return
-        draw = drawer(env, self.about["split"], self.about["seed"], self.secret)
         players = {entrant.name: entrant.player_for(env) for entrant in self.entrants}
         references = {name: entrant(name).player_for(env) for name in REFERENCES if paired}
-        size = _chunk_size(episodes)
-        for start in range(0, episodes, size):
-            stop = min(start + size, episodes)
-            # The last chunk is filled up with later scenarios, so that all share one compile.
-            chunk = _Chunk(env, np.arange(start, start + size), stop - start, self.about["seed"])
-            drawn = draw(chunk.indices)
-            to_check = _share(checked, stop, episodes) - _share(checked, start, episodes)
-            for value in self.settings:
-                scenarios = drawn.scenarios
-                turned = (
-                    scenarios if value is None else varied(scenarios, self.about["knob"], value)
-                )
-                setting = drawn._replace(scenarios=turned)
-                played = {
-                    name: self._play(name, player, chunk, setting, value, to_check)
-                    for name, player in players.items()
-                }
-                if start < paired:
-                    self._compare(references, played, chunk.first(paired - start), setting, value)
 
-    def _play(
-        self,
-        name: str,
-        player: Player,
-        chunk: "_Chunk",
-        draw: Draw,
-        value: float | None,
-        to_check: int,
-    ) -> Rows:
-        episodes, rows = chunk.play(player, draw)
+        def play(chunk: Chunk) -> tuple[Chunk, dict[str, Played], dict[str, Rows]]:
+            played = {name: chunk.play(player) for name, player in players.items()}
+            return chunk, played, _reference_rows(references, played, chunk, paired - chunk.start)
+
+        threads = useful_threads() if all(e.is_thread_safe for e in self.entrants) else 1
+        with closing(in_order(play, self._chunks(env, episodes), threads)) as finished:
+            for chunk, played, reference_rows in finished:
+                for name, ours in played.items():
+                    self._record(name, chunk, ours, chunk.share(checked, episodes))
+                    for reference, theirs in reference_rows.items():
+                        self.summaries[name, chunk.value].add_regret(reference, theirs, ours.rows)
+
+    def _chunks(self, env: Env, episodes: int) -> Iterator[Chunk]:
+        seed, size = self.about["seed"], chunk_size(episodes)
+        draw = drawer(env, self.about["split"], seed, self.secret)
+        for start in range(0, episodes, size):
+            # The last chunk is filled up with later scenarios, so that all share one compile.
+            indices = np.arange(start, start + size)
+            drawn = draw(indices)
+            for value in self.settings:
+                turned = drawn.scenarios
+                if value is not None:
+                    turned = varied(turned, self.about["knob"], value)
+                count = min(size, episodes - start)
+                yield Chunk(env, drawn._replace(scenarios=turned), indices, count, seed, value)
+
+    def _record(self, name: str, chunk: Chunk, played: Played, to_check: int) -> None:
+        (episodes, rows), value = played, chunk.value
         sampled = checking.sample(rows["success"], to_check)
         checking.check_episodes(
-            chunk.env, draw.scenarios, episodes, sampled, name, int(chunk.indices[0])
+            chunk.env, chunk.draw.scenarios, episodes, sampled, name, chunk.start
         )
         summary = self.summaries.setdefault((name, value), Summary())
         summary.add(rows)
@@ -161,61 +159,26 @@ class _Run:
             setting = np.full(chunk.count, np.nan if value is None else float(value))
             self.write_rows({"agent": np.full(chunk.count, name), "value": setting, **rows})
         if self.write_trajectory:
-            scenarios = jax.device_get(draw.scenarios)
+            scenarios = jax.device_get(chunk.draw.scenarios)
             for i, index in enumerate(rows["episode"].tolist()):
                 labels = {**self.about, "agent": name, "value": value, "episode": index}
                 self.write_trajectory(
                     record(chunk.env, row(scenarios, i), episodes.actions_of(i), labels=labels)
                 )
         self.on_progress(chunk.count / (self.episodes * len(self.entrants) * len(self.settings)))
-        return rows
-
-    def _compare(
-        self,
-        references: dict[str, Player],
-        played: dict[str, Rows],
-        chunk: "_Chunk",
-        draw: Draw,
-        value: float | None,
-    ) -> None:
-        for reference, player in references.items():
-            theirs = played.get(reference) or chunk.play(player, draw)[1]
-            theirs = {name: column[: chunk.count] for name, column in theirs.items()}
-            for name, ours in played.items():
-                self.summaries[name, value].add_regret(reference, theirs, ours)
 
 
-@dataclass(frozen=True)
-class _Chunk:
-    env: Env
-    indices: np.ndarray  # int[B]
-    count: int  # How many of them belong to the sweep.
-    seed: int
-
-    def first(self, count: int) -> "_Chunk":
-        unit = SMALL_BATCH * jax.local_device_count()
-        count = min(count, self.count)
-        return _Chunk(self.env, self.indices[: -(-count // unit) * unit], count, self.seed)
-
-    def play(self, player: Player, draw: Draw) -> tuple[Episodes, Rows]:
-        if len(draw.shift) > len(self.indices):
-            draw = row(jax.device_get(draw), slice(len(self.indices)))
-        episodes = player(draw.scenarios, agent_keys(self.indices, self.seed))
-        return episodes, episode_rows(self.env, draw, episodes.outcome, self.indices[: self.count])
-
-
-def _share(total: int, done: int, episodes: int) -> int:
-    """How many of `total` checks fall on the first `done` episodes."""
-    return -(-min(total, episodes) * done // episodes)
-
-
-def _chunk_size(episodes: int) -> int:
-    """Few sizes, because each is a compile."""
-    devices = jax.local_device_count()
-    per_device = -(-episodes // devices)
-    if per_device > (LARGE_BATCH // 2 if jax.default_backend() == "cpu" else SMALL_BATCH):
-        return LARGE_BATCH * devices
-    return SMALL_BATCH * devices
+def _reference_rows(
+    references: dict[str, Player], played: dict[str, Played], chunk: Chunk, paired: int
+) -> dict[str, Rows]:
+    """The rows of each reference on the chunk's first `paired` episodes."""
+    if paired <= 0:
+        return {}
+    chunk, found = chunk.first(paired), dict[str, Rows]()
+    for name, player in references.items():
+        rows = (played.get(name) or chunk.play(player)).rows
+        found[name] = {field: column[: chunk.count] for field, column in rows.items()}
+    return found
 
 
 def _distinct(entrants: list[Entrant]) -> list[Entrant]:

@@ -1,0 +1,67 @@
+"""Cuts a sweep into batches of few sizes, and plays them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bdr_jax.core.env import Env
+from bdr_jax.core.trees import row
+from bdr_jax.evaluation.players import SMALL_BATCH, Player
+from bdr_jax.evaluation.rollout import Episodes
+from bdr_jax.evaluation.rows import episode_rows
+from bdr_jax.evaluation.splits import Draw, agent_keys
+from bdr_jax.evaluation.statistics import Rows
+
+LARGE_BATCH = 4096
+
+
+class Played(NamedTuple):
+    episodes: Episodes
+    rows: Rows
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A batch of scenarios, at one value of the varied knob."""
+
+    env: Env
+    draw: Draw
+    indices: np.ndarray  # int[B]
+    count: int  # How many of them belong to the sweep.
+    seed: int
+    value: float | None
+
+    @property
+    def start(self) -> int:
+        return int(self.indices[0])
+
+    def first(self, count: int) -> "Chunk":
+        unit = SMALL_BATCH * jax.local_device_count()
+        count = min(count, self.count)
+        kept = slice(-(-count // unit) * unit)
+        draw = row(jax.device_get(self.draw), kept) if kept.stop < len(self.indices) else self.draw
+        return replace(self, draw=draw, indices=self.indices[kept], count=count)
+
+    def play(self, player: Player) -> Played:
+        episodes = player(self.draw.scenarios, agent_keys(self.indices, self.seed))
+        indices = self.indices[: self.count]
+        return Played(episodes, episode_rows(self.env, self.draw, episodes.outcome, indices))
+
+    def share(self, total: int, episodes: int) -> int:
+        """How many of `total` checks, spread over a sweep of `episodes`, fall on this chunk."""
+        before, after = (
+            -(-min(total, episodes) * done // episodes)
+            for done in (self.start, self.start + self.count)
+        )
+        return after - before
+
+
+def chunk_size(episodes: int) -> int:
+    """Few sizes, because each is a compile."""
+    devices = jax.local_device_count()
+    per_device = -(-episodes // devices)
+    if per_device > (LARGE_BATCH // 2 if jax.default_backend() == "cpu" else SMALL_BATCH):
+        return LARGE_BATCH * devices
+    return SMALL_BATCH * devices
