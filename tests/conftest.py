@@ -6,6 +6,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from engines import CoreEpisode, ReferenceEpisode
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -41,3 +43,8 @@ def run_bdr(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(params=[CoreEpisode, ReferenceEpisode], ids=["core", "reference"])
+def start(request):
+    return request.param
