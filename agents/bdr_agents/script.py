@@ -27,17 +27,17 @@ class Script(struct.PyTreeNode):
     downstream: float = 1.0  # How much an alarm below a component counts towards it.
     upstream: float = 0.0  # How much an alarm just above it counts against it.
     metrics_weight: float = 2.0  # These three are in alarms.
-    probe_weight: float = 3.0
+    probe_weight: float = 5.0
     component_weight: float = 2.0
     walks: bool = True  # Reads the metrics of a suspect and of what it depends on.
-    inspects: bool = False  # Checks a suspect with `inspect_component`.
+    inspects: bool = True  # Checks a suspect with `inspect_component`.
     probes: bool = True
-    lead: float = 6.0  # A suspect this far ahead of the next needs no check.
+    lead: float = 4.0  # A suspect this far ahead of the next needs no check.
     looks: bool = True  # Inspects the suspect's dependencies before a change.
-    broad: bool = False  # Prefers the branches that cure more kinds.
+    broad: bool = True  # Prefers the branches that cure more kinds.
     margin: int = -1  # Risk that it accepts above the tolerance hint.
     validates: bool = True  # Asks `query_validation`, and changes again at once if need be.
-    recheck: float = 2.0  # After a change, a board that scores this high reopens the case.
+    recheck: float = 3.0  # After a change, a board that scores this high reopens the case.
 
 
 def script_agent() -> Agent:

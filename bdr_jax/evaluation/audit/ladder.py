@@ -1,6 +1,8 @@
 """The ladder's bounds and the ablations of `bayes`, all on the same `test` scenarios."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from random import Random
 
 import jax
 import numpy as np
@@ -18,20 +20,20 @@ from bdr_jax.evaluation.splits import agent_keys, drawer
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
 
 CHECKED_EPISODES = 64
-SCRIPT_CHOICES = {
+SCRIPT_CHOICES: dict[str, tuple[float, ...]] = {
     "walks": (True, False),
     "inspects": (True, False),
     "probes": (True, False),
     "lead": (2.0, 4.0, 6.0, NEVER),
-    "recheck": (1.0, 2.0, 3.0, NEVER),
+    "recheck": (1.0, 2.0, 3.0, 4.0, NEVER),
     "validates": (True, False),
     "looks": (True, False),
     "broad": (True, False),
-    "margin": (-1, 0, 1),
+    "margin": (-2, -1, 0, 1),
     "downstream": (0.0, 0.5, 1.0),
     "upstream": (0.0, 0.5, 1.0),
     "metrics_weight": (0.0, 1.0, 2.0, 3.0),
-    "probe_weight": (1.0, 2.0, 3.0, 5.0),
+    "probe_weight": (1.0, 2.0, 3.0, 5.0, 8.0),
     "component_weight": (1.0, 2.0, 3.0),
 }
 
@@ -72,7 +74,7 @@ def ladder(test: Arena, validation: Arena, bayes: Episodes, generations: int) ->
     yield _rate("blind wins (searched)", blind, at_most=0.10, details=listed)
     yield _rate("alarm wins", wins("alarm"), at_most=0.35)
 
-    script = best_script(validation)
+    script = best_script(validation, restarts=generations // 6)
     candidates = [wins("script"), wins("script", players.agent_player(env, agent_of(script)))]
     scripted = max(candidates, key=np.mean)
     yield _rate("script wins (searched)", scripted, details={"searched": vars(script)})
@@ -103,25 +105,29 @@ def ablations(test: Arena, bayes: Episodes) -> Iterator[Finding]:
         yield _loss(f"bayes loses, {name}", bayes.won, ablated, at_least=0.05)
 
 
-def best_script(validation: Arena) -> Script:
-    """Changes one choice at a time, until no change wins more."""
+def best_script(validation: Arena, restarts: int) -> Script:
+    """Climbs from the built-in script and from random ones, since one climb stops at one peak."""
 
+    @functools.cache
     def wins(script: Script) -> int:
         played = validation.play(players.agent_player(validation.env, agent_of(script)))
         return int(played.won.sum())
 
-    best, scores, improved = Script(), {}, True
-    scores[best] = wins(best)
-    while improved:
-        improved = False
+    rng, starts = Random(0), [Script()]
+    for _ in range(restarts):
+        drawn = {choice: rng.choice(values) for choice, values in SCRIPT_CHOICES.items()}
+        starts.append(Script().replace(**drawn))
+    return max((_climbed(start, wins) for start in starts), key=wins)
+
+
+def _climbed(best: Script, wins: Callable[[Script], int]) -> Script:
+    """Changes one choice at a time, until no change wins more."""
+    while True:
+        before = best
         for choice, values in SCRIPT_CHOICES.items():
-            for value in values:
-                candidate = best.replace(**{choice: value})
-                if candidate not in scores:
-                    scores[candidate] = wins(candidate)
-                    if scores[candidate] > scores[best]:
-                        best, improved = candidate, True
-    return best
+            best = max([best, *(best.replace(**{choice: value}) for value in values)], key=wins)
+        if best == before:
+            return best
 
 
 def _rate(
