@@ -70,7 +70,7 @@ def test_overlapping_splits_are_found(monkeypatch):
     assert broken("hard", "overlap")["scenarios in two splits"]["value"] == 8 * EPISODES
 
 
-def test_a_cure_all_branch_breaks_the_ladder_and_the_ablations():
+def test_a_cure_all_branch_makes_the_kind_worthless():
     kinds = ["bad_release", "configuration_drift", "resource_exhaustion", "broken_link"]
     cure_all = Config().replace(branches={"rollback": {"cures": kinds}})
     findings = broken(cure_all, "ladder", "ablations")

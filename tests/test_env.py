@@ -22,7 +22,7 @@ COUNT = 256
 def played():
     """Scripted episodes, which reach failures and recoveries."""
     scenarios = drawer(ENV, "test")(np.arange(COUNT)).scenarios
-    episodes = entrant("script").player_for(ENV)(scenarios, agent_keys(np.arange(COUNT)))
+    episodes = entrant_of("script").player_for(ENV)(scenarios, agent_keys(np.arange(COUNT)))
     return scenarios, episodes.actions
 
 

@@ -40,7 +40,7 @@ class Entrant:
     is_thread_safe: bool = True
 
 
-def entrant(agent: AgentLike) -> Entrant:
+def entrant_of(agent: AgentLike) -> Entrant:
     """From a name on the ladder, `module:name`, an `Agent`, or a function from a config to one."""
     if not isinstance(agent, str):
         return _custom(getattr(agent, "__name__", "custom"), agent)

@@ -17,7 +17,7 @@ from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation import checking, sources
 from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
-from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant
+from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.secret import Secret, load_secret
 from bdr_jax.evaluation.splits import MAX_SEED, SPLITS, drawer, is_from_file
@@ -55,7 +55,7 @@ def sweep(
     """
     started = time.perf_counter()
     listed: Any = agents if isinstance(agents, list | tuple) else [agents]
-    entrants = _distinct([entrant(agent) for agent in listed])
+    entrants = _distinct([entrant_of(agent) for agent in listed])
     envs = _environments(tier, split, observation)
     if episodes is None:
         episodes = len(envs) if is_from_file(envs[0]) else DEFAULT_EPISODES
@@ -118,7 +118,7 @@ class _Run:
         if not episodes:
             return
         players = {entrant.name: entrant.player_for(env) for entrant in self.entrants}
-        references = {name: entrant(name).player_for(env) for name in REFERENCES if paired}
+        references = {name: entrant_of(name).player_for(env) for name in REFERENCES if paired}
 
         def play(chunk: Chunk) -> tuple[Chunk, dict[str, Played], dict[str, Rows]]:
             played = {name: chunk.play(player) for name, player in players.items()}

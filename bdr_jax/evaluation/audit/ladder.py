@@ -64,7 +64,7 @@ def ladder(test: Arena, validation: Arena, bayes: Episodes, generations: int) ->
     env, won = test.env, bayes.won
 
     def wins(name: str, player: Player | None = None) -> np.ndarray:
-        player = player or players.entrant(name).player_for(env)
+        player = player or players.entrant_of(name).player_for(env)
         return test.checked_play(name, player).won
 
     yield _rate("random wins", wins("random"), at_most=0.01)

@@ -100,11 +100,11 @@ class _Auditor:
 
     @functools.cached_property
     def bayes(self) -> Episodes:
-        return self.test.checked_play("bayes", players.entrant("bayes").player_for(self.env))
+        return self.test.checked_play("bayes", players.entrant_of("bayes").player_for(self.env))
 
     @functools.cached_property
     def script(self) -> Episodes:
-        return self.test.play(players.entrant("script").player_for(self.env))
+        return self.test.play(players.entrant_of("script").player_for(self.env))
 
     def _one_batch(self) -> tuple[Any, np.ndarray]:
         return row((self.test.scenarios, self.script.actions), slice(self.batch))
@@ -119,7 +119,7 @@ class _Auditor:
     def calibration(self) -> Iterable[Finding]:
         # Two agents on different scenarios, so that the cases don't all come from one way to play.
         others = Arena(self.env, "validation", 2 * self.episodes, self.batch)
-        scripted = others.play(players.entrant("script").player_for(self.env))
+        scripted = others.play(players.entrant_of("script").player_for(self.env))
         scenarios = jax.tree.map(
             lambda *parts: np.concatenate(parts), self.test.scenarios, others.scenarios
         )
