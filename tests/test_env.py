@@ -10,7 +10,7 @@ import bdr_jax
 from bdr_jax.core import env as core
 from bdr_jax.core.tables import Receipt
 from bdr_jax.core.trees import row
-from bdr_jax.evaluation.players import entrant
+from bdr_jax.evaluation.players import entrant_of
 from bdr_jax.evaluation.rollout import unroll
 from bdr_jax.evaluation.splits import agent_keys, drawer
 
