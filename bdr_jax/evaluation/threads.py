@@ -27,8 +27,11 @@ def in_order(
     work: Callable[[Job], Result], jobs: Iterable[Job], threads: int
 ) -> Generator[Result, None, None]:
     """Like `map`. The first job runs alone, so that the threads find everything compiled."""
+    if threads == 1:
+        yield from map(work, jobs)
+        return
     waiting = iter(jobs)
-    yield from map(work, itertools.islice(waiting, 1 if threads > 1 else None))
+    yield from map(work, itertools.islice(waiting, 1))
     pool, started = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
         for job in waiting:
