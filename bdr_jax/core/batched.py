@@ -27,6 +27,7 @@ from bdr_jax.errors import InputError
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
 _ROWS_PER_GENERATED = 64  # One pass of the generator serves this share of the batch.
+_FEWEST_GENERATED = 32  # Below this, a pass costs the same however few rows it serves.
 
 
 class BatchedState(struct.PyTreeNode):
@@ -96,6 +97,14 @@ def _reset(
 def _step(
     knobs: Knobs, settings: Settings, state: BatchedState, actions: Array
 ) -> tuple[BatchedState, BatchedTimeStep]:
+    return transition(knobs, settings, state, actions)[:2]
+
+
+def transition(
+    knobs: Knobs, settings: Settings, state: BatchedState, actions: Array
+) -> tuple[BatchedState, BatchedTimeStep, State]:
+    """A step, and also each row's state before any reset."""
+
     def play(before: State, action: Array) -> tuple[State, Array]:
         after = advance(before, action)
         return after, reward(before, after, settings.weights, settings.reward)
@@ -104,7 +113,7 @@ def _step(
     ended = jnp.logical_or(*endings(settings, played))
     keys = state.keys + ended[:, None] * np.array([0, 1], np.uint32)
     episodes = _restart_ended(knobs, settings, played, keys, ended)
-    return BatchedState(episodes, keys), _timestep(settings, played, episodes, paid)
+    return BatchedState(episodes, keys), _timestep(settings, played, episodes, paid), played
 
 
 def _started(knobs: Knobs, settings: Settings, keys: Array) -> State:
@@ -119,7 +128,7 @@ def _restart_ended(
 ) -> State:
     """Generates for the ended rows alone, a few at a time, so the cost follows the episodes."""
     num_envs = ended.size
-    chunk = -(-num_envs // _ROWS_PER_GENERATED)
+    chunk = max(-(-num_envs // _ROWS_PER_GENERATED), min(num_envs, _FEWEST_GENERATED))
     total = jnp.sum(ended, dtype=jnp.int32)
     # The padding is out of range, so the writes below drop it.
     (ended_rows,) = jnp.nonzero(ended, size=num_envs + chunk, fill_value=num_envs)

@@ -108,3 +108,12 @@ TIERS = {
         deadline=110,
     ),
 }
+
+
+def tier_name(config: Config) -> str:
+    return next((name for name, tier in TIERS.items() if tier == config), "custom")
+
+
+def nearest_tier(config: Config) -> str:
+    """By the number of components."""
+    return min(TIERS, key=lambda name: abs(TIERS[name].num_components - config.num_components))

@@ -24,7 +24,7 @@ def reward(before: State, after: State, weights: RewardWeights, mode: str) -> Ar
     sparse = _prize(after, weights) - _charges(after, weights, 1, after.receipt == Receipt.INVALID)
     if mode == "sparse":
         return sparse
-    return sparse + weights.discount * _potential(after, mode) - _potential(before, mode)
+    return sparse + weights.discount * potential(after, mode) - potential(before, mode)
 
 
 def sparse_return(state: State, weights: RewardWeights) -> Array:
@@ -42,7 +42,7 @@ def _charges(state: State, weights: RewardWeights, ticks: Array | int, invalid: 
     return (weights.tick * ticks + weights.invalid * invalid) / state.terms.deadline
 
 
-def _potential(state: State, mode: str) -> Array:
+def potential(state: State, mode: str) -> Array:
     counters = state.counters
     points = jnp.minimum(counters.new_queries, tables.MAX_PAID_QUERIES)
     milestones = jnp.minimum(counters.planning_depth, tables.MAX_PAID_MILESTONES)
