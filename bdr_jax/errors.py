@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class Disagreement(RuntimeError):
     """The Verifier and the core judge an episode differently, so no score can be trusted."""
+
+
+class Diverged(ArithmeticError):
+    """A training run's loss or weights stopped being finite."""

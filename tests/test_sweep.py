@@ -32,6 +32,7 @@ def test_the_ladder_stands_in_order(ladder):
         rate["alarm"]
         < rate["no-recovery"]
         < rate["script"]
+        < rate["ppo"]
         < 0.8
         <= rate["bayes"]
         < rate["oracle"]

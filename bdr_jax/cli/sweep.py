@@ -22,14 +22,15 @@ def sweep(
     agent: Annotated[
         list[str] | None,
         typer.Option(
-            help="random, blind, alarm, script, no-recovery, bayes, oracle, or your own as "
-            "module:name. Repeat it to compare. Default: the whole ladder."
+            help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, the folder of a "
+            "run, or your own as module:name. Repeat it to compare. Default: the whole ladder."
         ),
     ] = None,
     tier: Annotated[
         str | None,
         typer.Option(
-            help="easy, medium, hard (the default), very_hard, a config or a scenario file."
+            help="easy, medium, hard, very_hard, a config or a scenario file. "
+            "Default: hard, or the run's."
         ),
     ] = None,
     split: Annotated[
@@ -40,7 +41,9 @@ def sweep(
         typer.Option("--episodes", "-n", help="Default: 1,000, or each scenario of a file once."),
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the agent, and the train split.")] = 0,
-    observation: Annotated[str, typer.Option(help="ledger or stream.")] = "ledger",
+    observation: Annotated[
+        str | None, typer.Option(help="ledger or stream. Default: ledger, or the run's.")
+    ] = None,
     vary: Annotated[
         str | None,
         typer.Option(
@@ -77,7 +80,7 @@ def sweep(
             split=split.lower(),
             episodes=episodes,
             seed=seed,
-            observation=observation.lower(),
+            observation=observation and observation.lower(),
             vary=knob,
             values=values,
             regret=regret,

@@ -14,23 +14,25 @@ from typing import Any
 import jax
 import numpy as np
 
-from bdr_agents import Agent, alarm_agent, bayes_agent, random_agent, script_agent
+from bdr_agents import Agent, alarm_agent, bayes_agent, ppo_agent, random_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
+from bdr_agents.ppo.policy import Policy
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
+from bdr_jax.evaluation.policies import check_fits, looks_like_path, policies_at
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
 from bdr_jax.reference import oracle
 
-LADDER = ("random", "blind", "alarm", "script", "no-recovery", "bayes", "oracle")
+LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
 
 Player = Callable[[Scenario, np.ndarray], Episodes]  # From scenarios and the agent's keys.
-AgentLike = str | Agent | Callable[[Config], Agent]
+AgentLike = str | Path | Agent | Callable[[Config], Agent]
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,44 @@ class Entrant:
     name: str
     player_for: Callable[[Env], Player]
     is_thread_safe: bool = True
+    policy: Policy | None = None  # If it came from a file.
 
 
-def entrant_of(agent: AgentLike) -> Entrant:
+def entrants_of(agent: AgentLike) -> list[Entrant]:
+    """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
+    if isinstance(agent, Path) or (
+        isinstance(agent, str) and _built_in_name(agent) not in _BUILT_IN and looks_like_path(agent)
+    ):
+        return [_trained(name, policy) for name, policy in policies_at(str(agent)).items()]
+    return [entrant_of(agent)]
+
+
+def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     """From a name on the ladder, `module:name`, an `Agent`, or a function from a config to one."""
     if not isinstance(agent, str):
         return _custom(getattr(agent, "__name__", "custom"), agent)
     if ":" in agent:
         return _custom(agent, _imported(agent))
-    name = agent.lower().replace("_", "-")
+    name = _built_in_name(agent)
     if name not in _BUILT_IN:
         choices = ", ".join(LADDER)
         raise InputError(
-            f"agent: unknown agent {agent!r}; choose from {choices}, or give module:name"
+            f"agent: unknown agent {agent!r}; choose from {choices}, "
+            "or give module:name, a policy file or the folder of a run"
         )
     return Entrant(name, _BUILT_IN[name])
+
+
+def _built_in_name(agent: str) -> str:
+    return agent.lower().replace("_", "-")
+
+
+def _trained(name: str, policy: Policy) -> Entrant:
+    def player_for(env: Env) -> Player:
+        check_fits(name, policy, env)
+        return agent_player(env, policy.agent)
+
+    return Entrant(name, player_for, policy=policy)
 
 
 def agent_player(env: Env, agent: Agent) -> Player:
@@ -95,6 +120,7 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
     "alarm": lambda env: agent_player(env, alarm_agent()),
     "script": lambda env: agent_player(env, script_agent()),
     "no-recovery": lambda env: planner_player(env, Abilities(recovers=False)),
+    "ppo": lambda env: agent_player(env, ppo_agent(env.config)),
     "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
     "oracle": _oracle_player,
 }

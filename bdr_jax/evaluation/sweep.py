@@ -10,14 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from bdr_jax.core.config import Config
+from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env, check_count
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation import checking, sources
 from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
-from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant_of
+from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant_of, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.secret import Secret, load_secret
 from bdr_jax.evaluation.splits import MAX_SEED, SPLITS, drawer, is_from_file
@@ -37,7 +37,7 @@ def sweep(
     split: str = "test",
     episodes: int | None = None,
     seed: int = 0,
-    observation: str = "ledger",
+    observation: str | None = None,
     vary: str | None = None,
     values: Sequence[float] | None = None,
     regret: int = 256,
@@ -55,7 +55,10 @@ def sweep(
     """
     started = time.perf_counter()
     listed: Any = agents if isinstance(agents, list | tuple) else [agents]
-    entrants = _distinct([entrant_of(agent) for agent in listed])
+    entrants = _distinct([entrant for agent in listed for entrant in entrants_of(agent)])
+    if tier is None and split != "public":
+        tier = _trained_on(entrants, "config", "tier")
+    observation = observation or _trained_on(entrants, "observation", "observation") or "ledger"
     envs = _environments(tier, split, observation)
     if episodes is None:
         episodes = len(envs) if is_from_file(envs[0]) else DEFAULT_EPISODES
@@ -191,6 +194,14 @@ def _distinct(entrants: list[Entrant]) -> list[Entrant]:
     return entrants
 
 
+def _trained_on(entrants: list[Entrant], field: str, option: str) -> Any:
+    """What the policies from files have in common, or None if there are none."""
+    values = [getattr(entrant.policy, field) for entrant in entrants if entrant.policy]
+    if any(value != values[0] for value in values):
+        raise InputError(f"{option}: the policies were trained on different ones; choose one")
+    return values[0] if values else None
+
+
 def _environments(tier: str | Path | Config | None, split: str, observation: str) -> list[Env]:
     if split not in SPLITS:
         raise InputError(f"split: unknown split {split!r}; choose from {', '.join(SPLITS)}")
@@ -210,7 +221,7 @@ def _environments(tier: str | Path | Config | None, split: str, observation: str
 def _tier_name(tier: str | Path | Config | None, split: str) -> str:
     if tier is None:
         return "all" if split == "public" else "hard"
-    return "custom" if isinstance(tier, Config) else str(tier)
+    return tier_name(tier) if isinstance(tier, Config) else str(tier)
 
 
 def _check_counts(episodes: int, seed: int, regret: int, verify: int | str) -> None:

@@ -1,0 +1,63 @@
+"""The loss of one minibatch."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from bdr_agents.ppo import masking
+from bdr_agents.ppo.model import Inputs, Model, Params
+from bdr_agents.ppo.settings import Algorithm
+
+
+class Samples(struct.PyTreeNode):
+    """Every array has the leading axes [T, E]."""
+
+    inputs: Inputs
+    action: Array
+    log_prob: Array
+    advantage: Array
+    target: Array  # For the value.
+
+
+def clipped_loss(ratio: Array, advantage: Array, clip: float) -> Array:
+    return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+def loss(
+    params: Params,
+    model: Model,
+    algorithm: Algorithm,
+    memory: Array,
+    samples: Samples,
+    exploration: Array,
+) -> tuple[Array, dict[str, Array]]:
+    """The loss and the means of its parts. `exploration` scales the entropy and the barrier."""
+    samples = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), samples)
+    inputs, hints = samples.inputs, samples.inputs.hints
+    _, predicted = model.predict(params, memory, inputs)
+    log_ratio = masking.log_prob_of(predicted.log_probs, samples.action) - samples.log_prob
+    ratio = jnp.exp(log_ratio)
+    each = {
+        "policy_loss": clipped_loss(ratio, samples.advantage, algorithm.clip),
+        "value_loss": (predicted.value - samples.target) ** 2,
+        "belief_loss": _cross_entropy(predicted.output.site_logits, hints.sites)
+        + _cross_entropy(predicted.output.kind_logits, hints.kinds),
+        "entropy": masking.entropy(predicted.log_probs),
+        "barrier": masking.barrier(predicted.log_probs, inputs.action_mask),
+        "approximate_kl": ratio - 1 - log_ratio,
+        "clipped_share": jnp.abs(ratio - 1) > algorithm.clip,
+    }
+    parts = {name: jnp.mean(values) for name, values in each.items()}
+    total = (
+        parts["policy_loss"]
+        + algorithm.value_weight * parts["value_loss"]
+        + algorithm.belief_weight * parts["belief_loss"]
+        - exploration * algorithm.entropy_weight * parts["entropy"]
+        + exploration * algorithm.barrier_weight * parts["barrier"]
+    )
+    return total, {"loss": total, **parts}
+
+
+def _cross_entropy(logits: Array, truth: Array) -> Array:
+    return -jnp.sum(truth * jax.nn.log_softmax(logits), axis=-1)
