@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test test-slow lint
 
 run: $(VENV)/.run
 	$(BIN)/bdr sweep
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.scenario import Scenario
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import RULES_VERSION, Reading, Status
-    from bdr_jax.errors import Disagreement, InputError
+    from bdr_jax.errors import Disagreement, Diverged, InputError
     from bdr_jax.evaluation.audit.run import audit
     from bdr_jax.evaluation.sources import ScenarioEnv, load_scenarios
     from bdr_jax.evaluation.sweep import sweep
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         write_trajectories,
     )
     from bdr_jax.reference.verifier import Verdict, verify
+    from bdr_jax.training.run import train
+    from bdr_jax.training.trainer import make_train
 
 __version__ = "0.1.0"
 
@@ -33,6 +35,7 @@ __all__ = [
     "BatchedEnv",
     "Config",
     "Disagreement",
+    "Diverged",
     "Env",
     "InputError",
     "Observation",
@@ -48,9 +51,11 @@ __all__ = [
     "load_scenarios",
     "make",
     "make_batched",
+    "make_train",
     "read_trajectories",
     "record",
     "sweep",
+    "train",
     "verify",
     "write_trajectories",
 ]
@@ -66,12 +71,14 @@ _HOMES = {
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
     "core.tables": ("RULES_VERSION", "Reading", "Status"),
-    "errors": ("Disagreement", "InputError"),
+    "errors": ("Disagreement", "Diverged", "InputError"),
     "evaluation.audit.run": ("audit",),
     "evaluation.sweep": ("sweep",),
     "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
     "reference.verifier": ("Verdict", "verify"),
+    "training.run": ("train",),
+    "training.trainer": ("make_train",),
 }
 
 

@@ -4,17 +4,18 @@ import sys
 
 import typer
 
-from bdr_jax.cli import checks, scenarios, sweep, trajectories
+from bdr_jax.cli import checks, scenarios, sweep, train, trajectories
 from bdr_jax.cli.output import say
-from bdr_jax.errors import Disagreement, InputError
+from bdr_jax.errors import Disagreement, Diverged, InputError
 
 app = typer.Typer(
-    help="Branching Decision & Recovery: sweep agents, check the engine and audit the benchmark.",
+    help="Branching Decision & Recovery: train and sweep agents, and check the benchmark.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.command()(sweep.sweep)
+app.command()(train.train)
 app.command()(checks.parity)
 app.command()(checks.bench)
 app.command()(checks.audit)
@@ -24,12 +25,12 @@ app.add_typer(scenarios.app, name="scenarios")
 
 
 def main() -> None:
-    """Exits with 1 when a check fails, and with 2 on bad input."""
+    """Exits with 1 when a check fails or training diverges, and with 2 on bad input."""
     try:
         app()
     except (InputError, OSError) as error:
         say(f"error: {error}", stderr=True)
         sys.exit(2)
-    except Disagreement as error:
+    except (Disagreement, Diverged) as error:
         say(f"error: {error}", stderr=True)
         sys.exit(1)

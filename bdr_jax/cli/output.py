@@ -1,6 +1,7 @@
 """What every command shares in how it talks: tables on stdout, progress and errors on stderr."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from rich import box
 from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
+from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -73,3 +74,36 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[float], None]]:
     ):
         task = progress.add_task(label, total=total)
         yield lambda amount: progress.advance(task, amount)
+
+
+@contextmanager
+def status_bar(label: str, status: str, hidden: bool) -> Iterator[Callable[[float, str], None]]:
+    """Gives a function that takes the share done and a status. A log gets a line each tenth."""
+    errors, tenths = console(stderr=True), -1
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[status]}", markup=False))
+    with Progress(
+        *columns, console=errors, transient=True, disable=hidden or not errors.is_terminal
+    ) as progress:
+        task = progress.add_task(label, total=1, status=status)
+
+        def show(share: float, status: str) -> None:
+            nonlocal tenths
+            progress.update(task, completed=share, status=status)
+            if not hidden and not errors.is_terminal and int(10 * share) > tenths:
+                tenths = int(10 * share)
+                say(f"{label} {share:.0%}, {status}", stderr=True)
+
+        yield show
+
+
+@contextmanager
+def native_output_to_stderr() -> Iterator[None]:
+    """For libraries in C that write to stdout, which has to hold the result alone."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -1,0 +1,178 @@
+"""`bdr train`."""
+
+import json
+import signal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bdr_jax.cli.output import (
+    JsonFlag,
+    native_output_to_stderr,
+    percent,
+    print_json,
+    print_table,
+    say,
+    status_bar,
+)
+from bdr_jax.errors import InputError
+
+_HOSTS = "Several hosts"
+
+
+def train(
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the run.")],
+    tier: Annotated[
+        str | None,
+        typer.Option(help="easy, medium, hard (the default), very_hard or a config file."),
+    ] = None,
+    steps: Annotated[
+        str | None,
+        typer.Option(help="Steps for each seed, as 5000000 or 5e6. Default: the preset's."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="The first seed. Default: 0.")] = None,
+    seeds: Annotated[int | None, typer.Option(help="How many seeds to train at once.")] = None,
+    network: Annotated[str | None, typer.Option(help="graph (the default) or mlp.")] = None,
+    recurrent: Annotated[bool | None, typer.Option("--recurrent", help="Add a GRU.")] = None,
+    observation: Annotated[str | None, typer.Option(help="ledger (the default) or stream.")] = None,
+    curriculum: Annotated[
+        str | None,
+        typer.Option(
+            help="Tiers to start on, with shares of the steps: easy=0.3,medium=0.2 or none."
+        ),
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", help="Any other setting, as learning_rate=0.003. Repeat it for more."
+        ),
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the folder's run.")] = False,
+    devices: Annotated[int | None, typer.Option(help="Devices on each host. Default: all.")] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 60,
+    validations: Annotated[int, typer.Option(help="How often to score on validation.")] = 5,
+    validation_episodes: Annotated[int, typer.Option(help="Episodes of each such score.")] = 1024,
+    distributed: Annotated[
+        bool,
+        typer.Option(
+            "--distributed",
+            help="Join the hosts of a Slurm job or a TPU pod.",
+            rich_help_panel=_HOSTS,
+        ),
+    ] = False,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(help="Or join by hand: ADDRESS:PORT of host 0.", rich_help_panel=_HOSTS),
+    ] = None,
+    hosts: Annotated[
+        int | None, typer.Option(help="How many there are.", rich_help_panel=_HOSTS)
+    ] = None,
+    host_id: Annotated[
+        int | None, typer.Option(help="This one's number, from 0.", rich_help_panel=_HOSTS)
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train PPO. Ctrl-C saves a checkpoint and stops."""
+    from bdr_jax.training import hosts as cluster
+    from bdr_jax.training.plan import check_setting_names
+    from bdr_jax.training.run import train as run_training
+
+    flags = {
+        "steps": None if steps is None else _value(steps),
+        "seed": seed,
+        "seeds": seeds,
+        "network": network and network.lower(),
+        "recurrent": recurrent,
+        "observation": observation and observation.lower(),
+        "curriculum": None if curriculum is None else _curriculum(curriculum),
+    }
+    settings = _settings({name: v for name, v in flags.items() if v is not None}, changes or [])
+    check_setting_names(settings)
+    cluster.split_cpu(devices)
+    if distributed or (coordinator, hosts, host_id) != (None, None, None):
+        cluster.join_hosts(coordinator, hosts, host_id)
+
+    with (
+        native_output_to_stderr(),
+        status_bar("Training", "compiling", hidden=not cluster.is_leader()) as show,
+    ):
+        result = run_training(
+            tier,
+            out=out,
+            resume=resume,
+            devices=devices,
+            checkpoint_seconds=checkpoint_seconds,
+            validations=validations,
+            validation_episodes=validation_episodes,
+            on_progress=lambda share, records: show(share, _status(records)),
+            **settings,
+        )
+    if cluster.is_leader():
+        (print_json if as_json else _print_summary)(result)
+    if result["stopped_by"]:
+        raise typer.Exit(128 + signal.Signals[result["stopped_by"]])
+
+
+def _settings(flags: dict[str, Any], changes: list[str]) -> dict[str, Any]:
+    settings = dict(flags)
+    for change in changes:
+        name, equals, text = change.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals:
+            raise InputError(f"set: expected NAME=VALUE, got {change!r}")
+        if name in settings:
+            raise InputError(f"{name}: it is given twice")
+        settings[name] = _curriculum(text) if name == "curriculum" else _value(text)
+    return settings
+
+
+def _value(text: str) -> Any:
+    """A number, a flag or nothing, if the text reads as one. `5e6` is a whole number."""
+    text = text.strip().lower()
+    if text in ("true", "false", "null", "none"):
+        return json.loads(text.replace("none", "null"))
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def _curriculum(text: str) -> dict[str, Any]:
+    shares: dict[str, Any] = {}
+    for part in [] if _value(text) is None else text.lower().split(","):
+        tier, equals, share = (piece.strip() for piece in part.partition("="))
+        if not equals or tier in shares:
+            raise InputError(
+                f"curriculum: expected each tier once with its share, as easy=0.3; got {text!r}"
+            )
+        shares[tier] = _value(share)
+    return shares
+
+
+def _status(records: list[dict[str, Any]]) -> str:
+    rates = [each["success_rate"] for each in records if each["success_rate"] is not None]
+    success = percent(sum(rates) / len(rates) if rates else None)
+    return f"{records[0]['tier']}: success {success}, {records[0]['steps_per_second']:,.0f} steps/s"
+
+
+def _print_summary(result: dict[str, Any]) -> None:
+    rows = [
+        [
+            each["policy"],
+            *(percent(each[f"{kind}_success_rate"]) for kind in ("train", "validation")),
+        ]
+        for each in result["seeds"]
+    ]
+    title = f"Tier {result['tier']}, {result['steps']:,} steps for each seed"
+    print_table(title, ["policy", "success in\ntraining", "success on\nvalidation"], rows)
+    say(
+        f"Trained for {result['training_seconds']:.0f} s at {result['steps_per_second']:,.0f} "
+        f"steps/s on {result['devices']} x {result['device_kind']}. Compiling took "
+        f"{result['compile_seconds']:.0f} s, and validation {result['evaluation_seconds']:.0f} s."
+    )
+    if result["finished"]:
+        say(f"Score it with: bdr sweep --agent {result['out']}")
+    else:
+        say(f"Stopped and saved. Continue with: bdr train --out {result['out']} --resume")

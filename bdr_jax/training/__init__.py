@@ -1,0 +1,1 @@
+"""Runs the PPO of `bdr_agents` on the game: devices, curricula, checkpoints and logs."""

@@ -1,0 +1,100 @@
+"""The folder of a run: who holds it, and what run it belongs to."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from bdr_jax import __version__
+from bdr_jax.core.config import Config
+from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.files import atomic_path, read_json
+from bdr_jax.evaluation.sources import Source
+from bdr_jax.training.plan import Plan, plan_for
+
+_RUN_FILE = "run.json"
+_LOCK_FILE = ".lock"
+_VERSIONS = {"version": 1, "rules_version": RULES_VERSION, "generator_version": GENERATOR_VERSION}
+
+
+@contextmanager
+def held(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
+    """Keeps other runs out. The system frees the lock if the process dies."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file; give a folder")
+    if not resume and not (folder / _RUN_FILE).exists():
+        _check_empty(folder)  # Before the lock, which would leave its file in someone's folder.
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another run is using this folder now") from None
+    try:
+        if not resume:
+            _check_empty(folder)
+            _describe(folder, plan)
+        yield
+    finally:
+        lock.release()
+
+
+def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any]) -> Plan:
+    """The folder's plan. A tier and settings may be given again, but not changed."""
+    stored = _stored_plan(folder)
+    asked = plan_for(stored.config if tier is None else tier, {**stored.settings, **settings})
+    differences = [
+        f"{name} is {json.dumps(before)} there and {json.dumps(asked.settings[name])} here"
+        for name, before in stored.settings.items()
+        if _in_order(before) != _in_order(asked.settings[name])
+    ]
+    if asked.config != stored.config:
+        differences.insert(0, f"the tier is {stored.tier} there and another ({asked.tier}) here")
+    if differences:
+        raise InputError(
+            f"{folder}: cannot resume with other settings: {'; '.join(differences)}. "
+            "Leave them out, or train into a new folder"
+        )
+    return stored
+
+
+def _in_order(value: Any) -> Any:
+    return list(value.items()) if isinstance(value, dict) else value
+
+
+def _check_empty(folder: Path) -> None:
+    if (folder / _RUN_FILE).exists():
+        raise InputError(f"{folder}: this folder holds a run; pass --resume, or choose another")
+    if folder.exists() and any(path.name != _LOCK_FILE for path in folder.iterdir()):
+        raise InputError(f"{folder}: this folder is not empty; choose another")
+
+
+def _describe(folder: Path, plan: Plan) -> None:
+    about = {**_VERSIONS, "written_by": __version__, "tier": plan.tier, "settings": plan.settings}
+    with atomic_path(folder / _RUN_FILE) as scratch:
+        scratch.write_text(json.dumps(about | {"config": plan.config.to_dict()}, indent=1))
+
+
+def _stored_plan(folder: Path) -> Plan:
+    path = folder / _RUN_FILE
+    if not path.is_file():
+        raise InputError(
+            f"{folder}: there is no run to resume here; leave out --resume to start one"
+        )
+    stored = read_json(path)
+    parts = ("config", "settings")
+    if not isinstance(stored, dict) or not all(isinstance(stored.get(p), dict) for p in parts):
+        raise InputError(f"{path}: it is damaged: it needs the objects config and settings")
+    for name, known in _VERSIONS.items():
+        if stored.get(name) != known:
+            raise InputError(
+                f"{path}: its {name} is {stored.get(name)!r}; this release needs {known}"
+            )
+    try:
+        return plan_for(Config().replace(**stored["config"]), stored["settings"])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

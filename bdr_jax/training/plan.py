@@ -1,0 +1,164 @@
+"""Everything that decides what a run computes, and the preset of each tier."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bdr_agents.ppo.settings import (
+    Algorithm,
+    Architecture,
+    check_choice,
+    check_flag,
+    check_real,
+    check_whole,
+)
+from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
+from bdr_jax.core.env import Env, make
+from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.sources import Source, generated_environment
+
+_MOST = 2**31 - 1
+_MOST_SEEDS = 4096
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "easy": {"steps": 9_000_000},
+    "medium": {"steps": 20_000_000, "curriculum": {"easy": 0.4}},
+    "hard": {"steps": 32_000_000, "curriculum": {"easy": 0.25}},
+    "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
+}
+_MLP_PRESET = {"curriculum": {}, "width": 256, "learning_rate": 3e-3}
+
+
+class Stage(NamedTuple):
+    tier: str
+    config: Config
+    start: int  # The run's updates from `start` to `stop` are played here.
+    stop: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """`docs/training.md` explains each field."""
+
+    tier: str  # A label: the config is what counts.
+    config: Config
+    architecture: Architecture
+    algorithm: Algorithm
+
+    steps: int
+    curriculum: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    seed: int = 0
+    seeds: int = 1
+    observation: str = "ledger"
+    reward: str = "guided"
+    cure_bonus: float = 0.3
+    tick_charges: bool = False
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        algorithm = self.algorithm
+        most_updates = _MOST // (algorithm.epochs * algorithm.minibatches)
+        check_whole("steps", self.steps, 1, most_updates * algorithm.steps_per_update)
+        check_whole("seeds", self.seeds, 1, _MOST_SEEDS)
+        check_whole("seed", self.seed, 0, _MOST - _MOST_SEEDS)
+        check_choice("observation", self.observation, OBSERVATION_MODES)
+        check_choice("reward", self.reward, REWARD_MODES)
+        check_real("cure_bonus", self.cure_bonus)
+        check_flag("tick_charges", self.tick_charges)
+        if self.max_steps is not None:
+            check_whole("max_steps", self.max_steps, 1, _MOST)
+        self._check_curriculum()
+        if self.observation == "full" and self.architecture.network != "mlp":
+            raise InputError("observation: only the mlp network reads the truth that full adds")
+
+    def _check_curriculum(self) -> None:
+        if not isinstance(self.curriculum, Mapping):
+            raise InputError(
+                f"curriculum: expected tiers with their shares, got {self.curriculum!r}"
+            )
+        for tier, share in self.curriculum.items():
+            check_choice("curriculum", tier, tuple(TIERS))
+            check_real(f"curriculum: the share of {tier}", share, positive=True)
+        if sum(self.curriculum.values()) >= 1:
+            raise InputError(f"curriculum: its shares leave no steps for {self.tier}")
+        if self.curriculum and self.architecture.network == "mlp":
+            raise InputError("curriculum: an mlp fits one tier only; use the graph network")
+
+    @property
+    def updates(self) -> int:
+        return -(-self.steps // self.algorithm.steps_per_update)
+
+    @property
+    def seed_numbers(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+    @property
+    def stages(self) -> list[Stage]:
+        stages, start = [], 0
+        for tier, share in self.curriculum.items():
+            stages.append(Stage(tier, TIERS[tier], start, start + int(share * self.updates)))
+            start = stages[-1].stop
+        stages.append(Stage(self.tier, self.config, start, self.updates))
+        return [stage for stage in stages if stage.stop > stage.start]
+
+    def training_env(self, config: Config) -> Env:
+        return make(
+            config if self.tick_charges else config.replace(tick_weight=0.0),
+            observation=self.observation,
+            reward=self.reward,
+            discount=self.algorithm.discount,
+            max_steps=self.max_steps,
+        )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Plain data that `plan_for` reads back."""
+        own = {name: getattr(self, name) for name in _OWN_SETTINGS}
+        parts = dataclasses.asdict(self.architecture) | dataclasses.asdict(self.algorithm)
+        return own | {"curriculum": dict(self.curriculum)} | parts
+
+    def command(self, seed: int) -> str:
+        """One that trains this seed again, whatever becomes of the presets."""
+        curriculum = ",".join(f"{tier}={share}" for tier, share in self.curriculum.items())
+        settings = self.settings | {"seed": seed, "seeds": 1, "curriculum": curriculum or None}
+        changes = [f"--set {name}={str(value).lower()}" for name, value in settings.items()]
+        tier = self.tier if self.tier in TIERS else "CONFIG"
+        return " ".join([f"bdr train --tier {tier} --out DIR", *changes])
+
+
+def _names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+_OWN_SETTINGS = _names(Plan)[_names(Plan).index("steps") :]
+SETTINGS = (*_OWN_SETTINGS, *_names(Architecture), *_names(Algorithm))
+
+
+def check_setting_names(settings: Mapping[str, Any]) -> None:
+    for name in settings:
+        if name not in SETTINGS:
+            close = difflib.get_close_matches(name, SETTINGS, 1)
+            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(SETTINGS)}"
+            raise InputError(f"{name}: no such setting; {advice}")
+
+
+def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
+    """The preset of the tier, or of the tier nearest in size, with some settings changed."""
+    check_setting_names(settings)
+    config = generated_environment(tier).config
+    preset = PRESETS[nearest_tier(config)]
+    chosen = {**preset, **(_MLP_PRESET if settings.get("network") == "mlp" else {}), **settings}
+
+    def among(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: chosen[name] for name in names if name in chosen}
+
+    return Plan(
+        tier=tier_name(config),
+        config=config,
+        architecture=Architecture(**among(_names(Architecture))),
+        algorithm=Algorithm(**among(_names(Algorithm))),
+        **among(_OWN_SETTINGS),
+    )

@@ -1,0 +1,257 @@
+"""Carries a plan out: trains, logs, validates and saves, until it is done or told to stop."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from bdr_agents.ppo.policy import Policy
+from bdr_agents.ppo.settings import check_real
+from bdr_agents.ppo.storage import write_policy
+from bdr_jax.core.env import check_count, make
+from bdr_jax.core.trees import row
+from bdr_jax.errors import Diverged, InputError
+from bdr_jax.evaluation.files import atomic_path
+from bdr_jax.evaluation.policies import policy_path
+from bdr_jax.evaluation.sources import Source
+from bdr_jax.training import hosts
+from bdr_jax.training.checkpoints import Checkpoints, Position
+from bdr_jax.training.folder import held, resumed_plan
+from bdr_jax.training.logs import Log, Record, open_log, summarised
+from bdr_jax.training.plan import Plan, plan_for
+from bdr_jax.training.signals import caught_signals
+from bdr_jax.training.trainer import StageTrainer, TrainingState
+from bdr_jax.training.validation import Validation
+
+UPDATES_PER_LOG = 16  # The devices work through this many without waiting for the host.
+
+
+def train(
+    tier: Source | None = None,
+    *,
+    out: str | Path,
+    resume: bool = False,
+    devices: int | None = None,
+    checkpoint_seconds: float = 60,
+    validations: int = 5,
+    validation_episodes: int = 1024,
+    on_progress: Callable[[float, list[Record]], None] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Trains PPO into the folder `out`, and returns what `bdr train --json` prints.
+
+    `docs/training.md` explains the arguments and the settings. `on_progress` is given the share of
+    the run that is done, and each seed's latest line of metrics.
+    """
+    folder = Path(out)
+    check_real("checkpoint_seconds", checkpoint_seconds)
+    check_count("validations", validations, least=0)
+    check_count("validation_episodes", validation_episodes, most=2**20)
+    plan = resumed_plan(folder, tier, settings) if resume else plan_for(tier or "hard", settings)
+    trainers = [StageTrainer(plan, stage, hosts.chosen_devices(devices)) for stage in plan.stages]
+    trainers[0].learner.check_division(len(trainers[0].devices))
+
+    with ExitStack() as stack:
+        signals = stack.enter_context(caught_signals())
+        hosts.leader_does(stack.enter_context, held(folder, plan, resume))
+        checkpoints = Checkpoints(folder / "checkpoints")
+        run = _Run(
+            plan=plan,
+            folder=folder,
+            checkpoints=checkpoints,
+            position=checkpoints.latest() or Position(),
+            checkpoint_seconds=checkpoint_seconds,
+            validations=validations,
+            validation=Validation(
+                make(plan.config, observation=plan.observation), validation_episodes
+            ),
+            signals=signals,
+            on_progress=on_progress or (lambda share, records: None),
+        )
+        hosts.leader_does(run.open_log, stack)
+        try:
+            run.carry_out(trainers)
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+                raise
+            raise InputError(
+                "the devices ran out of memory; lower num_envs, rollout_length, seeds or a width, "
+                "or raise minibatches"
+            ) from None
+    return run.summary(trainers[0].devices)
+
+
+@dataclass
+class _Run:
+    plan: Plan
+    folder: Path
+    checkpoints: Checkpoints
+    position: Position
+    checkpoint_seconds: float
+    validations: int
+    validation: Validation
+    signals: list[int]
+    on_progress: Callable[[float, list[Record]], None]
+    log: Log | None = None  # The leader's alone.
+    saved_at: float = field(default_factory=time.monotonic)
+
+    def open_log(self, stack: ExitStack) -> None:
+        opened = open_log(self.folder, self.plan.seed_numbers, self.position.updates)
+        self.log = stack.enter_context(opened)
+
+    def carry_out(self, trainers: list[StageTrainer]) -> None:
+        state = None
+        for trainer in trainers:
+            stage, done = trainer.stage, self.position.updates
+            if done > stage.stop:
+                continue
+            if done > stage.start:
+                state = self.checkpoints.restore(self.position, trainer.template())
+                hosts.leader_does(self._write_policies, state)  # They may be from a lost future.
+            if done == stage.stop:
+                continue
+            with self._timed("compile_seconds"):
+                if done == stage.start:
+                    state = trainer.enter(state.learning if state else None)
+                assert state is not None
+                update = trainer.update.lower(state).compile()
+            while self.position.updates < stage.stop:
+                state, stops = self._advance(update, state, trainer)
+                if stops:
+                    return
+
+    def _advance(
+        self, update: Any, state: TrainingState, trainer: StageTrainer
+    ) -> tuple[TrainingState, bool]:
+        """As far as the next line of the log. It also says whether to stop there."""
+        plan, position = self.plan, self.position
+        before, seconds_before = position.updates, position.training_seconds
+        count = min(UPDATES_PER_LOG, trainer.stage.stop - before)
+        with self._timed("training_seconds"):
+            metrics = []
+            for _ in range(count):
+                state, latest = update(state)
+                metrics.append(latest)
+            metrics = jax.device_get(metrics)
+        self._check_finite(metrics, state)
+        position.updates += count
+
+        steps = count * plan.algorithm.steps_per_update * plan.seeds
+        speed = {"steps_per_second": steps / (position.training_seconds - seconds_before)}
+        records = [
+            self._record("train", seed, trainer.stage.tier, summarised(metrics, index) | speed)
+            for index, seed in enumerate(plan.seed_numbers)
+        ]
+        self.on_progress(position.updates / plan.updates, records)
+        passed = [self.validations * done // plan.updates for done in (before, position.updates)]
+        if self.log and passed[0] < passed[1]:
+            self._validate(state)
+
+        is_due = time.monotonic() - self.saved_at >= self.checkpoint_seconds
+        stops, is_due = hosts.on_any_host([bool(self.signals), is_due])
+        if stops or is_due or position.updates == plan.updates:
+            self.checkpoints.save(state, position)
+            hosts.leader_does(self._write_policies, state)
+            self.saved_at = time.monotonic()
+        return state, stops
+
+    def _check_finite(self, metrics: list[dict[str, np.ndarray]], state: TrainingState) -> None:
+        arrays = jax.tree.leaves((metrics, jax.device_get(state.learning.params)))
+        for index, seed in enumerate(self.plan.seed_numbers):
+            if not all(np.isfinite(array[index]).all() for array in arrays):
+                first, saved = self.position.updates + 1, self.checkpoints.latest()
+                kept = (
+                    f"The checkpoint of update {saved.updates} is kept"
+                    if saved
+                    else "Nothing is saved"
+                )
+                raise Diverged(
+                    f"the loss or the weights of seed {seed} stopped being finite within updates "
+                    f"{first} to {first + len(metrics) - 1}. {kept}; try a lower learning_rate"
+                )
+
+    def _record(self, kind: str, seed: int, tier: str, figures: Record) -> Record:
+        position = self.position
+        record = {
+            "kind": kind,
+            "seed": seed,
+            "tier": tier,
+            "update": position.updates,
+            "steps": self._steps,
+            "training_seconds": position.training_seconds,
+            **figures,
+        }
+        if self.log:
+            self.log.write(record)
+        return record
+
+    def _validate(self, state: TrainingState) -> None:
+        with self._timed("evaluation_seconds"):
+            for seed, policy in self._policies(state).items():
+                self._record("validation", seed, self.plan.tier, self.validation.score(policy))
+
+    def _policies(self, state: TrainingState) -> dict[int, Policy]:
+        plan, weights = self.plan, jax.device_get(state.learning.params["actor"])
+        return {
+            seed: Policy(
+                architecture=plan.architecture,
+                weights=row(weights, index),
+                config=plan.config,
+                observation=plan.observation,
+                about={"seed": seed, "steps": self._steps, "command": plan.command(seed)},
+            )
+            for index, seed in enumerate(plan.seed_numbers)
+        }
+
+    def _write_policies(self, state: TrainingState) -> None:
+        for seed, policy in self._policies(state).items():
+            with (
+                atomic_path(policy_path(self.folder, seed), overwrite=True) as scratch,
+                scratch.open("wb") as file,
+            ):
+                write_policy(file, policy)
+
+    @property
+    def _steps(self) -> int:
+        return self.position.updates * self.plan.algorithm.steps_per_update
+
+    @contextmanager
+    def _timed(self, clock: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        setattr(self.position, clock, getattr(self.position, clock) + time.perf_counter() - started)
+
+    def summary(self, devices: tuple[Any, ...]) -> dict[str, Any]:
+        plan, latest = self.plan, self.log.latest if self.log else {}
+        finished = self.position.updates == plan.updates
+        # A host that got no signal of its own was stopped by another's.
+        cause = signal.Signals(self.signals[0] if self.signals else signal.SIGTERM).name
+        return {
+            "out": str(self.folder),
+            "tier": plan.tier,
+            "finished": finished,
+            "stopped_by": None if finished else cause,
+            "steps": self._steps,
+            **asdict(self.position),
+            "steps_per_second": self._steps * plan.seeds / self.position.training_seconds,
+            "devices": len(devices),
+            "device_kind": devices[0].device_kind,
+            "settings": plan.settings,
+            "seeds": [
+                {
+                    "seed": seed,
+                    "policy": str(policy_path(self.folder, seed)),
+                    **{
+                        f"{kind}_success_rate": latest.get((kind, seed), {}).get("success_rate")
+                        for kind in ("train", "validation")
+                    },
+                }
+                for seed in plan.seed_numbers
+            ],
+        }

@@ -1,0 +1,142 @@
+"""A plan as pure functions: over seeds by `vmap`, and over devices by `shard_map`."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from bdr_agents.ppo.learner import Learner, Learning, Metrics
+from bdr_agents.ppo.rollout import Players
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.sources import Source
+from bdr_jax.training.compiling import compiler_options
+from bdr_jax.training.game import TrainingGame
+from bdr_jax.training.plan import Plan, Stage, plan_for
+
+_AXIS = "environments"
+
+
+class TrainingState(struct.PyTreeNode):
+    """Every array has a leading axis of seeds. The players' next axis is split over devices."""
+
+    learning: Learning
+    players: Players
+
+
+_SPECS: Any = TrainingState(PartitionSpec(), PartitionSpec(None, _AXIS))  # type: ignore[arg-type]
+
+
+def learner_for(plan: Plan, stage: Stage) -> Learner:
+    game = TrainingGame(plan.training_env(stage.config), plan.cure_bonus)
+    return Learner(game, plan.architecture, plan.algorithm, plan.updates)
+
+
+def enter(
+    learner: Learner, stage: Stage, key: Array, learning: Learning | None
+) -> tuple[Learning, Players]:
+    """New players for a stage, and new weights too if there are none yet."""
+    learning_key, players_key = jax.random.split(key)
+    players = learner.start_players(jax.random.fold_in(players_key, stage.start))
+    return learning or learner.start_learning(learning_key, players), players
+
+
+def make_train(tier: Source = "hard", **settings: Any) -> Callable[[Array], tuple[Any, Metrics]]:
+    """A whole run as a pure function of a key, to `jit` and `vmap`.
+
+    It returns the weights, with the keys `actor` and `critic`, and each metric by update.
+    """
+    if "seed" in settings or "seeds" in settings:
+        raise InputError("seed: the key is the seed here; `vmap` over keys for several")
+    plan = plan_for(tier, settings)
+    learners = [(stage, learner_for(plan, stage)) for stage in plan.stages]
+    learners[0][1].check_division(devices=1)
+
+    def train(key: Array) -> tuple[Any, Metrics]:
+        learning: Any = None
+        history = []
+        for stage, learner in learners:
+            start = enter(learner, stage, key, learning)
+            (learning, _), metrics = jax.lax.scan(
+                functools.partial(_scanned, learner), start, length=stage.stop - stage.start
+            )
+            history.append(metrics)
+        return learning.params, jax.tree.map(lambda *parts: jnp.concatenate(parts), *history)
+
+    return train
+
+
+def _scanned(
+    learner: Learner, carry: tuple[Learning, Players], _: None
+) -> tuple[tuple[Learning, Players], Metrics]:
+    learning, players, metrics = learner.update(*carry)
+    return (learning, players), metrics
+
+
+@dataclass(frozen=True)
+class StageTrainer:
+    """One stage of a plan, for all its seeds, on some devices."""
+
+    plan: Plan
+    stage: Stage
+    devices: tuple[Any, ...]
+
+    @functools.cached_property
+    def learner(self) -> Learner:
+        return learner_for(self.plan, self.stage)
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), (_AXIS,))
+
+    def enter(self, learning: Learning | None) -> TrainingState:
+        return self._enter(np.array(self.plan.seed_numbers, np.int32), learning)
+
+    def template(self) -> TrainingState:
+        """The shape, type and sharding of each array of the state."""
+        return self._enter.eval_shape(np.array(self.plan.seed_numbers, np.int32), None)
+
+    @functools.cached_property
+    def _enter(self) -> Any:
+        def for_seed(seed: Array, learning: Learning | None) -> TrainingState:
+            return TrainingState(*enter(self.learner, self.stage, jax.random.key(seed), learning))
+
+        shardings = jax.tree.map(functools.partial(NamedSharding, self.mesh), _SPECS)
+        options = compiler_options(runs_once=True)
+        return jax.jit(
+            self._over_seeds(for_seed), out_shardings=shardings, compiler_options=options
+        )
+
+    @functools.cached_property
+    def update(self) -> Any:
+        """From a state, which it consumes, to the next one and metrics, float32[seeds] each."""
+
+        def for_seed(state: TrainingState) -> tuple[TrainingState, Metrics]:
+            learning, players, metrics = self.learner.update(state.learning, state.players, _AXIS)
+            return TrainingState(learning, players), metrics
+
+        sharded = jax.shard_map(
+            self._over_seeds(for_seed),
+            mesh=self.mesh,
+            in_specs=(_SPECS,),
+            out_specs=(_SPECS, PartitionSpec()),
+            check_vma=False,  # The game's loops start from constants, which the check refuses.
+        )
+        return jax.jit(sharded, donate_argnums=0, compiler_options=compiler_options())
+
+    def _over_seeds(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if self.plan.seeds > 1:
+            return jax.vmap(function)
+
+        def alone(*arguments: Any) -> Any:
+            # A `vmap` over one seed would turn every product into a slower, batched one.
+            result = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+            return jax.tree.map(lambda leaf: leaf[None], result)
+
+        return alone
