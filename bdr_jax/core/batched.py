@@ -13,21 +13,14 @@ from jax.typing import ArrayLike
 
 from bdr_jax.core.chance import independent_streams
 from bdr_jax.core.config import Config
-from bdr_jax.core.dynamics import advance
-from bdr_jax.core.env import Env, Settings, TimeStep, as_actions, check_count, endings, make
-from bdr_jax.core.generator import generate_with_reach
+from bdr_jax.core.env import Env, Settings, TimeStep, as_actions, check_count, endings, make, play
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.legality import action_mask
 from bdr_jax.core.observation import Observation, observe
-from bdr_jax.core.report import AgentReport, report
-from bdr_jax.core.reward import reward
-from bdr_jax.core.state import State, initial_state
-from bdr_jax.core.trees import select
+from bdr_jax.core.report import AgentReport, report_if
+from bdr_jax.core.restarts import next_keys, restarted, started, training_key
+from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
-
-TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
-_ROWS_PER_GENERATED = 64  # One pass of the generator serves this share of the batch.
-_FEWEST_GENERATED = 32  # Below this, a pass costs the same however few rows it serves.
 
 
 class BatchedState(struct.PyTreeNode):
@@ -84,10 +77,9 @@ def _reset(
     knobs: Knobs, settings: Settings, key: Array, num_envs: int
 ) -> tuple[BatchedState, BatchedTimeStep]:
     root = independent_streams(key, 1)[0]
-    root = root.at[0].set(root[0] >> 2 | np.uint32(TRAINING_BIT))
-    # A row owns the first word of its keys, and its episodes count up through the second.
+    root = training_key(root.at[0].set(root[0] >> 2))
     keys = root + np.arange(num_envs, dtype=np.uint32)[:, None] * np.array([1, 0], np.uint32)
-    episodes = _started(knobs, settings, keys)
+    episodes = jax.vmap(functools.partial(started, knobs, settings.max_changes))(keys)
     return BatchedState(episodes, keys), _timestep(
         settings, episodes, episodes, jnp.zeros(num_envs)
     )
@@ -104,49 +96,15 @@ def transition(
     knobs: Knobs, settings: Settings, state: BatchedState, actions: Array
 ) -> tuple[BatchedState, BatchedTimeStep, State]:
     """A step, and also each row's state before any reset."""
-
-    def play(before: State, action: Array) -> tuple[State, Array]:
-        after = advance(before, action)
-        return after, reward(before, after, settings.weights, settings.reward)
-
-    played, paid = jax.vmap(play)(state.episodes, actions)
+    played, paid = jax.vmap(functools.partial(play, settings))(state.episodes, actions)
     ended = jnp.logical_or(*endings(settings, played))
-    keys = state.keys + ended[:, None] * np.array([0, 1], np.uint32)
-    episodes = _restart_ended(knobs, settings, played, keys, ended)
+    keys = next_keys(state.keys, ended)
+    episodes = restarted(knobs, settings.max_changes, played, keys, ended)
     return BatchedState(episodes, keys), _timestep(settings, played, episodes, paid), played
-
-
-def _started(knobs: Knobs, settings: Settings, keys: Array) -> State:
-    def start(key: Array) -> State:
-        return initial_state(*generate_with_reach(knobs, key), settings.max_changes)
-
-    return jax.vmap(start)(keys)
-
-
-def _restart_ended(
-    knobs: Knobs, settings: Settings, played: State, keys: Array, ended: Array
-) -> State:
-    """Generates for the ended rows alone, a few at a time, so the cost follows the episodes."""
-    num_envs = ended.size
-    chunk = max(-(-num_envs // _ROWS_PER_GENERATED), min(num_envs, _FEWEST_GENERATED))
-    total = jnp.sum(ended, dtype=jnp.int32)
-    # The padding is out of range, so the writes below drop it.
-    (ended_rows,) = jnp.nonzero(ended, size=num_envs + chunk, fill_value=num_envs)
-
-    def serve(carry: tuple[Array, State]) -> tuple[Array, State]:
-        served, batch = carry
-        rows = jax.lax.dynamic_slice(ended_rows, (served,), (chunk,))
-        new = _started(knobs, settings, keys[rows])
-        batch = jax.tree.map(lambda old, part: old.at[rows].set(part, mode="drop"), batch, new)
-        return served + chunk, batch
-
-    start = (jnp.zeros((), jnp.int32), played)
-    return jax.lax.while_loop(lambda carry: carry[0] < total, serve, start)[1]
 
 
 def _timestep(settings: Settings, played: State, episodes: State, paid: Array) -> BatchedTimeStep:
     terminated, truncated = endings(settings, played)
-    reports = report(played, settings.weights)
     observe_all = jax.vmap(functools.partial(observe, mode=settings.observation))
     return BatchedTimeStep(
         observation=observe_all(episodes),
@@ -155,5 +113,5 @@ def _timestep(settings: Settings, played: State, episodes: State, paid: Array) -
         terminated=terminated,
         truncated=truncated,
         final_observation=observe_all(played),
-        report=select(terminated | truncated, reports, jax.tree.map(jnp.zeros_like, reports)),
+        report=report_if(terminated | truncated, played, settings.weights),
     )

@@ -76,10 +76,15 @@ def reset(settings: Settings, scenario: Scenario) -> tuple[State, TimeStep]:
 def step(settings: Settings, state: State, action: Array) -> tuple[State, TimeStep]:
     chex.assert_rank([action, state.tick], 0, custom_message="use jax.vmap for a batch")
     frozen = jnp.logical_or(*endings(settings, state))
-    after = advance(state, action)
-    paid = jnp.where(frozen, 0, reward(state, after, settings.weights, settings.reward))
+    after, paid = play(settings, state, action)
     after = select(frozen, state, after)
-    return after, timestep(settings, after, paid)
+    return after, timestep(settings, after, jnp.where(frozen, 0, paid))
+
+
+def play(settings: Settings, state: State, action: Array) -> tuple[State, Array]:
+    """One tick of an episode that is known to be running, and its reward."""
+    after = advance(state, action)
+    return after, reward(state, after, settings.weights, settings.reward)
 
 
 generate = jax.jit(generator.generate)

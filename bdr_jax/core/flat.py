@@ -7,6 +7,7 @@ from jax import Array
 from jax.nn import one_hot
 
 from bdr_jax.core import bits
+from bdr_jax.core.config_checks import MAX_TOTAL
 from bdr_jax.core.observation import Observation, Truth
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import DOCUMENTED, EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt
@@ -15,6 +16,8 @@ from bdr_jax.core.tables import DOCUMENTED, EVIDENCE, NONE, UNDOCUMENTED, Conseq
 _AMOUNT = 10
 _TALLY = 3
 _PERCENT = 100
+# Holds for any config: a tally is an int8, and no age is longer than the longest deadline.
+FLAT_RANGE = (-128 // _TALLY, MAX_TOTAL // _AMOUNT + 1)
 
 
 @jax.jit

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -11,6 +12,7 @@ from jax import Array
 from bdr_jax.core.reward import RewardWeights, sparse_return
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import TASK_ID, Status
+from bdr_jax.core.trees import select
 
 
 class AgentReport(struct.PyTreeNode):
@@ -61,3 +63,9 @@ def report(state: State, weights: RewardWeights) -> AgentReport:
         terminal=state.status != Status.RUNNING,
         success=state.status == Status.SUCCESS,
     )
+
+
+def report_if(ended: Array, state: State, weights: RewardWeights) -> AgentReport:
+    """Zero unless the episode has ended, so that it gives nothing away."""
+    whole = report(state, weights)
+    return select(ended, whole, jax.tree.map(jnp.zeros_like, whole))

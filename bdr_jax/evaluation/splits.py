@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core import generator
-from bdr_jax.core.batched import TRAINING_BIT
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.knobs import Knobs, knobs_of
+from bdr_jax.core.restarts import TRAINING_BIT
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE
 from bdr_jax.core.trees import row
