@@ -30,6 +30,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
 }
 _MLP_PRESET = {"curriculum": {}, "width": 256, "learning_rate": 3e-3}
+# A GRU learns to remember only what a rollout spans.
+_RECURRENT_PRESET = {"num_envs": 128, "rollout_length": 64}
 
 
 class Stage(NamedTuple):
@@ -149,8 +151,12 @@ def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
     """The preset of the tier, or of the tier nearest in size, with some settings changed."""
     check_setting_names(settings)
     config = generated_environment(tier).config
-    preset = PRESETS[nearest_tier(config)]
-    chosen = {**preset, **(_MLP_PRESET if settings.get("network") == "mlp" else {}), **settings}
+    chosen = {
+        **PRESETS[nearest_tier(config)],
+        **(_MLP_PRESET if settings.get("network") == "mlp" else {}),
+        **(_RECURRENT_PRESET if settings.get("recurrent") else {}),
+        **settings,
+    }
 
     def among(names: tuple[str, ...]) -> dict[str, Any]:
         return {name: chosen[name] for name in names if name in chosen}

@@ -17,6 +17,9 @@ from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading
 
+# A component's first columns: its tallies, its fresh answers, and which sensors were asked.
+EVIDENCE_COLUMNS = 2 * len(Reading) + Reading.DEPENDENCY - Reading.METRICS
+
 
 class GraphFeatures(struct.PyTreeNode):
     """One observation; a batch adds leading axes."""

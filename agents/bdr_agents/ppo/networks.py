@@ -15,7 +15,7 @@ from flax import struct
 from jax import Array
 
 from bdr_agents import moves
-from bdr_agents.ppo.features import GraphFeatures, graph_features
+from bdr_agents.ppo.features import EVIDENCE_COLUMNS, GraphFeatures, graph_features
 from bdr_agents.ppo.settings import Architecture
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.flat import flatten
@@ -55,7 +55,7 @@ class GRU(nn.Module):
 
     @nn.compact
     def __call__(self, memory: Array, inputs: Array, first: Array) -> tuple[Array, Array]:
-        """`memory` is [E, ..., W] and `inputs` [T * E, ..., W]. `first`, bool[T, E], forgets."""
+        """`memory` is [E, ..., W] and `inputs` [T * E, ..., F]. `first`, bool[T, E], forgets."""
         width = memory.shape[-1]
         projected = _dense("input", 3 * width)(inputs).reshape(
             *first.shape, *memory.shape[1:-1], -1
@@ -67,13 +67,13 @@ class GRU(nn.Module):
             before = jnp.where(forgets.reshape(-1, *(1,) * (before.ndim - 1)), 0, before)
             reset_in, keep_in, new_in = jnp.split(given, 3, axis=-1)
             reset_of, keep_of, new_of = jnp.split(before @ kernel, 3, axis=-1)
-            keep = nn.sigmoid(keep_in + keep_of + 2)  # It starts out inclined to remember.
+            keep = nn.sigmoid(keep_in + keep_of + 3)  # It starts out inclined to remember.
             new = jnp.tanh(new_in + nn.sigmoid(reset_in + reset_of) * new_of)
             after = keep * before + (1 - keep) * new
             return after, after
 
         memory, outputs = jax.lax.scan(tick, memory, (projected, first))
-        return memory, outputs.reshape(inputs.shape)
+        return memory, outputs.reshape(*inputs.shape[:-1], width)
 
 
 class GraphActor(nn.Module):
@@ -89,8 +89,11 @@ class GraphActor(nn.Module):
         local = _dense("components", each, _BEFORE_RELU, bias=False)(seen.components)
         local = nn.relu(local + _dense("context", each, 0.5)(system)[..., None, :])
         if self.architecture.recurrent:
-            memory, remembered = GRU(name="gru")(memory, local, first)
-            local += remembered
+            # In a stream an answer shows for one tick, and the steady inputs would drown it.
+            evidence, rest = jnp.split(seen.components, [EVIDENCE_COLUMNS], axis=-1)
+            inputs = jnp.concatenate([3 * evidence, rest], axis=-1)
+            memory, remembered = GRU(name="gru")(memory, inputs, first)
+            local += 2 * remembered
 
         site_logits = _dense("site", 1, 0.1, bias=False)(local)[..., 0]
         belief = nn.softmax(site_logits)
