@@ -11,3 +11,7 @@ class Disagreement(RuntimeError):
 
 class Diverged(ArithmeticError):
     """A training run's loss or weights stopped being finite."""
+
+
+def install_hint(extra: str) -> str:
+    return f'run pip install ".[{extra}]" in the checkout'

@@ -45,13 +45,15 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
     assert sharded["mean_cost"] == single["mean_cost"] > 0
 
 
-def test_bench_compares_with_breakout(run_bdr):
+def test_bench_measures_the_adapters_and_compares_with_breakout(run_bdr):
     done = run_bdr(
         "bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json"
     )
     result = json.loads(done.stdout)
-    ours, breakout = (each["steps_per_second"] for each in result["results"])
+    rates = {each["name"]: each["steps_per_second"] for each in result["results"]}
+    ours, breakout = rates.pop("make_batched"), rates.pop("gymnax Breakout-MinAtar")
     assert result["ratio"] == pytest.approx(ours / breakout)
+    assert set(rates) == {"gymnax adapter", "Gymnasium vector", "Gymnasium single"}
 
 
 def test_audit_exits_with_1_when_a_bound_breaks(run_bdr, tmp_path):

@@ -13,6 +13,7 @@ from bdr_jax.cli.output import (
     progress_bar,
     say,
 )
+from bdr_jax.errors import install_hint
 
 
 def parity(
@@ -64,13 +65,12 @@ def bench(
     repeats: Annotated[int, typer.Option(help="Timed scans of each environment.")] = 15,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure steps per second with auto-reset, beside gymnax's Breakout-MinAtar."""
-    from bdr_jax import make_batched
-    from bdr_jax.evaluation.bench import bench as run_bench
+    """Measure steps per second with auto-reset: the core, the adapters and a baseline."""
+    from bdr_jax.bench.run import bench as run_bench
 
-    result = run_bench(make_batched(tier, num_envs), f"bdr_jax {tier}", steps, repeats)
+    result = run_bench(tier, num_envs, steps, repeats)
     if result["ratio"] is None:
-        say('For the comparison, run pip install ".[gymnax]" in the checkout.', stderr=True)
+        say(f"For the adapters and the baseline, {install_hint('gymnax')}.", stderr=True)
     if as_json:
         print_json(result)
         return
@@ -83,10 +83,12 @@ def bench(
         ]
         for each in result["results"]
     ]
-    title = f"{num_envs:,} environments, {steps} steps, {result['device']}, JAX {result['jax']}"
+    title = (
+        f"{tier}, {num_envs:,} environments, {steps} steps, {result['device']}, JAX {result['jax']}"
+    )
     print_table(title, ["environment", "median steps/s", "slowest", "fastest", "compile"], rows)
     if result["ratio"] is not None:
-        say(f"Ratio of the medians: {result['ratio']:.2f}")
+        say(f"make_batched over Breakout-MinAtar, by the medians: {result['ratio']:.2f}")
 
 
 def audit(

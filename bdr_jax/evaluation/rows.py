@@ -11,7 +11,7 @@ import numpy as np
 
 from bdr_jax.core.env import Env
 from bdr_jax.core.tables import Family, Status, Topology
-from bdr_jax.errors import InputError
+from bdr_jax.errors import InputError, install_hint
 from bdr_jax.evaluation.files import atomic_path
 from bdr_jax.evaluation.outcomes import FailureMode, Outcome
 from bdr_jax.evaluation.shifts import SHIFT_AXES
@@ -97,9 +97,7 @@ def _parquet_writer(path: Path, stack: ExitStack) -> Callable[[Rows], None]:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise InputError(
-            'Parquet needs pyarrow: run pip install ".[parquet]" in the checkout, or use .csv'
-        ) from None
+        raise InputError(f"Parquet needs pyarrow: {install_hint('parquet')}, or use .csv") from None
     writer = None
 
     def write(rows: Rows) -> None:

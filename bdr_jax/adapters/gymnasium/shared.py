@@ -1,0 +1,56 @@
+"""What the single and the vector environment have in common, so that they play alike."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from bdr_jax.adapters import fields
+from bdr_jax.adapters.board import board
+from bdr_jax.core.env import Env
+from bdr_jax.core.observation import observe
+from bdr_jax.core.restarts import training_key
+from bdr_jax.core.state import State
+from bdr_jax.errors import InputError
+
+METADATA = {"render_modes": ["ansi"], "render_fps": 2}
+
+_observe = jax.jit(observe, static_argnames="mode")
+
+
+def observation_space(game: Env, flat: bool) -> gymnasium.Space:
+    bounds = fields.bounds(game, flat)
+    if isinstance(bounds, dict):
+        return spaces.Dict({name: _box(each) for name, each in bounds.items()})
+    return _box(bounds)
+
+
+def _box(bounds: fields.Bounds) -> spaces.Box:
+    return spaces.Box(bounds.low, bounds.high, bounds.shape, bounds.dtype.type)
+
+
+def first_key(generator: np.random.Generator) -> np.ndarray:
+    """uint32[2]. Later episodes count up from it, so that a batch can restart on the device."""
+    return training_key(generator.integers(2**32, size=2, dtype=np.uint32))
+
+
+def rendered(game: Env, state: State) -> str:
+    return board(game, jax.device_get(_observe(state, game.observation_mode)))
+
+
+def check_render_mode(mode: str | None) -> None:
+    if mode not in (None, "ansi"):
+        raise InputError(f"render_mode: unknown mode {mode!r}; choose ansi or None")
+
+
+def check_options(options: Mapping[str, Any], known: Collection[str]) -> None:
+    for name in options:
+        if name not in known:
+            raise InputError(f"options: unknown option {name!r}; choose from {', '.join(known)}")
+
+
+def needs_reset() -> Exception:
+    return gymnasium.error.ResetNeeded("Call reset() first.")

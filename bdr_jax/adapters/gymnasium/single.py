@@ -1,0 +1,124 @@
+"""One episode at a time, as a `gymnasium.Env`."""
+
+import copy
+import operator
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from jax import Array
+
+from bdr_jax.adapters.gymnasium import shared
+from bdr_jax.adapters.gymnasium.packed import packed_game
+from bdr_jax.core.env import check_count
+from bdr_jax.core.restarts import next_keys
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.trees import row
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.secret import load_secret
+from bdr_jax.evaluation.sources import Source, single_environment
+from bdr_jax.evaluation.splits import SPLITS, drawer
+
+_SPLITS = tuple(split for split in SPLITS if split != "public")
+
+
+class GymnasiumEnv(gymnasium.Env):
+    """Takes the arguments of `bdr_jax.make`, and `flat` for one vector of floats."""
+
+    metadata = shared.METADATA
+
+    def __init__(
+        self,
+        tier: Source = "hard",
+        *,
+        flat: bool = False,
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        shared.check_render_mode(render_mode)
+        self.game = single_environment(tier, **options)
+        self.flat, self.render_mode = flat, render_mode
+        self.metadata = copy.deepcopy(shared.METADATA)  # Vector environments write to it.
+        self.observation_space = shared.observation_space(self.game, flat)
+        self._num_actions = self.game.num_actions
+        self.action_space = gymnasium.spaces.Discrete(self._num_actions)
+        self._names = tuple(getattr(self.observation_space, "spaces", ()))
+        self._packed = packed_game(self.game, flat)
+        self._state: Array | None = None
+        self._key = np.zeros(2, np.uint32)
+        self._keyed_by: np.random.Generator | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """`options` may hold a `scenario`, or a `split` and an `index` into it."""
+        scenario = self._chosen(options) if options else None
+        super().reset(seed=seed)
+        if self._keyed_by is self.np_random:
+            self._key = next_keys(self._key, np.True_)
+        else:
+            self._key, self._keyed_by = shared.first_key(self.np_random), self.np_random
+        begun = self._packed.draw(self._key) if scenario is None else self._packed.reset(scenario)
+        observation, *_, info = self._entered(*begun)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """An action that is masked takes its tick and is counted, as in the core."""
+        return self._entered(*self._packed.step(self._running(), self._checked(action)))
+
+    def action_masks(self) -> np.ndarray:
+        """bool[A]."""
+        self._running()
+        return self._mask != 0
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return shared.rendered(self.game, self._packed.unpacked(self._running()))
+
+    def _running(self) -> Array:
+        if self._state is None:
+            raise shared.needs_reset()
+        return self._state
+
+    def _checked(self, action: Any) -> int:
+        try:
+            number = operator.index(action)
+        except TypeError:
+            number = -1
+        if isinstance(action, bool) or not 0 <= number < self._num_actions:
+            most = self._num_actions - 1
+            raise InputError(f"action: expected a whole number from 0 to {most}, got {action!r}")
+        return number
+
+    def _entered(self, state: Array, record: Array) -> tuple[Any, float, bool, bool, dict]:
+        parts = np.ndarray((), self._packed.layout, np.array(record))
+        self._state, self._mask = state, parts["action_mask"].copy()
+        terminated, truncated = bool(parts["terminated"]), bool(parts["truncated"])
+        info: dict[str, Any] = {"action_mask": self._mask.copy()}
+        if terminated or truncated:
+            info["report"] = self._packed.report(parts).to_dict()
+        observation = parts["flat"] if self.flat else {name: parts[name] for name in self._names}
+        return observation, float(parts["reward"]), terminated, truncated, info
+
+    def _chosen(self, options: dict[str, Any]) -> Scenario:
+        shared.check_options(options, ("scenario", "split", "index"))
+        if set(options) == {"scenario"}:
+            return self._fitting(options["scenario"])
+        if set(options) != {"split", "index"}:
+            raise InputError("options: give either a scenario, or both a split and an index")
+        split, index = options["split"], options["index"]
+        if split not in _SPLITS:
+            raise InputError(f"split: unknown split {split!r}; choose from {', '.join(_SPLITS)}")
+        check_count("index", index, least=0)
+        draw = drawer(self.game, split, secret=load_secret() if split == "hidden" else None)
+        return row(jax.device_get(draw(np.array([index])).scenarios), 0)
+
+    def _fitting(self, scenario: Any) -> Scenario:
+        if not isinstance(scenario, Scenario):
+            raise InputError(f"scenario: expected a Scenario, got {type(scenario).__name__}")
+        expected = jax.tree.leaves(self._packed.scenario_shapes)
+        if [np.shape(leaf) for leaf in jax.tree.leaves(scenario)] != [x.shape for x in expected]:
+            raise InputError("scenario: expected one scenario with the sizes of this environment")
+        return scenario

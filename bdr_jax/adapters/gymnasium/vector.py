@@ -1,0 +1,219 @@
+"""Many episodes in one compiled step, as a `gymnasium.vector.VectorEnv`."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from jax import Array
+
+from bdr_jax.adapters import fields
+from bdr_jax.adapters.gymnasium import shared
+from bdr_jax.core import env as core
+from bdr_jax.core.knobs import Knobs
+from bdr_jax.core.report import AgentReport, report_if
+from bdr_jax.core.restarts import next_keys, restarted
+from bdr_jax.core.state import State
+from bdr_jax.core.trees import row
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.sources import Source, generated_environment
+
+
+class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
+    """With the same seed and actions, it plays the same episodes as a `SyncVectorEnv`."""
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        tier: Source = "hard",
+        *,
+        flat: bool = False,
+        render_mode: str | None = None,
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        **options: Any,
+    ) -> None:
+        core.check_count("num_envs", num_envs)
+        shared.check_render_mode(render_mode)
+        self.game = generated_environment(tier, **options)
+        self.num_envs, self.flat, self.render_mode = int(num_envs), flat, render_mode
+        self.autoreset_mode = _mode(autoreset_mode)
+        self.metadata = copy.deepcopy(shared.METADATA) | {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space = shared.observation_space(self.game, flat)
+        self.single_action_space = gymnasium.spaces.Discrete(self.game.num_actions)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._state: State | None = None
+        self._keys = np.zeros((num_envs, 2), np.uint32)
+        self._ended = np.zeros(num_envs, bool)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Row i gets `seed + i`. `options` may hold a `reset_mask`, bool[num_envs]."""
+        chosen, seeds = self._rows_to_reset(options or {}), self._seeds(seed)
+        super().reset(seed=seeds[0])
+        keys = next_keys(self._keys, chosen)
+        for index in np.flatnonzero(chosen):
+            if seeds[index] is not None or self._state is None:
+                keys[index] = shared.first_key(seeding.np_random(seeds[index])[0])
+        if self._state is None:
+            self._state = jax.tree.map(
+                lambda leaf: jnp.zeros((self.num_envs, *leaf.shape), leaf.dtype),
+                fields.shapes(self.game)[0],
+            )
+        return self._restart(keys, chosen), self._info(chosen)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        state, actions = self._running(), self._checked(actions)
+        if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
+            raise InputError("step: some rows have ended; reset them with the option reset_mask")
+        game, everyone = self.game, np.ones(self.num_envs, bool)
+        self._keys = next_keys(self._keys, self._ended)
+        self._state, shown, signals, reports = _step(
+            game._knobs, game._settings, state, self._keys, self._ended, actions, self.flat
+        )
+        observation = self._taken(shown)
+        reward, terminated, truncated = map(np.array, signals)
+        self._ended = ended = terminated | truncated
+        if not ended.any():
+            info = self._info(everyone)
+        elif self.autoreset_mode == AutoresetMode.SAME_STEP:
+            info = _final_info(observation, self._info(ended) | _reported(reports, ended), ended)
+            observation = self._restart(next_keys(self._keys, ended), ended)
+            info |= self._info(everyone)
+        else:
+            info = self._info(everyone) | _reported(reports, ended)
+        return observation, reward.astype(np.float64), terminated, truncated, info
+
+    def action_masks(self) -> np.ndarray:
+        """bool[num_envs, A]."""
+        self._running()
+        return self._mask != 0
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        state = jax.device_get(self._running())
+        return tuple(shared.rendered(self.game, row(state, i)) for i in range(self.num_envs))
+
+    def _running(self) -> State:
+        if self._state is None:
+            raise shared.needs_reset()
+        return self._state
+
+    def _restart(self, keys: np.ndarray, chosen: np.ndarray) -> Any:
+        game, self._keys, self._ended = self.game, keys, self._ended & ~chosen
+        self._state, shown = _restart(
+            game._knobs, game._settings, self._running(), keys, chosen, self.flat
+        )
+        return self._taken(shown)
+
+    def _taken(self, shown: tuple[Any, Array]) -> Any:
+        """Copies, since JAX's own buffers are read-only."""
+        self._mask = np.asarray(shown[1])
+        return jax.tree.map(np.array, shown[0])
+
+    def _info(self, rows: np.ndarray) -> dict[str, Any]:
+        mask = self._mask.copy()
+        mask[~rows] = 0
+        return {"action_mask": mask, "_action_mask": rows.copy()}
+
+    def _checked(self, actions: Any) -> np.ndarray:
+        actions, most = np.asarray(actions), self.game.num_actions - 1
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            got = f"{actions.dtype} of shape {actions.shape}"
+            raise InputError(f"actions: expected {self.num_envs} whole numbers, got {got}")
+        for index in np.flatnonzero((actions < 0) | (actions > most)):
+            raise InputError(f"actions[{index}]: expected 0 to {most}, got {actions[index]}")
+        return actions.astype(np.int32)
+
+    def _seeds(self, seed: Any) -> list[int | None]:
+        if seed is None:
+            return [None] * self.num_envs
+        seeds = list(seed) if np.ndim(seed) else [seed + i for i in range(self.num_envs)]
+        if len(seeds) != self.num_envs:
+            raise InputError(f"seed: expected one seed or {self.num_envs}, got {len(seeds)}")
+        return [None if each is None else int(each) for each in seeds]
+
+    def _rows_to_reset(self, options: dict[str, Any]) -> np.ndarray:
+        shared.check_options(options, ("reset_mask",))
+        chosen = np.array(options.get("reset_mask", np.ones(self.num_envs, bool)))
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+            raise InputError(f"reset_mask: expected an array of {self.num_envs} booleans")
+        if not chosen.all():
+            self._running()
+        return chosen
+
+
+def _mode(mode: str | AutoresetMode) -> AutoresetMode:
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        known = ", ".join(each.value for each in AutoresetMode)
+        raise InputError(f"autoreset_mode: unknown mode {mode!r}; choose from {known}") from None
+
+
+def _reported(reports: AgentReport, ended: np.ndarray) -> dict[str, Any]:
+    """In Gymnasium's form: a column for each field, and beside it the rows that have a value."""
+    columns, rows = dict[str, np.ndarray](), np.flatnonzero(ended)
+    ended_reports = jax.tree.map(lambda leaf: np.asarray(leaf)[rows], reports)
+    for name, values in ended_reports.to_dict().items():
+        given = np.asarray(values)
+        is_text = given.dtype.kind == "U"
+        column = np.full(ended.size, None) if is_text else np.zeros(ended.size, given.dtype)
+        column[rows] = values
+        columns |= {name: column, f"_{name}": ended.copy()}
+    return {"report": columns, "_report": ended.copy()}
+
+
+def _final_info(observation: Any, info: dict[str, Any], ended: np.ndarray) -> dict[str, Any]:
+    last = np.full(ended.size, None)
+    for index in np.flatnonzero(ended):
+        last[index] = row(observation, np.asarray(index))
+    return {
+        "final_obs": last,
+        "_final_obs": ended.copy(),
+        "final_info": info,
+        "_final_info": ended.copy(),
+    }
+
+
+@functools.partial(jax.jit, static_argnames="flat", donate_argnames="state")
+def _restart(
+    knobs: Knobs, settings: core.Settings, state: State, keys: Array, chosen: Array, flat: bool
+) -> tuple[State, tuple[Any, Array]]:
+    def shown(episode: State) -> tuple[Any, Array]:
+        ts = core.timestep(settings, episode, jnp.zeros(()))
+        mask = ts.action_mask
+        return fields.presented(ts.observation, mask, flat), mask.astype(jnp.int8)
+
+    state = restarted(knobs, settings.max_changes, state, keys, chosen)
+    return state, jax.vmap(shown)(state)
+
+
+@functools.partial(jax.jit, static_argnames="flat", donate_argnames="state")
+def _step(
+    knobs: Knobs,
+    settings: core.Settings,
+    state: State,
+    keys: Array,
+    restarts: Array,
+    actions: Array,
+    flat: bool,
+) -> tuple[State, tuple[Any, Array], tuple[Array, Array, Array], AgentReport]:
+    """The rows of `restarts`, bool[B], ignore their action and begin a new episode."""
+    played, reward = jax.vmap(functools.partial(core.play, settings))(state, actions)
+    state, shown = _restart(knobs, settings, played, keys, restarts, flat)
+    terminated, truncated = core.endings(settings, state)
+    signals = (jnp.where(restarts, 0, reward), terminated, truncated)
+    return state, shown, signals, report_if(terminated | truncated, state, settings.weights)

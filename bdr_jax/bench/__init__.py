@@ -1,0 +1,1 @@
+"""`bdr bench`: steps per second of the core, the adapters and a baseline, by one method."""
