@@ -1,0 +1,28 @@
+"""What `clean-room` asks of a fresh install without extras."""
+
+import json
+import subprocess
+import sys
+from importlib import import_module, metadata
+from pathlib import Path
+
+PREFIX = Path(sys.prefix)
+PACKAGES = {"bdr_jax", "bdr_agents", "bdr_scenarios"}
+
+for package in PACKAGES:
+    assert Path(import_module(package).__file__).is_relative_to(PREFIX), package
+installed = {file.parts[0] for file in metadata.files("bdr-jax") if file.suffix == ".py"}
+assert installed == PACKAGES, installed
+
+for extra in ("gymnax", "gymnasium"):
+    command = [sys.executable, "-c", f"import bdr_jax.adapters.{extra}"]
+    message = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert f'pip install ".[{extra}]"' in message, message
+
+agents = ["--agent", "ppo", "--agent", "oracle"]
+sweep = [PREFIX / "bin" / "bdr", "sweep", "--tier", "blog_platform", *agents, "-n", "64", "--json"]
+results = json.loads(subprocess.check_output(sweep))["results"]
+rates = {result["agent"]: result["success_rate"] for result in results}
+assert rates["oracle"] == 1, rates
+assert rates["ppo"] > 0.25, rates
+print(rates)
