@@ -45,6 +45,7 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
     assert sharded["mean_cost"] == single["mean_cost"] > 0
 
 
+@pytest.mark.slow
 def test_bench_measures_the_adapters_and_compares_with_breakout(run_bdr):
     done = run_bdr(
         "bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json"

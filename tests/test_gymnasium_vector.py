@@ -14,10 +14,11 @@ ID = "bdr_jax.adapters.gymnasium:BDR-v1"
 ROWS = 6
 
 
-class KeptOptions(dict):
+class KeepsOptions(gymnasium.vector.VectorWrapper):
     """`SyncVectorEnv` pops the mask, and the statistics wrapper then restarts every row's sums."""
 
-    pop = dict.get
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=seed, options=options and dict(options))
 
 
 def native(**options):
@@ -48,7 +49,7 @@ def test_it_plays_the_same_episodes_as_a_sync_vector_env(mode):
     assert isinstance(ours, GymnasiumVectorEnv)
     for name in ("observation_space", "action_space", "single_observation_space", "metadata"):
         assert getattr(ours, name) == getattr(theirs, name)
-    ours, theirs = RecordEpisodeStatistics(ours), RecordEpisodeStatistics(theirs)
+    ours, theirs = RecordEpisodeStatistics(ours), RecordEpisodeStatistics(KeepsOptions(theirs))
 
     assert_same(ours.reset(seed=7), theirs.reset(seed=7))
     ours.action_space.seed(0)
@@ -62,8 +63,7 @@ def test_it_plays_the_same_episodes_as_a_sync_vector_env(mode):
         assert ours.unwrapped.action_masks().tolist() == info["action_mask"].tolist()
         endings += [terminated.sum(), truncated.sum()]
         if mode == AutoresetMode.DISABLED and (ended := terminated | truncated).any():
-            chosen = KeptOptions(reset_mask=ended)
-            assert_same(ours.reset(options=chosen), theirs.reset(options=chosen))
+            assert_same(*(each.reset(options={"reset_mask": ended}) for each in (ours, theirs)))
     assert endings.all()
     assert list(ours.length_queue) == list(theirs.length_queue)
     assert ours.render() == theirs.render()

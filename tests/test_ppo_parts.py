@@ -96,8 +96,7 @@ def test_the_gru_remembers_until_an_episode_starts():
     memory, flat, first = np.zeros((2, 8), np.float32), inputs.reshape(8, 8), np.zeros((4, 2), bool)
     params = GRU().init(jax.random.key(0), memory, flat, first)
     remembered, _ = GRU().apply(params, memory, flat, first)
-    first[2] = True
-    forgotten, _ = GRU().apply(params, memory, flat, first)
+    forgotten, _ = GRU().apply(params, memory, flat, first | (np.arange(4) == 2)[:, None])
     assert np.abs(remembered[0] - remembered[1]).max() > 0.01
     np.testing.assert_allclose(forgotten[0], forgotten[1], atol=1e-6)
 

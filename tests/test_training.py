@@ -26,7 +26,7 @@ from runs import (
 )
 
 STORED = Path(__file__).parent / "data" / "run_v1"
-STEPS = 112 * 8192
+STEPS = 192 * 8192
 SHORT = ("--tier", "easy", "--steps", STEPS, "--devices", 1, "--validation-episodes", 256)
 
 
@@ -76,7 +76,7 @@ def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, t
     process.send_signal(signal.SIGTERM)
     assert "--resume" in finished(process, 128 + signal.SIGTERM)[0]
     saved = Checkpoints(folder / "checkpoints").latest().updates
-    assert saved == records(folder)[-1]["update"] < 112
+    assert saved == records(folder)[-1]["update"] < 192
 
     process = start_training(*options, "--resume")
     wait_until(lambda: records(folder)[-1]["update"] > saved, process)
@@ -104,7 +104,9 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypa
         )
 
     monkeypatch.setattr(Checkpoints, "restore", poisoned)
-    with pytest.raises(Diverged, match=r"updates 97 to 112\. The checkpoint of update 96 is kept"):
+    with pytest.raises(
+        Diverged, match=r"updates 177 to 192\. The checkpoint of update 176 is kept"
+    ):
         bdr_jax.train(out=copy, resume=True, checkpoint_seconds=0)
     assert contents(copy / "checkpoints") == before
     assert np.isfinite(weights(copy)).all()
@@ -127,7 +129,7 @@ def largest(checkpoint):
 def test_a_damaged_checkpoint_is_named_and_nothing_changes(copy, damage, message):
     damage(max((copy / "checkpoints").iterdir()))
     before = contents(copy)
-    with pytest.raises(InputError, match=f"{message}.*resume from the checkpoint 0000000096"):
+    with pytest.raises(InputError, match=f"{message}.*resume from the checkpoint 0000000176"):
         bdr_jax.train(out=copy, resume=True)
     assert contents(copy) == before
 

@@ -56,10 +56,15 @@ class Checkpoints:
             ) from None
 
     def restore(self, position: Position, template: TrainingState) -> TrainingState:
-        wanted = _by_name(template)
+        wanted, path = _by_name(template), self._path(position).absolute() / "state"
         try:
             with ocp.StandardCheckpointer() as checkpointer:
-                found = checkpointer.restore(self._path(position).absolute() / "state", wanted)
+                # A restore that fails halfway leaves reads behind, which print tracebacks later.
+                stored = checkpointer.metadata(path).item_metadata
+                for name, leaf in wanted.items():
+                    if stored[name].shape != leaf.shape:
+                        raise ValueError(f"{name} has the shape {stored[name].shape}")
+                found = checkpointer.restore(path, wanted)
         except (ValueError, KeyError) as error:
             raise InputError(
                 f"{self._path(position)}: its arrays do not fit the settings in run.json: "
