@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bdr_jax.adapters.text.game import TextGame
     from bdr_jax.api import make, make_batched
     from bdr_jax.core.batched import BatchedEnv
     from bdr_jax.core.config import Config
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         record,
         write_trajectories,
     )
+    from bdr_jax.llm.model import LanguageModel
     from bdr_jax.reference.verifier import Verdict, verify
     from bdr_jax.training.run import train
     from bdr_jax.training.trainer import make_train
@@ -38,12 +40,14 @@ __all__ = [
     "Diverged",
     "Env",
     "InputError",
+    "LanguageModel",
     "Observation",
     "Reading",
     "Scenario",
     "ScenarioEnv",
     "State",
     "Status",
+    "TextGame",
     "TimeStep",
     "Trajectory",
     "Verdict",
@@ -62,6 +66,7 @@ __all__ = [
 
 # Names load on first use, so that `bdr --help` does not wait for JAX.
 _HOMES = {
+    "adapters.text.game": ("TextGame",),
     "api": ("make", "make_batched"),
     "core.batched": ("BatchedEnv",),
     "core.config": ("Config",),
@@ -76,6 +81,7 @@ _HOMES = {
     "evaluation.sweep": ("sweep",),
     "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
+    "llm.model": ("LanguageModel",),
     "reference.verifier": ("Verdict", "verify"),
     "training.run": ("train",),
     "training.trainer": ("make_train",),

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from bdr_jax.errors import install_hint
 
 
-def require(package: str) -> None:
-    """Each adapter's extra has the name of its package."""
+def require(package: str, extra: str | None = None) -> None:
+    """The extra has the name of the package, unless it is given."""
     if find_spec(package) is None:
-        message = f"This adapter needs {package}: {install_hint(package)}"
+        message = f"This adapter needs {package}: {install_hint(extra or package)}"
         raise ModuleNotFoundError(message, name=package)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bdr_jax.cli import checks, scenarios, sweep, train, trajectories
+from bdr_jax.cli import checks, play, scenarios, sweep, train, trajectories
 from bdr_jax.cli.output import say
 from bdr_jax.errors import Disagreement, Diverged, InputError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(sweep.sweep)
 app.command()(train.train)
+app.command()(play.play)
 app.command()(checks.parity)
 app.command()(checks.bench)
 app.command()(checks.audit)

@@ -1,20 +1,13 @@
 """`bdr sweep`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from bdr_jax.cli.output import (
-    JsonFlag,
-    OverwriteFlag,
-    percent,
-    percent_range,
-    print_json,
-    print_table,
-    progress_bar,
-    say,
-)
+from bdr_jax.cli import model_options as llm
+from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
+from bdr_jax.cli.sweep_tables import print_sweep
 from bdr_jax.errors import InputError
 
 
@@ -22,14 +15,14 @@ def sweep(
     agent: Annotated[
         list[str] | None,
         typer.Option(
-            help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, the folder of a "
-            "run, or your own as module:name. Repeat it to compare. Default: the whole ladder."
+            help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, llm, the folder "
+            "of a run, or your own as module:name. Repeat it to compare. Default: the ladder."
         ),
     ] = None,
     tier: Annotated[
         str | None,
         typer.Option(
-            help="easy, medium, hard, very_hard, a config or a scenario file. "
+            help="easy, medium, hard, very_hard, incidents, a config or a scenario file. "
             "Default: hard, or the run's."
         ),
     ] = None,
@@ -38,7 +31,9 @@ def sweep(
     ] = "test",
     episodes: Annotated[
         int | None,
-        typer.Option("--episodes", "-n", help="Default: 1,000, or each scenario of a file once."),
+        typer.Option(
+            "--episodes", "-n", help="Default: 1,000; 30 with llm; each scenario of a file once."
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(help="Seeds the agent, and the train split.")] = 0,
     observation: Annotated[
@@ -67,15 +62,46 @@ def sweep(
     ] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
+    model: llm.Model = None,
+    base_url: llm.BaseUrl = None,
+    api_key_var: llm.ApiKeyVar = None,
+    attempts: llm.Attempts = None,
+    concurrency: llm.Concurrency = None,
+    timeout: llm.Timeout = None,
+    retries: llm.Retries = None,
+    max_tokens: llm.MaxTokens = None,
+    temperature: llm.Temperature = None,
+    history: llm.History = None,
+    guardrail: llm.Guardrail = None,
+    max_interventions: llm.MaxInterventions = None,
+    journal: llm.Journal = None,
+    resume: llm.Resume = None,
 ) -> None:
     """Score agents on a split of scenarios."""
     from bdr_jax.evaluation.players import LADDER
     from bdr_jax.evaluation.sweep import sweep as run_sweep
 
     knob, values = _variation(vary)
+    agents = llm.with_model(
+        agent or LADDER,
+        model=model,
+        base_url=base_url,
+        api_key_var=api_key_var,
+        attempts=attempts,
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        history=history,
+        guardrail=guardrail,
+        max_interventions=max_interventions,
+        journal=journal,
+        resume=resume,
+    )
     with progress_bar("Sweeping", 1) as advance:
         result = run_sweep(
-            agent or LADDER,
+            agents,
             tier,
             split=split.lower(),
             episodes=episodes,
@@ -94,7 +120,7 @@ def sweep(
     if as_json:
         print_json(result)
     else:
-        _print_tables(result)
+        print_sweep(result)
 
 
 def _variation(text: str | None) -> tuple[str | None, list[float] | None]:
@@ -115,60 +141,3 @@ def _verified(text: str) -> int | str:
     if not text.isdecimal():
         raise InputError(f"verify: expected a number of episodes or 'all', got {text!r}")
     return int(text)
-
-
-def _print_tables(result: dict[str, Any]) -> None:
-    results, knob = result["results"], result["knob"]
-    heads = ["agent", *([knob] if knob else [])]
-
-    def head(each: dict[str, Any]) -> list[object]:
-        return [each["agent"], *([each["value"]] if knob else [])]
-
-    title = f"Tier {result['tier']}, split {result['split']}, {result['episodes']:,} episodes"
-    if result["secret_fingerprint"]:
-        title += f", secret fingerprint {result['secret_fingerprint']}"
-    references = list(results[0]["regret"])
-    columns = [*heads, *_FIGURES, *(f"regret\n{name}" for name in references)]
-    rows = [
-        [
-            *head(r),
-            *_figures(r),
-            *(percent(r["regret"][name]["success"]["mean"]) for name in references),
-        ]
-        for r in results
-    ]
-    print_table(title, columns, rows)
-
-    modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in results[0]["failure_modes"]]
-    lost = [[*head(r), *(f"{count:,}" for count in r["failure_modes"].values())] for r in results]
-    print_table("Episodes lost, by cause", [*heads, *modes], lost)
-
-    groups = [(by, name) for by, named in results[0]["breakdown"].items() for name in named]
-    if len(results) == 1:
-        rows = [[by, name, *_figures(result["breakdown"][by][name])] for by, name in groups]
-        print_table("By group", ["by", "group", *_FIGURES], rows, left=2)
-    elif not knob:
-        rows = [
-            [name, *(percent(r["breakdown"][by][name]["success_rate"]) for r in results)]
-            for by, name in groups
-        ]
-        print_table("Success by group", ["group", *(r["agent"] for r in results)], rows)
-
-    if references:
-        paired = results[0]["regret"][references[0]]["episodes"]
-        say(f"Regret is the success given up, on the first {paired:,} episodes.")
-    verified = sum(r["verified"] for r in results)
-    say(f"The Verifier checked and agreed with {verified:,} episodes. {result['seconds']:.0f} s.")
-
-
-_FIGURES = ("success", "95% interval", "cost", "progress", "right\nsite")
-
-
-def _figures(totals: dict[str, Any]) -> list[object]:
-    return [
-        percent(totals["success_rate"]),
-        percent_range(totals["success_interval"]),
-        f"{totals['mean_cost']:.1f}",
-        percent(totals["progress_rate"]),
-        percent(totals["hypothesis_accuracy"]),
-    ]

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from bdr_jax.cli.output import JsonFlag, print_json, print_table, progress_bar, say
+from bdr_jax.cli.output import JsonFlag, print_json, progress_bar, say
+from bdr_jax.cli.story import print_cause, print_ending, print_steps
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A file from `bdr sweep --trajectories`.")
@@ -29,9 +30,7 @@ def replay(
     if as_json:
         print_json(story)
     else:
-        _print_setting(story)
-        _print_steps(story)
-        _print_ending(story)
+        _print_replay(story)
     if edits:
         raise typer.Exit(1)
 
@@ -52,46 +51,14 @@ def verify(file: File, as_json: JsonFlag = False) -> None:
         raise typer.Exit(1)
 
 
-def _print_setting(story: dict[str, Any]) -> None:
-    names = story["component_names"]
+def _print_replay(story: dict[str, Any]) -> None:
     say(f"Episode {story['episode']} (the file holds 0 to {story['episodes'] - 1})")
     if story["labels"]:
         say("Labels: " + ", ".join(f"{name}={value}" for name, value in story["labels"].items()))
     say(f"Budget {story['budget']}, deadline {story['deadline']}")
-    for chain in story["faults"]:
-        say("Fault: " + ", then ".join(f"{f['kind']} at {names[f['site']]}" for f in chain))
-    for source, dependant in story["undocumented_edges"]:
-        say(f"Undocumented: {names[dependant]} depends on {names[source]}")
-
-
-def _print_steps(story: dict[str, Any]) -> None:
-    rows = [
-        [
-            step["tick"],
-            step["name"],
-            "; ".join(step["told"]),
-            "; ".join(step["truth"]),
-            step["cost"],
-            step["budget_left"],
-            f"{step['reward']:+.3f}",
-        ]
-        for step in story["steps"]
-    ]
-    print_table("", ["tick", "action", "told", "truth", "cost", "left", "reward"], rows, left=4)
-
-
-def _print_ending(story: dict[str, Any]) -> None:
-    from bdr_jax.evaluation.trajectories.narration import describe
-
-    for entry in story["unlanded"]:
-        if entry["fate"] == "pending":
-            say(f"Pending: {describe(entry, story['component_names'])}, due at {entry['due']}")
-    verdict, report = story["verdict"], story["report"]
-    checks = [[name, "holds" if holds else "FAILS"] for name, holds in verdict["checks"].items()]
-    title = f"Verdict: {'won' if verdict['success'] else 'lost'}"
-    print_table(title, ["check", "result"], checks, left=2)
-    rounded = report | {"final_reward": f"{report['final_reward']:.3f}"}
-    print_table("Report", ["field", "value"], [list(item) for item in rounded.items()], left=2)
+    print_cause(story)
+    print_steps(story)
+    print_ending(story)
     if story["edits"]:
         say("EDITED: the above is a fresh replay, and the file is not as it was recorded.")
         for edit in story["edits"]:

@@ -1,5 +1,6 @@
 """Cuts a sweep into batches of few sizes, and plays them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from bdr_jax.core.env import Env
 from bdr_jax.core.trees import row
+from bdr_jax.evaluation.outside import ENDPOINT_ERROR, Attempt, Case, count_columns
 from bdr_jax.evaluation.players import SMALL_BATCH, Player
-from bdr_jax.evaluation.rollout import Episodes
+from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
 from bdr_jax.evaluation.splits import Draw, agent_keys
 from bdr_jax.evaluation.statistics import Rows
@@ -48,6 +50,19 @@ class Chunk:
         episodes = player(self.draw.scenarios, agent_keys(self.indices, self.seed))
         indices = self.indices[: self.count]
         return Played(episodes, episode_rows(self.env, self.draw, episodes.outcome, indices))
+
+    @property
+    def cases(self) -> list[Case]:
+        name = getattr(self.env, "scenario_id", "")
+        return [Case(name, index, self.value) for index in self.indices[: self.count].tolist()]
+
+    def replay(self, attempts: Sequence[Attempt]) -> Played:
+        """One attempt at each of the chunk's cases."""
+        lists = [each.actions for each in attempts] + [[]] * (len(self.indices) - self.count)
+        episodes, rows = self.play(lambda scenarios, keys: replay_lists(self.env, scenarios, lists))
+        cut_off = ~rows["terminal"]  # A sweep sets no step limit.
+        modes = np.where(cut_off, ENDPOINT_ERROR, rows["failure_mode"])
+        return Played(episodes, {**rows, "failure_mode": modes, **count_columns(attempts)})
 
     def share(self, total: int, episodes: int) -> int:
         """How many of `total` checks, spread over a sweep of `episodes`, fall on this chunk."""

@@ -59,10 +59,12 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     if ":" in agent:
         return _custom(agent, _imported(agent))
     name = _built_in_name(agent)
+    if name == "llm":
+        raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
     if name not in _BUILT_IN:
         choices = ", ".join(LADDER)
         raise InputError(
-            f"agent: unknown agent {agent!r}; choose from {choices}, "
+            f"agent: unknown agent {agent!r}; choose from {choices}, llm, "
             "or give module:name, a policy file or the folder of a run"
         )
     return Entrant(name, _BUILT_IN[name])

@@ -90,6 +90,17 @@ def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
     return _run(env, scenarios, choose)
 
 
+def replay_lists(env: Env, scenarios: Scenario, lists: Sequence[Sequence[int]]) -> Episodes:
+    """As `replay`, but an episode stands still once its list has run out, finished or not."""
+    engine, actions = Engine.of(env), padded_actions(lists)
+    lengths = np.array([len(listed) for listed in lists])
+    current = spread(_start(engine, spread(scenarios)))
+    for step, column in enumerate(actions.T):
+        after, _ = _advance(engine, current, spread(column))
+        current = _either(spread(step < lengths), after, current)
+    return Episodes(jax.device_get(_outcomes(engine.weights, current)), actions.astype(np.int16))
+
+
 def unroll(env: Env, scenarios: Scenario, actions: np.ndarray) -> Iterator[tuple[State, TimeStep]]:
     """The batch at its reset, and then after each column of `actions`, int[B, T]."""
     engine = Engine.of(env)
@@ -137,6 +148,12 @@ def _advance(engine: Engine, before: _Play, actions: Array) -> tuple[_Play, Arra
     state, timestep = engine.step(before.state, actions)
     after = _Play(state, timestep, jax.vmap(aim_after)(before.aim, before.state, state))
     return after, ~jnp.all(timestep.terminated | timestep.truncated)
+
+
+@jax.jit
+@jax.vmap
+def _either(first: Array, one: _Play, other: _Play) -> _Play:
+    return jax.tree.map(lambda a, b: jnp.where(first, a, b), one, other)
 
 
 @jax.jit

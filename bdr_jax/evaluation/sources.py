@@ -15,7 +15,7 @@ from bdr_jax.core.env import Env, make
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.scenario_files.places import advice
-from bdr_jax.evaluation.scenario_files.public import public_paths
+from bdr_jax.evaluation.scenario_files.public import GROUPS, public_paths
 
 if TYPE_CHECKING:
     from bdr_jax.evaluation.scenario_files.models import ConfigFile
@@ -34,7 +34,10 @@ def environments(tier: Source, **options: Any) -> dict[str, Env]:
 
     A tier, a `Config` (named `custom`) or a config file (named by its stem) gives one `Env`. A
     scenario file gives a `ScenarioEnv` for each id; `FILE#ID` or a public id gives just that one.
+    The name of a group gives its public scenarios.
     """
+    if isinstance(tier, str) and tier.lower() in GROUPS:
+        return {name: single_environment(name, **options) for name in GROUPS[tier.lower()]}
     return _built(_resolved(tier), options)
 
 
@@ -83,6 +86,8 @@ def _resolved(tier: Source) -> tuple[str, Config] | _File:
         name = tier.lower()
         if name in TIERS:
             return name, TIERS[name]
+        if name in GROUPS:
+            raise InputError(f"tier: {name} is a group; pick one of {', '.join(GROUPS[name])}")
         if name in public_paths():
             return _read(str(public_paths()[name]))
     if isinstance(tier, str | os.PathLike):

@@ -34,11 +34,17 @@ _TAGS = {
 }
 _AGENT_TAG = 0x4000_0000
 MAX_SEED = 0x0FFF_FFFF
+_BLOCK = 64  # As a small sweep draws them, so that the two share a compile.
 
 
 class Draw(NamedTuple):
     scenarios: Scenario  # A batch of B.
     shift: np.ndarray  # int[B]: an index into SHIFT_AXES, or -1
+
+
+def check_split(split: str) -> None:
+    if split not in SPLITS:
+        raise InputError(f"split: unknown split {split!r}; choose from {', '.join(SPLITS)}")
 
 
 def is_from_file(env: Env) -> bool:
@@ -77,6 +83,19 @@ def drawer(
         return Draw(_generate_shifted(knobs, *spread((shift, keys))), shift)
 
     return draw
+
+
+def scenario_reader(
+    env: Env, split: str, seed: int = 0, secret: Secret | None = None
+) -> Callable[[int], Scenario]:
+    """A function from an index to the split's scenario there, as NumPy arrays."""
+    draw, size = drawer(env, split, seed, secret), _BLOCK * jax.local_device_count()
+
+    @functools.lru_cache(maxsize=16)
+    def block(number: int) -> Scenario:
+        return jax.device_get(draw(np.arange(number * size, (number + 1) * size)).scenarios)
+
+    return lambda index: row(block(index // size), index % size)
 
 
 def _draw_plain(env: Env, split: str, seed: int, indices: np.ndarray) -> Draw:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,13 @@ def wilson_interval(wins: float, episodes: float) -> tuple[float, float]:
     centre = wins + Z_95**2 / 2
     half = Z_95 * math.sqrt(wins * (episodes - wins) / episodes + Z_95**2 / 4)
     total = episodes + Z_95**2
-    return 0.0 if wins == 0 else (centre - half) / total, 1.0 if wins == episodes else (
-        centre + half
-    ) / total
+    low = 0.0 if wins == 0 else (centre - half) / total
+    return low, 1.0 if wins == episodes else (centre + half) / total
 
 
 @dataclass
 class Mean:
+    repeats: int = 1  # Values come in groups of this size, and a group counts as one draw.
     count: int = 0
     total: float = 0.0
     squares: float = 0.0
@@ -44,26 +44,22 @@ class Mean:
     @property
     def interval(self) -> tuple[float, float] | None:
         """The normal 95% interval; one value has none."""
-        if self.count < 2:
+        if self.count < 2 * self.repeats:
             return None
         variance = max(self.squares - self.total * self.value, 0) / (self.count - 1)
-        half = Z_95 * math.sqrt(variance / self.count)
+        half = Z_95 * math.sqrt(variance * self.repeats / self.count)
         return self.value - half, self.value + half
 
     def to_dict(self) -> dict[str, Any]:
         return {"mean": self.value, "interval": self.interval}
 
 
-@dataclass
 class Totals:
-    """The figures of one group of episodes."""
+    """The figures of one group of episodes, in which each scenario is played `repeats` times."""
 
-    sums: Counter[str] = field(default_factory=Counter)
-    means: dict[str, Mean] = field(
-        default_factory=lambda: {
-            c: Mean() for c in ("total_cost", "final_reward", "progress", "steps")
-        }
-    )
+    def __init__(self, repeats: int = 1) -> None:
+        self.repeats, self.sums = repeats, Counter[str]()
+        self.means = {c: Mean(repeats) for c in ("total_cost", "final_reward", "progress", "steps")}
 
     def add(self, rows: Rows, chosen: np.ndarray | slice = slice(None)) -> None:
         won = rows["success"][chosen]
@@ -81,23 +77,24 @@ class Totals:
 
     def to_dict(self) -> dict[str, Any]:
         sums = self.sums
+        wins, scenarios = (sums[name] / self.repeats for name in ("wins", "episodes"))
         return {
             "episodes": sums["episodes"],
             "wins": sums["wins"],
             "success_rate": sums["wins"] / sums["episodes"],
-            "success_interval": wilson_interval(sums["wins"], sums["episodes"]),
-            "wins_with_recovery": _share(sums["recovered_wins"], sums["wins"]),
+            "success_interval": wilson_interval(wins, scenarios),
+            "wins_with_recovery": share(sums["recovered_wins"], sums["wins"]),
             "mean_cost": self.means["total_cost"].value,
             "cost_interval": self.means["total_cost"].interval,
             "mean_return": self.means["final_reward"].value,
             "mean_steps": self.means["steps"].value,
             "progress_rate": self.means["progress"].value,
-            "hypothesis_accuracy": _share(sums["changes_on_site"], sums["changes"]),
+            "hypothesis_accuracy": share(sums["changes_on_site"], sums["changes"]),
             "failure_modes": {mode: sums[mode] for mode in FailureMode.labels()},
         }
 
 
-def _share(part: int, whole: int) -> float | None:
+def share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
@@ -106,9 +103,9 @@ class Summary:
 
     GROUPINGS = ("family", "topology", "shift", "scenario_id")
 
-    def __init__(self) -> None:
+    def __init__(self, repeats: int = 1) -> None:
         self.verified = 0
-        self._overall = Totals()
+        self._overall = Totals(repeats)
         self._groups: dict[str, dict[str, Totals]] = {grouping: {} for grouping in self.GROUPINGS}
         self._regret: dict[str, tuple[Mean, Mean]] = {}
 
@@ -116,14 +113,15 @@ class Summary:
         self._overall.add(rows)
         for grouping, groups in self._groups.items():
             for name in set(np.unique(rows[grouping]).tolist()) - {""}:
-                groups.setdefault(name, Totals()).add(rows, rows[grouping] == name)
+                totals = groups.setdefault(name, Totals(self._overall.repeats))
+                totals.add(rows, rows[grouping] == name)
 
-    def add_regret(self, reference: str, theirs: Rows, ours: Rows) -> None:
-        """`theirs` covers the first episodes of `ours`."""
-        success, reward = self._regret.setdefault(reference, (Mean(), Mean()))
-        count = len(theirs["success"])
-        success.add(theirs["success"] * 1.0 - ours["success"][:count])
-        reward.add(theirs["final_reward"] - ours["final_reward"][:count])
+    def add_regret(self, reference: str, theirs: Rows, rounds: Sequence[Rows]) -> None:
+        """`theirs` covers the first episodes of each of our rounds of attempts."""
+        means = self._regret.setdefault(reference, (Mean(), Mean()))
+        for mean, column in zip(means, ("success", "final_reward"), strict=True):
+            ours = np.mean([rows[column] for rows in rounds], axis=0)
+            mean.add(theirs[column] - ours[: len(theirs[column])])
 
     def to_dict(self) -> dict[str, Any]:
         regret = {

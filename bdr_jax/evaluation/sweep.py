@@ -1,37 +1,31 @@
 """Scores agents on a split, a chunk of episodes at a time, in constant memory."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-
-import jax
-import numpy as np
 
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env, check_count
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
-from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation import checking, sources
-from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
-from bdr_jax.evaluation.players import AgentLike, Entrant, Player, entrant_of, entrants_of
+from bdr_jax.evaluation import sources
+from bdr_jax.evaluation.outside import OutsideAgent
+from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
-from bdr_jax.evaluation.secret import Secret, load_secret
-from bdr_jax.evaluation.splits import MAX_SEED, SPLITS, drawer, is_from_file
-from bdr_jax.evaluation.statistics import Rows, Summary
-from bdr_jax.evaluation.threads import in_order, useful_threads
-from bdr_jax.evaluation.trajectories import record, trajectory_writer
-from bdr_jax.evaluation.variation import checked_variation, varied
+from bdr_jax.evaluation.secret import load_secret
+from bdr_jax.evaluation.splits import MAX_SEED, check_split, is_from_file
+from bdr_jax.evaluation.sweep_run import Run
+from bdr_jax.evaluation.trajectories import trajectory_writer
+from bdr_jax.evaluation.variation import checked_variation
 
 DEFAULT_EPISODES = 1000
-REFERENCES = ("bayes", "oracle")
+DEFAULT_MODEL_EPISODES = 30  # Each of a model's turns takes time, and may cost money.
 
 
 def sweep(
-    agents: AgentLike | Sequence[AgentLike],
+    agents: AgentLike | OutsideAgent | Sequence[AgentLike | OutsideAgent],
     tier: str | Path | Config | None = None,
     *,
     split: str = "test",
@@ -54,14 +48,14 @@ def sweep(
     `on_progress` is given each further share of the work, and the shares sum to 1.
     """
     started = time.perf_counter()
-    listed: Any = agents if isinstance(agents, list | tuple) else [agents]
-    entrants = _distinct([entrant for agent in listed for entrant in entrants_of(agent)])
+    names, entrants, outsider = _field(agents)
     if tier is None and split != "public":
         tier = _trained_on(entrants, "config", "tier")
     observation = observation or _trained_on(entrants, "observation", "observation") or "ledger"
     envs = _environments(tier, split, observation)
     if episodes is None:
-        episodes = len(envs) if is_from_file(envs[0]) else DEFAULT_EPISODES
+        default = DEFAULT_MODEL_EPISODES if outsider else DEFAULT_EPISODES
+        episodes = len(envs) if is_from_file(envs[0]) else default
     _check_counts(episodes, seed, regret, verify)
     if values is not None and vary is None:
         raise InputError("values: name the knob that they are for, with vary")
@@ -79,7 +73,10 @@ def sweep(
         "knob": knob,
     }
 
-    run = _Run(entrants, about, settings, episodes, secret, on_progress or (lambda share: None))
+    on_progress = on_progress or (lambda share: None)
+    run = Run(names, entrants, outsider, about, settings, episodes, secret, on_progress)
+    totals = (episodes, regret, episodes if verify == "all" else int(verify))
+    shares = [[len(range(i, total, len(envs))) for total in totals] for i in range(len(envs))]
     with ExitStack() as outputs:
         if rows is not None:
             run.write_rows = outputs.enter_context(row_writer(Path(rows), overwrite, about))
@@ -88,9 +85,9 @@ def sweep(
                 raise InputError(f"{rows}: the rows and the trajectories need a file each")
             writer = trajectory_writer(Path(trajectories), overwrite)
             run.write_trajectory = outputs.enter_context(writer)
-        for position, env in enumerate(envs):
-            totals = (episodes, regret, episodes if verify == "all" else int(verify))
-            run.play_all(env, *(len(range(position, total, len(envs))) for total in totals))
+        run.play_outside([(env, s[0]) for env, s in zip(envs, shares, strict=True)], overwrite)
+        for env, share in zip(envs, shares, strict=True):
+            run.play_all(env, *share)
 
     results = run.results()
     seconds = time.perf_counter() - started
@@ -98,100 +95,23 @@ def sweep(
     return {**about, "episodes": episodes, **alone, "results": results, "seconds": seconds}
 
 
-@dataclass
-class _Run:
-    entrants: list[Entrant]
-    about: dict[str, Any]
-    settings: Sequence[float | None]
-    episodes: int
-    secret: Secret | None
-    on_progress: Callable[[float], None]
-    write_rows: Callable[[Rows], None] | None = None
-    write_trajectory: Callable[..., None] | None = None
-    summaries: dict[tuple[str, float | None], Summary] = field(default_factory=dict)
-
-    def results(self) -> list[dict[str, Any]]:
-        return [
-            {"agent": entrant.name, "value": value, **self.summaries[entrant.name, value].to_dict()}
-            for entrant in self.entrants
-            for value in self.settings
-        ]
-
-    def play_all(self, env: Env, episodes: int, paired: int, checked: int) -> None:
-        if not episodes:
-            return
-        players = {entrant.name: entrant.player_for(env) for entrant in self.entrants}
-        references = {name: entrant_of(name).player_for(env) for name in REFERENCES if paired}
-
-        def play(chunk: Chunk) -> tuple[Chunk, dict[str, Played], dict[str, Rows]]:
-            played = {name: chunk.play(player) for name, player in players.items()}
-            return chunk, played, _reference_rows(references, played, chunk, paired - chunk.start)
-
-        threads = useful_threads() if all(e.is_thread_safe for e in self.entrants) else 1
-        with closing(in_order(play, self._chunks(env, episodes), threads)) as finished:
-            for chunk, played, reference_rows in finished:
-                for name, ours in played.items():
-                    self._record(name, chunk, ours, chunk.share(checked, episodes))
-                    for reference, theirs in reference_rows.items():
-                        self.summaries[name, chunk.value].add_regret(reference, theirs, ours.rows)
-
-    def _chunks(self, env: Env, episodes: int) -> Iterator[Chunk]:
-        seed, size = self.about["seed"], chunk_size(episodes)
-        draw = drawer(env, self.about["split"], seed, self.secret)
-        for start in range(0, episodes, size):
-            # The last chunk is filled up with later scenarios, so that all share one compile.
-            indices = np.arange(start, start + size)
-            drawn = draw(indices)
-            for value in self.settings:
-                turned = drawn.scenarios
-                if value is not None:
-                    turned = varied(turned, self.about["knob"], value)
-                count = min(size, episodes - start)
-                yield Chunk(env, drawn._replace(scenarios=turned), indices, count, seed, value)
-
-    def _record(self, name: str, chunk: Chunk, played: Played, to_check: int) -> None:
-        (episodes, rows), value = played, chunk.value
-        sampled = checking.sample(rows["success"], to_check)
-        checking.check_episodes(
-            chunk.env, chunk.draw.scenarios, episodes, sampled, name, chunk.start
-        )
-        summary = self.summaries.setdefault((name, value), Summary())
-        summary.add(rows)
-        summary.verified += sampled.size
-        if self.write_rows:
-            setting = np.full(chunk.count, np.nan if value is None else float(value))
-            self.write_rows({"agent": np.full(chunk.count, name), "value": setting, **rows})
-        if self.write_trajectory:
-            scenarios = jax.device_get(chunk.draw.scenarios)
-            for i, index in enumerate(rows["episode"].tolist()):
-                labels = {**self.about, "agent": name, "value": value, "episode": index}
-                self.write_trajectory(
-                    record(chunk.env, row(scenarios, i), episodes.actions_of(i), labels=labels)
-                )
-        self.on_progress(chunk.count / (self.episodes * len(self.entrants) * len(self.settings)))
-
-
-def _reference_rows(
-    references: dict[str, Player], played: dict[str, Played], chunk: Chunk, paired: int
-) -> dict[str, Rows]:
-    """The rows of each reference on the chunk's first `paired` episodes."""
-    if paired <= 0:
-        return {}
-    chunk, found = chunk.first(paired), dict[str, Rows]()
-    for name, player in references.items():
-        rows = (played.get(name) or chunk.play(player)).rows
-        found[name] = {field: column[: chunk.count] for field, column in rows.items()}
-    return found
-
-
-def _distinct(entrants: list[Entrant]) -> list[Entrant]:
-    names = [entrant.name for entrant in entrants]
+def _field(agents: Any) -> tuple[list[str], list[Entrant], OutsideAgent | None]:
+    """Every name in order, those who play in the core, and the one who does not."""
+    names, entrants, outsider = list[str](), list[Entrant](), None
+    for agent in agents if isinstance(agents, list | tuple) else [agents]:
+        if isinstance(agent, OutsideAgent):
+            outsider = agent
+            names += agent._arms()
+        else:
+            found = entrants_of(agent)
+            entrants += found
+            names += [entrant.name for entrant in found]
     if not names:
         raise InputError("agent: name at least one")
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"agent: {name} is named twice")
-    return entrants
+    return names, entrants, outsider
 
 
 def _trained_on(entrants: list[Entrant], field: str, option: str) -> Any:
@@ -203,8 +123,7 @@ def _trained_on(entrants: list[Entrant], field: str, option: str) -> Any:
 
 
 def _environments(tier: str | Path | Config | None, split: str, observation: str) -> list[Env]:
-    if split not in SPLITS:
-        raise InputError(f"split: unknown split {split!r}; choose from {', '.join(SPLITS)}")
+    check_split(split)
     if observation == "full":
         raise InputError("observation: full shows the hidden half, so it is never scored")
     if split != "public":

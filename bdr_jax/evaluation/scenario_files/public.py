@@ -6,6 +6,7 @@ import bdr_scenarios
 
 FOLDER = Path(bdr_scenarios.__file__).parent
 SCHEMA_PATH = FOLDER / "schema.json"
+GROUPS = {"incidents": ("nginx_crash", "disk_full", "network_broken")}
 
 
 def public_paths() -> dict[str, Path]:

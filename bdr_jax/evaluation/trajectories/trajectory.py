@@ -90,7 +90,15 @@ def record(
     `labels` is any data that JSON can hold, such as the agent, tier, split and episode number.
     """
     World(scenario)  # It refuses a batch, and says how to take one scenario from it.
-    environment = StoredEnv.of(env)
+    return record_stored(StoredEnv.of(env), scenario, actions, labels)
+
+
+def record_stored(
+    environment: StoredEnv,
+    scenario: Scenario,
+    actions: Sequence[int] | np.ndarray | Array,
+    labels: Mapping[str, Any] | None,
+) -> Trajectory:
     scenario_data = scenario_to_dict(scenario)
     scenario = scenario_from_dict(scenario_data, environment)
     labels = checks.plain({} if labels is None else labels, "labels")

@@ -1,0 +1,1 @@
+"""The language-model baseline: an endpoint, a playbook, and a guardrail."""

@@ -1,0 +1,116 @@
+"""What the guardrail has seen: the readings that still apply, and how each repair has fared."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading
+
+Seen = Mapping[str, Any]  # A `ledger` observation, as nested dicts.
+_KIND_BITS: dict[int, tuple[bool, ...]] = {
+    Reading.HISTORY: HISTORY_BIT,
+    Reading.PROBE_KIND: PROBE_BIT,
+}
+_SECOND_FAULT = 0.5  # Its prior odds.
+
+
+@dataclass
+class Repair:
+    component: int
+    cures: int  # A set of kinds.
+    closes: int  # The last tick on which anything of it can land.
+    state: Literal["pending", "held", "doubted"] = "pending"
+
+
+class Casebook:
+    """`watch` must be given every observation of the episode, in order."""
+
+    def __init__(self) -> None:
+        self.repairs: list[Repair] = []
+        self.readings: dict[tuple[int, int], bool] = {}  # By row and component.
+        self._tried_from = 0  # Earlier repairs were aimed at an earlier fault.
+
+    @property
+    def pending(self) -> bool:
+        return any(repair.state == "pending" for repair in self.repairs)
+
+    @property
+    def settled(self) -> bool:
+        """The latest repair has held, and no fault has woken since it was made."""
+        latest = self.repairs[self._tried_from :][-1:]
+        return any(repair.state == "held" for repair in latest)
+
+    def watch(self, seen: Seen) -> None:
+        self._note_changes(seen)
+        last_tick, tick = seen["failures"]["last_tick"], seen["tick"]
+        for repair in self.repairs:
+            if repair.state == "pending" and last_tick[Consequence.RELAPSE] == tick:
+                repair.state = "doubted"  # A relapse does not say whose it is.
+            elif repair.state == "pending" and tick >= repair.closes:
+                repair.state = "held"
+                self.readings.clear()
+        if last_tick[Consequence.NEW_FAULT] == tick:
+            self._tried_from = len(self.repairs)
+            self.readings.clear()
+        if not self.pending:  # Until then, a mask may be fooling the sensors.
+            ledger = seen["ledger"]
+            for row, c in np.argwhere(ledger["fresh"]).tolist():
+                self.readings[row, c] = bool(ledger["answers"][row, c] > 0)
+
+    def _note_changes(self, seen: Seen) -> None:
+        changes, terms = seen["changes"], seen["terms"]
+        for i in range(len(self.repairs), changes["count"]):
+            branch, strategy = changes["branch"][i], changes["strategy"][i]
+            delay = terms["branch_max_delay"][branch] + terms["strategy_delay"][strategy]
+            cures = terms["branch_cures"][branch]
+            self.repairs.append(
+                Repair(changes["component"][i], cures, changes["tick"][i] + 1 + delay)
+            )
+
+    def odds(self, seen: Seen) -> np.ndarray:
+        """float[N, K]: how much likelier the readings are with that fault than with none.
+
+        A second fault is allowed for. Otherwise two faults would look like one that is upstream
+        of both, whatever its own sensors said.
+        """
+        reach = _closure(seen["graph"] != 0)
+        symptom, own = self._log_odds(seen)
+        alone = np.exp((reach @ symptom)[:, None] + own)
+        for repair in self.repairs[self._tried_from :]:
+            alone[repair.component, [k for k in Kind if repair.cures >> k & 1]] = 0
+        counted_twice = np.exp((reach * symptom) @ reach.T)
+        beside = alone.mean(axis=1) / counted_twice * ~np.eye(len(reach), dtype=bool)
+        return alone * (1 + _SECOND_FAULT * beside.mean(axis=1, keepdims=True))
+
+    def _log_odds(self, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
+        """That each component is degraded, float[N], and that it is the site, float[N, K]."""
+        terms, count = seen["terms"], len(seen["graph"])
+        errors = [*terms["sensor_error"][: Reading.PROBE_KIND], terms["probe_kind_error"]]
+        symptom, own = np.zeros(count), np.zeros((count, len(Kind)))
+        for (row, c), yes in self.readings.items():
+            wrong = errors[row]
+            if row in _KIND_BITS:
+                own[c] += [_weight(100 - wrong if b else wrong, 50, yes) for b in _KIND_BITS[row]]
+            elif row in (Reading.COMPONENT, Reading.PROBE):
+                own[c] += _weight(100 - wrong, wrong, yes)
+            elif row != Reading.DEPENDENCY:
+                by_chance = terms["false_alarm"] if row == Reading.ALARM else wrong
+                symptom[c] += _weight(100 - wrong, by_chance, yes)
+        return symptom, own
+
+
+def _weight(percent_if_fault: int, percent_if_not: int, yes: bool) -> float:
+    chances = [min(max(percent, 1), 99) for percent in (percent_if_fault, percent_if_not)]
+    first, second = chances if yes else (100 - chance for chance in chances)
+    return math.log(first / second)
+
+
+def _closure(edges: np.ndarray) -> np.ndarray:
+    """bool[N, N]: [i, j] is true if j is i or lies downstream of it."""
+    reach = edges | np.eye(len(edges), dtype=bool)
+    for middle in range(len(edges)):
+        reach |= reach[:, [middle]] & reach[middle]
+    return reach

@@ -1,0 +1,1 @@
+"""The game in words, for people and language models: `docs/text.md`."""

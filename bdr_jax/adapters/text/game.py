@@ -1,0 +1,47 @@
+"""The public face of the text interface."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bdr_jax.adapters.text.episode import TextEpisode
+from bdr_jax.adapters.text.rules import rules
+from bdr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from bdr_jax.core.env import Env
+    from bdr_jax.core.scenario import Scenario
+    from bdr_jax.reference.verifier import Verdict
+
+
+class TextGame:
+    """One episode. Tell a player `rules` and `briefing` once, and then each `observation`."""
+
+    def __init__(self, env: Env, scenario: Scenario) -> None:
+        self._episode = TextEpisode.of(env, scenario)
+        self.rules: str = rules()
+        self.briefing: str = self._episode.briefing
+
+    @property
+    def observation(self) -> str:
+        return self._episode.observation()
+
+    @property
+    def finished(self) -> bool:
+        return self._episode.finished
+
+    @property
+    def actions(self) -> list[int]:
+        """One for each turn so far; -1 for an unclear one."""
+        return self._episode.actions
+
+    def step(self, reply: str) -> str:
+        """Plays a reply, and gives the next observation. After the end it changes nothing."""
+        if not isinstance(reply, str):
+            raise InputError(f"reply: expected text, got {type(reply).__name__}")
+        self._episode.play(self._episode.read(reply))
+        return self.observation
+
+    def verdict(self) -> Verdict:
+        """The Verifier's, from a fresh replay. It draws on the hidden half: keep it for the end."""
+        return self._episode.verdict()

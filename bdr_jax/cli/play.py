@@ -1,0 +1,105 @@
+"""`bdr play`."""
+
+import secrets
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bdr_jax.cli.output import OverwriteFlag, say
+from bdr_jax.cli.story import print_cause, print_ending, print_steps
+from bdr_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from bdr_jax.adapters.text.episode import TextEpisode
+
+_HOW_TO_PLAY = """\
+Type one action a turn, such as `inspect_system` or `probe_state 3`. A name can stand for a number.
+One that is unclear or not allowed wastes its tick. `help`, `map` and `quit` are free."""
+
+
+def play(
+    tier: Annotated[
+        str, typer.Option(help="A tier, a public scenario, a config or a scenario file.")
+    ] = "easy",
+    split: Annotated[
+        str | None,
+        typer.Option(help="train, validation, test or shifted. Default: train, or the file's own."),
+    ] = None,
+    episode: Annotated[int, typer.Option(help="Which of the split, counted from 0.")] = 0,
+    seed: Annotated[
+        int | None, typer.Option(help="Seeds the train split. Default: a new one each time.")
+    ] = None,
+    observation: Annotated[str, typer.Option(help="ledger or stream.")] = "ledger",
+    save: Annotated[
+        Path | None, typer.Option(help="Write the episode to this file, for `bdr replay`.")
+    ] = None,
+    overwrite: OverwriteFlag = False,
+) -> None:
+    """Play one incident yourself, in the words that a language model gets."""
+    from bdr_jax.adapters.text.episode import TextEpisode
+    from bdr_jax.core.env import check_count
+    from bdr_jax.evaluation import sources, splits
+    from bdr_jax.evaluation.files import check_writable
+    from bdr_jax.evaluation.trajectories import write_trajectories
+    from bdr_jax.evaluation.trajectories.narration import narrate
+    from bdr_jax.evaluation.trajectories.trajectory import record_stored
+
+    env = sources.single_environment(tier, observation=observation.lower())
+    split = (split or ("test" if splits.is_from_file(env) and seed is None else "train")).lower()
+    splits.check_split(split)
+    if split in ("hidden", "public"):
+        raise InputError(f"split: {split} is for sweeps; name a public scenario with --tier")
+    seed = secrets.randbelow(splits.MAX_SEED) if seed is None else seed
+    check_count("seed", seed, least=0, most=splits.MAX_SEED)
+    check_count("episode", episode, least=0, most=splits.MAX_SEED)
+    if save:
+        check_writable(save, overwrite)
+
+    played = TextEpisode.of(env, splits.scenario_reader(env, split, seed)(episode))
+    _take_turns(played)
+    labels = {"agent": "person", "tier": tier, "split": split, "episode": episode}
+    labels |= {"seed": seed} if split == "train" else {}
+    trajectory = record_stored(played.stored, played.scenario, played.actions, labels)
+    if save:
+        write_trajectories(save, [trajectory], overwrite)
+    story = narrate(trajectory)
+    print_steps(story)
+    print_ending(story)
+    say("The true cause")
+    print_cause(story)
+    if split == "train":
+        say(f"To play it again, add --seed {seed}.")
+
+
+def _take_turns(episode: "TextEpisode") -> None:
+    from bdr_jax.adapters.text.rules import rules
+
+    if sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  Importing it gives `input` a history.
+    free = {"help": rules(_HOW_TO_PLAY), "map": episode.briefing}
+    _show(f"{free['help']}\n\n{episode.briefing}\n\n{episode.observation(cue='')}")
+    while not episode.finished and (line := _ask()).lower() not in ("quit", "exit"):
+        if line.lower() in free:
+            _show(free[line.lower()])
+        elif line:
+            episode.play(episode.read(line))
+            _show(f"\n{episode.observation(cue='')}")
+
+
+def _ask() -> str:
+    try:
+        return input("Action: ").strip()
+    except UnicodeDecodeError:
+        return ""
+    except (EOFError, KeyboardInterrupt):
+        say()
+        return "quit"
+
+
+def _show(text: str) -> None:
+    for line in text.split("\n"):
+        say(line)

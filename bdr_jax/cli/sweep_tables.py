@@ -1,0 +1,103 @@
+"""A sweep's result as tables."""
+
+from typing import Any
+
+from bdr_jax.cli.output import percent, percent_range, print_table, say
+
+Entry = dict[str, Any]
+
+_FIGURES = ("success", "95% interval", "cost", "progress", "right\nsite")
+
+
+def print_sweep(result: dict[str, Any]) -> None:
+    results, knob = result["results"], result["knob"]
+
+    def table(title: str, columns: list[str], rows: list[tuple[Entry, list[Any]]]) -> None:
+        heads = ["agent", "value"] if knob else ["agent"]
+        lines = [[*(entry[head] for head in heads), *cells] for entry, cells in rows]
+        print_table(title, ["agent", *([knob] if knob else []), *columns], lines)
+
+    title = f"Tier {result['tier']}, split {result['split']}, {result['episodes']:,} episodes"
+    if result["secret_fingerprint"]:
+        title += f", secret fingerprint {result['secret_fingerprint']}"
+    references = list(results[0]["regret"])
+    table(
+        title,
+        [*_FIGURES, *(f"regret\n{name}" for name in references)],
+        [(r, [*_figures(r), *_regrets(r)]) for r in results],
+    )
+    modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in results[0]["failure_modes"]]
+    lost = [(r, [f"{count:,}" for count in r["failure_modes"].values()]) for r in results]
+    table("Episodes lost, by cause", modes, lost)
+
+    if models := [(r, _model_figures(r)) for r in results if "attempts" in r]:
+        table("The model", list(models[0][1]), [(r, list(cells.values())) for r, cells in models])
+    if results[0]["breakdown"].get("scenario_id"):
+        rows = [
+            (r, [name, *_scenario_figures(r["breakdown"]["scenario_id"][name])])
+            for name in results[0]["breakdown"]["scenario_id"]
+            for r in results
+        ]
+        table("By scenario", ["scenario", "success", "steps", "score"], rows)
+    _print_groups(result)
+
+    if references:
+        paired = results[0]["regret"][references[0]]["episodes"]
+        say(f"Regret is the success given up, on the first {paired:,} episodes.")
+    if any(r["endpoint_errors"] for r, _ in models):
+        say("Attempts that the endpoint cut off count as not won, and under no cause of loss.")
+    verified = sum(r["verified"] for r in results)
+    say(f"The Verifier checked and agreed with {verified:,} episodes. {result['seconds']:.0f} s.")
+
+
+def _print_groups(result: dict[str, Any]) -> None:
+    results = result["results"]
+    groups = [
+        (by, name)
+        for by, named in results[0]["breakdown"].items()
+        for name in named
+        if by != "scenario_id"
+    ]
+    if groups and len(results) == 1:
+        rows = [[by, name, *_figures(result["breakdown"][by][name])] for by, name in groups]
+        print_table("By group", ["by", "group", *_FIGURES], rows, left=2)
+    elif groups and not result["knob"]:
+        rows = [
+            [name, *(percent(r["breakdown"][by][name]["success_rate"]) for r in results)]
+            for by, name in groups
+        ]
+        print_table("Success by group", ["group", *(r["agent"] for r in results)], rows)
+
+
+def _figures(totals: Entry) -> list[str]:
+    return [
+        percent(totals["success_rate"]),
+        percent_range(totals["success_interval"]),
+        f"{totals['mean_cost']:.1f}",
+        percent(totals["progress_rate"]),
+        percent(totals["hypothesis_accuracy"]),
+    ]
+
+
+def _regrets(entry: Entry) -> list[str]:
+    return [percent(regret["success"]["mean"]) for regret in entry["regret"].values()]
+
+
+def _scenario_figures(totals: Entry) -> list[str]:
+    wins = f"{totals['wins']:,} of {totals['episodes']:,}"
+    return [wins, f"{totals['mean_steps']:.1f}", f"{totals['mean_return']:.3f}"]
+
+
+def _model_figures(entry: Entry) -> dict[str, str]:
+    counts = {
+        "inter-\nventions": "interventions",
+        "cut\noff": "endpoint_errors",
+        "failed\nrequests": "failed_requests",
+        "tokens\nin": "prompt_tokens",
+        "tokens\nout": "completion_tokens",
+    }
+    return {
+        f"pass^{entry['attempts']}": percent(entry["pass_k"][-1]),
+        "grounding": percent(entry["grounding"]),
+        **{head: f"{entry[field]:,}" for head, field in counts.items()},
+    }

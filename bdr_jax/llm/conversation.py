@@ -1,0 +1,63 @@
+"""One attempt: what the model is sent, and what becomes of each reply."""
+
+from bdr_agents.llm.endpoint import Message
+from bdr_agents.llm.guardrail import Guardrail
+from bdr_agents.llm.playbook import PLAYBOOK
+from bdr_jax.adapters.text.episode import Move, TextEpisode
+from bdr_jax.adapters.text.replies import clipped
+from bdr_jax.adapters.text.rules import rules
+from bdr_jax.core.tables import NONE
+
+SYSTEM_PROMPT = f"{rules()}\n\n{PLAYBOOK}"
+
+
+class Conversation:
+    """`history` is how many earlier turns the model is shown, or None for all."""
+
+    def __init__(
+        self, episode: TextEpisode, history: int | None, guardrail: Guardrail | None
+    ) -> None:
+        self.episode, self._history, self._guardrail = episode, history, guardrail
+        self.observation = episode.observation()
+        self._turns: list[tuple[str, str]] = []
+
+    @property
+    def interventions(self) -> int:
+        return self._guardrail.interventions if self._guardrail else 0
+
+    @property
+    def news(self) -> str:
+        """All that this turn tells the model for the first time."""
+        return self.observation if self._turns else self._after_briefing(self.observation)
+
+    def messages(self) -> list[Message]:
+        first = 0 if self._history is None else max(len(self._turns) - self._history, 0)
+        texts = [*(text for turn in self._turns[first:] for text in turn), self.observation]
+        texts[0] = self._after_briefing(texts[0])
+        roles = ("user", "assistant")
+        chat = [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
+        return [{"role": "system", "content": SYSTEM_PROMPT}, *chat]
+
+    def play(self, reply: str) -> str | None:
+        """Plays a reply. If the guardrail stepped in, gives what it did and why."""
+        move, intervention = self._reviewed(self.episode.read(reply))
+        self.episode.play(move)
+        self._turns.append((self.observation, clipped(reply)))
+        note = f"\nYou were looping, so a guardrail played {intervention}." if intervention else ""
+        self.observation = self.episode.observation(f"{note}\nAction:")
+        return intervention
+
+    def _reviewed(self, move: Move) -> tuple[Move, str | None]:
+        if self._guardrail is None:
+            return move, None
+        game, names, clear = self.episode.game, self.episode.names, move.action != NONE
+        proposal = names.space.meanings[move.action] if clear else None
+        allowed = clear and game.mask()[move.action]
+        step = self._guardrail.review(game.observation(), proposal, allowed)
+        if step is None:
+            return move, None
+        action = names.space.number(step.verb, step.argument)
+        return Move(action), f"{names.action(action)} ({step.why})"
+
+    def _after_briefing(self, text: str) -> str:
+        return f"{self.episode.briefing}\n\n{text}"
