@@ -16,6 +16,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.scenario_files.places import advice
 from bdr_jax.evaluation.scenario_files.public import GROUPS, public_paths
+from bdr_jax.evaluation.splits import check_split
 
 if TYPE_CHECKING:
     from bdr_jax.evaluation.scenario_files.models import ConfigFile
@@ -76,6 +77,22 @@ def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
 
 def public_environments(**options: Any) -> dict[str, ScenarioEnv]:
     return {name: load_scenarios(path, **options)[name] for name, path in public_paths().items()}
+
+
+def split_environments(tier: Source | None, split: str, observation: str) -> list[Env]:
+    """All that a scored split is played in."""
+    check_split(split)
+    if observation == "full":
+        raise InputError("observation: full shows the hidden half, so it is never scored")
+    if split != "public":
+        return list(environments(tier or "hard", observation=observation).values())
+    envs: list[Env] = list(public_environments(observation=observation).values())
+    if tier is not None:
+        size = Config.for_tier(str(tier)).num_components
+        envs = [env for env in envs if env.config.num_components == size]
+    if not envs:
+        raise InputError(f"tier: no public scenario has the size of {tier}")
+    return envs
 
 
 def _resolved(tier: Source) -> tuple[str, Config] | _File:

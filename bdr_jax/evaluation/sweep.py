@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bdr_jax.core.config import Config, tier_name
-from bdr_jax.core.env import Env, check_count
+from bdr_jax.core.env import check_count
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation import sources
@@ -15,7 +15,7 @@ from bdr_jax.evaluation.outside import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.secret import load_secret
-from bdr_jax.evaluation.splits import MAX_SEED, check_split, is_from_file
+from bdr_jax.evaluation.splits import MAX_SEED, is_from_file
 from bdr_jax.evaluation.sweep_run import Run
 from bdr_jax.evaluation.trajectories import trajectory_writer
 from bdr_jax.evaluation.variation import checked_variation
@@ -52,7 +52,7 @@ def sweep(
     if tier is None and split != "public":
         tier = _trained_on(entrants, "config", "tier")
     observation = observation or _trained_on(entrants, "observation", "observation") or "ledger"
-    envs = _environments(tier, split, observation)
+    envs = sources.split_environments(tier, split, observation)
     if episodes is None:
         default = DEFAULT_MODEL_EPISODES if outsider else DEFAULT_EPISODES
         episodes = len(envs) if is_from_file(envs[0]) else default
@@ -120,21 +120,6 @@ def _trained_on(entrants: list[Entrant], field: str, option: str) -> Any:
     if any(value != values[0] for value in values):
         raise InputError(f"{option}: the policies were trained on different ones; choose one")
     return values[0] if values else None
-
-
-def _environments(tier: str | Path | Config | None, split: str, observation: str) -> list[Env]:
-    check_split(split)
-    if observation == "full":
-        raise InputError("observation: full shows the hidden half, so it is never scored")
-    if split != "public":
-        return list(sources.environments(tier or "hard", observation=observation).values())
-    envs: list[Env] = list(sources.public_environments(observation=observation).values())
-    if tier is not None:
-        size = Config.for_tier(str(tier)).num_components
-        envs = [env for env in envs if env.config.num_components == size]
-    if not envs:
-        raise InputError(f"tier: no public scenario has the size of {tier}")
-    return envs
 
 
 def _tier_name(tier: str | Path | Config | None, split: str) -> str:

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
+from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation import checking
 from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
-from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, OutsideAgent
+from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
 from bdr_jax.evaluation.players import Entrant, Player, entrant_of
 from bdr_jax.evaluation.secret import Secret
 from bdr_jax.evaluation.splits import drawer
@@ -57,7 +58,7 @@ class Run:
         """All scenarios at once, so that a slow endpoint is kept busy."""
         if self.outsider is None:
             return
-        cases = {}
+        cases = dict[Case, tuple[Env, Scenario]]()
         for env, episodes in counts:
             for chunk in self._chunks(env, episodes):
                 scenarios = jax.device_get(chunk.draw.scenarios)

@@ -107,7 +107,7 @@ class _Caller:
     ) -> None:
         model, turn, news = self.model, conversation.episode.game.tick, conversation.news
         sampling = {"max_tokens": model.max_tokens, "temperature": model.temperature}
-        request = {"model": model.model, "messages": conversation.messages()}
+        request: dict[str, Any] = {"model": model.model, "messages": conversation.messages()}
         request |= {name: value for name, value in sampling.items() if value is not None}
         completion = await self.endpoint.complete(
             request, lambda error: keep({"turn": turn, "failure": error.kind, "detail": str(error)})
