@@ -12,10 +12,10 @@ PACKAGES = {"bdr_jax", "bdr_agents", "bdr_scenarios"}
 for package in PACKAGES:
     assert Path(import_module(package).__file__).is_relative_to(PREFIX), package
 installed = {file.parts[0] for file in metadata.files("bdr-jax") if file.suffix == ".py"}
-assert installed == PACKAGES, installed
+assert installed == PACKAGES | {"branching_decision_recovery_v1"}, installed
 
-for extra in ("gymnax", "gymnasium"):
-    command = [sys.executable, "-c", f"import bdr_jax.adapters.{extra}"]
+for adapter, extra in {"gymnax": "gymnax", "gymnasium": "gymnasium", "verifiers": "llm"}.items():
+    command = [sys.executable, "-c", f"import bdr_jax.adapters.{adapter}"]
     message = subprocess.run(command, capture_output=True, text=True, check=False).stderr
     assert f'pip install ".[{extra}]"' in message, message
 
@@ -26,3 +26,6 @@ rates = {result["agent"]: result["success_rate"] for result in results}
 assert rates["oracle"] == 1, rates
 assert rates["ppo"] > 0.25, rates
 print(rates)
+
+play = [PREFIX / "bin" / "bdr", "play", "--tier", "nginx_crash"]
+assert "Verdict: lost" in subprocess.check_output(play, input="final_verify", text=True)

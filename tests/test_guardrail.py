@@ -57,15 +57,28 @@ def test_it_inspects_route_link_and_resolver_and_validates_last(network):
 def test_a_wrong_repair_does_not_advance_it(network):
     conversation, casebook = guarded(network)
     change(conversation, "route", "rollback")
-    [wrong] = conversation.episode.game.record.changes
     while not conversation.episode.game.failure_count[0]:
         conversation.play(LOOP)
         assert not casebook.settled
     conversation.play(LOOP)
     assert [repair.state for repair in casebook.repairs] == ["doubted"]
+    assert not casebook.settled
+    played = loop_to_the_end(conversation)
+    assert "execute" in played[played.index("replan") :]
+
+
+@pytest.mark.parametrize(
+    ("incident", "site", "branch"),
+    [("nginx_crash", "nginx", "rollback"), ("network_broken", "link", "reroute")],
+    ids=["the wrong kind, which relapses", "a healthy service, where nothing relapses"],
+)
+def test_after_a_wrong_repair_it_still_finds_the_right_ones(incident, site, branch):
+    conversation, _ = guarded(bdr_jax.make(incident))
+    change(conversation, site, branch)
     loop_to_the_end(conversation)
-    later = conversation.episode.game.record.changes[1:]
-    assert any(c.component == wrong.component and c.branch != wrong.branch for c in later)
+    verdict = conversation.episode.verdict()
+    assert verdict.success
+    assert verdict.report["wrong_decisions"] >= 1
 
 
 def test_a_right_repair_counts_only_after_its_longest_delay(network):

@@ -184,6 +184,7 @@ def test_a_wrong_key_stops_the_sweep_without_showing_it(monkeypatch):
     assert KEY not in str(error.value)
 
 
+@pytest.mark.slow
 def test_one_command_scores_the_incidents_and_keeps_the_key(run_bdr, tmp_path):
     def indiscreet(request):
         if "certificates" in request["messages"][1]["content"] and "tick 1 " in latest(request):

@@ -16,7 +16,7 @@ from bdr_jax.cli.main import main
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import Family, Kind
 from bdr_jax.evaluation.scenario_files import models
-from bdr_jax.evaluation.scenario_files.public import SCHEMA_PATH, public_paths
+from bdr_jax.evaluation.scenario_files.public import GROUPS, SCHEMA_PATH, public_paths
 from bdr_jax.evaluation.sources import public_environments
 from bdr_jax.reference import oracle
 from bdr_jax.reference.world import World
@@ -58,11 +58,14 @@ def test_a_public_scenario_is_explicit_and_keeps_its_secret(name):
     assert all({"tolerance", "tolerance_hint"} <= set(c) for c in entry["components"])
 
     env = bdr_jax.make(name.upper())
-    assert env.config == TIERS[entry["tier"]]
+    assert (env.config == TIERS[entry["tier"]]) == ("config" not in entry)
     assert bdr_jax.verify(env, env.scenario, oracle.plan(env, env.scenario)).success
     sites = [env.component_names[fault.site] for fault in World(env.scenario).chains[0]]
     assert sites[0] == entry["faults"][0]["site"]
-    told = f"{env.scenario_id} {env.title} {env.description}".lower().replace("_", " ")
+    # An incident's id gives its cause away, and so no player is shown it.
+    shown_id = "" if name in GROUPS["incidents"] else env.scenario_id
+    told = f"{shown_id} {env.title} {env.description}".lower().replace("_", " ")
+    assert name not in bdr_jax.TextGame(env, env.scenario).briefing
     for secret in (*sites, *Kind.labels(), *Family.labels()):
         assert secret.replace("_", " ") not in told
 

@@ -62,16 +62,17 @@ def rollouts(env, *models, at_once=False):
     return asyncio.run(play_all())
 
 
-@pytest.mark.parametrize("mode", ["text", "tools"])
+@pytest.mark.parametrize("mode", ["text", pytest.param("tools", marks=pytest.mark.slow)])
 def test_vf_validate_runs_the_oracle(mode, tmp_path):
     options = ("--taskset.mode", mode, "--taskset.tier", "easy", "-n", "3")
     command("vf-validate", tmp_path, "--runtime.type", "subprocess", *options)
     [summary] = tmp_path.rglob("summary.json")
-    print(summary.read_text())
     assert json.loads(summary.read_text())["outcomes"]["valid"] == 3
 
 
-@pytest.mark.parametrize(("mode", "role"), [("text", "user"), ("tools", "tool")])
+@pytest.mark.parametrize(
+    ("mode", "role"), [pytest.param("text", "user", marks=pytest.mark.slow), ("tools", "tool")]
+)
 def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, monkeypatch):
     with serving(script_model) as server:
         done = command(
@@ -182,3 +183,9 @@ def test_the_defaults_are_as_declared_balanced_and_give_no_shell():
     assert len({task.data.episode for task in tasks}) == 30
     assert config.env.agent.runtime.type == "subprocess"
     assert not vf.load_harness(config.env.agent_harnesses()["agent"]).EXECUTES_CODE
+
+
+def test_the_training_example_names_real_options():
+    example = tomllib.loads((ROOT / "examples" / "prime_rl.toml").read_text())["orchestrator"]
+    tables = [example[use]["source"][0]["env"] for use in ("train", "eval")]
+    assert [vf.resolve_env_config(t).taskset.split for t in tables] == ["train", "validation"]

@@ -26,21 +26,31 @@ def plain(tree):
     return np.asarray(tree).tolist()
 
 
-@pytest.mark.parametrize("mode", ["ledger", "stream"])
-def test_the_text_carries_the_whole_observation_and_the_mask(mode):
-    env, chance, told = bdr_jax.make("hard", observation=mode), np.random.default_rng(0), ""
+def test_the_text_carries_the_whole_observation_and_the_mask():
+    env, chance, told = bdr_jax.make("hard"), np.random.default_rng(0), ""
     for scenario in scenarios(env, 24):
         episode = TextEpisode.of(env, scenario)
-        reader, game = Reader(episode.briefing), episode.game
+        stream = TextEpisode.of(bdr_jax.make("hard", observation="stream"), scenario)
+        reader = Reader(episode.briefing)
         while not episode.finished:
-            text = episode.observation()
-            assert plain(reader.observation(text)) == plain(game.observation())
-            assert reader.mask(text) == game.mask()
+            for each in (stream, episode):
+                text = each.observation()
+                assert plain(reader.observation(text)) == plain(each.game.observation())
+                assert reader.mask(text) == each.game.mask()
             told += text
-            wanted = oracle.next_actions(game)[0]
-            stray = chance.random() < 0.5 or wanted == env.num_actions - 1
-            episode.play(Move(int(chance.integers(-1, env.num_actions - 1)) if stray else wanted))
-    for rare in ("undocumented:", "ACTIVE", "validation:", "was refused", "replan is owed"):
+            move = episode.read(script_reply(episode.briefing, text))
+            stray = Move(int(chance.integers(-1, env.num_actions - 1)))
+            move = stray if chance.random() < 0.25 else move
+            episode.play(move)
+            stream.play(move)
+    for rare in (
+        "undocumented:",
+        "ACTIVE",
+        "validation:",
+        "was refused",
+        "replan is owed",
+        "total",
+    ):
         assert rare in told
 
 

@@ -1,6 +1,7 @@
 """Rebuilds observations from the text alone, and plays an agent on them. It shares no wording
 with the text view, so it also notices a change of wording that needs a new `TEXT_VERSION`."""
 
+import functools
 import re
 
 import jax
@@ -190,6 +191,7 @@ class Reader:
 
 
 _SCRIPT = script_agent()
+_reader_of = functools.cache(Reader)
 _PARTS = {"ledger": Ledger, "plan": Plan, "changes": Changes, "failures": Failures, "terms": Terms}
 _SETS = ("branch_cures", "branch_requires", "branch_strategies", "strategy_requires")
 
@@ -210,7 +212,7 @@ def _arrays(fields):
 
 def script_move(briefing, text):
     """What `script` does if it has only the text: a verb's name, and an argument or None."""
-    reader = Reader(briefing)
+    reader = _reader_of(briefing)
     observation = Observation(**_arrays(reader.observation(text)))
     action = int(_script_action(observation, np.array(reader.mask(text))))
     verb, argument = reader.space.meanings[action]

@@ -144,9 +144,10 @@ class Endpoint:
 
 def _pause(state: tenacity.RetryCallState) -> float:
     """Doubles with each try, with jitter, unless the endpoint asks for longer."""
-    doubling = tenacity.wait_exponential_jitter(FIRST_PAUSE, LONGEST_PAUSE, jitter=FIRST_PAUSE)
+    doubling = tenacity.wait_exponential(FIRST_PAUSE, LONGEST_PAUSE)
+    jitter = tenacity.wait_random(0, FIRST_PAUSE)
     asked = getattr(state.outcome and state.outcome.exception(), "pause", 0.0)
-    return max(doubling(state), min(asked, LONGEST_PAUSE))
+    return max(doubling(state) + jitter(state), min(asked, LONGEST_PAUSE))
 
 
 def _is_loopback(host: str) -> bool:
