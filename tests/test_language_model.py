@@ -152,10 +152,17 @@ def test_a_journal_of_version_1_still_opens(tmp_path):
     assert (result["wins"], result["failed_requests"], requests) == (1, 1, [])
 
 
-def test_an_edited_journal_is_refused_and_kept(tmp_path):
-    journal, edited = tmp_path / "j.jsonl", JOURNAL_V1.read_text().replace("tick 2 of", "tick 9 of")
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("tick 2 of", "tick 9 of", "the game did not say this"),
+        ('"llm"', '"LLM"', "agent: expected"),
+    ],
+)
+def test_an_edited_journal_is_refused_and_kept(old, new, message, tmp_path):
+    journal, edited = tmp_path / "j.jsonl", JOURNAL_V1.read_text().replace(old, new)
     journal.write_text(edited)
-    with pytest.raises(InputError, match=r"line \d+: the game did not say this"):
+    with pytest.raises(InputError, match=rf"line \d+: {message}"):
         run(script_model, journal=journal, resume=True)
     assert journal.read_text() == edited
 

@@ -189,3 +189,12 @@ def test_the_training_example_names_real_options():
     example = tomllib.loads((ROOT / "examples" / "prime_rl.toml").read_text())["orchestrator"]
     tables = [example[use]["source"][0]["env"] for use in ("train", "eval")]
     assert [vf.resolve_env_config(t).taskset.split for t in tables] == ["train", "validation"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"tier": "nope"}, "unknown tier"), ({"tier": "disk_full", "split": "hidden"}, "draws new")],
+)
+def test_a_bad_option_is_refused_with_the_config(options, message):
+    with pytest.raises(ValueError, match=message):
+        vf.resolve_env_config({"taskset": {"id": TASK_ID, **options}})

@@ -13,6 +13,7 @@ import filelock
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.files import check_writable, parse_json
 from bdr_jax.evaluation.trajectories import checks
+from bdr_jax.llm.model import GUARDED, PLAIN
 
 FORMAT, JOURNAL_VERSION = "bdr-journal", 1
 
@@ -31,7 +32,7 @@ class Who(NamedTuple):
 
 _count = checks.whole(0, 2**53)
 _PLACE = {
-    "agent": checks.text,
+    "agent": checks.one_of((PLAIN, GUARDED)),
     "scenario_id": checks.text,
     "episode": _count,
     "value": checks.or_null(checks.number(-(2**31), 2**31)),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 import verifiers.v1 as vf
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bdr_agents.llm.playbook import PLAYBOOK
 from bdr_jax.adapters.text import rules
@@ -14,7 +14,8 @@ from bdr_jax.adapters.verifiers.task import CUES, IncidentData, IncidentTask, Mo
 from bdr_jax.adapters.verifiers.tools import IncidentToolset
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION, Family
 from bdr_jax.evaluation.secret import load_secret
-from bdr_jax.evaluation.splits import MAX_SEED
+from bdr_jax.evaluation.sources import split_environments
+from bdr_jax.evaluation.splits import MAX_SEED, drawer
 
 DEFAULT_SIZE = 30
 
@@ -32,6 +33,12 @@ class IncidentConfig(vf.TasksetConfig):
     observation: Literal["ledger", "stream"] = "ledger"
     playbook: bool = False
     """Add the baseline's advice to the rules."""
+
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> "IncidentConfig":
+        """Here, the commands report a mistake without a traceback."""
+        drawer(split_environments(self.tier, self.split, self.observation)[0], self.split)
+        return self
 
 
 class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
