@@ -13,6 +13,7 @@ import pytest
 import bdr_jax
 from bdr_agents.llm import endpoint
 from bdr_jax import InputError, LanguageModel
+from bdr_jax.llm.journal import open_journal
 from mock_endpoint import Raw, latest, script_model, serving, tick_of
 
 KEY = "sk-not-a-real-key-0123456789"
@@ -224,3 +225,13 @@ def test_the_command_names_a_missing_option(run_bdr, options, message):
     done = run_bdr("sweep", *options)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_a_journal_in_use_is_refused_and_left_whole(tmp_path):
+    path = tmp_path / "run.jsonl"
+    with open_journal(path, {}, resume=False, overwrite=False):
+        written = path.read_bytes()
+        with pytest.raises(InputError, match="another sweep is writing this journal"):
+            open_journal(path, {}, resume=False, overwrite=True).__enter__()
+    assert written
+    assert path.read_bytes() == written

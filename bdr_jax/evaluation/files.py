@@ -72,3 +72,19 @@ def atomic_path(path: Path, overwrite: bool = False) -> Iterator[Path]:
         yield scratch
         check_writable(path, overwrite)
         os.replace(scratch, path)
+
+
+@contextmanager
+def locked(lock_file: Path, if_held: str) -> Iterator[None]:
+    """Fails at once with the message `if_held`. The system frees the lock if the process dies."""
+    import filelock  # Slow to import, and most commands lock nothing.
+
+    lock = filelock.FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(if_held) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -4,7 +4,7 @@ from bdr_agents.llm.endpoint import Message
 from bdr_agents.llm.guardrail import Guardrail
 from bdr_agents.llm.playbook import PLAYBOOK
 from bdr_jax.adapters.text.episode import Move, TextEpisode
-from bdr_jax.adapters.text.replies import clipped
+from bdr_jax.adapters.text.replies import CUE, clipped
 from bdr_jax.adapters.text.rules import rules
 from bdr_jax.core.tables import NONE
 
@@ -44,7 +44,7 @@ class Conversation:
         self.episode.play(move)
         self._turns.append((self.observation, clipped(reply)))
         note = f"\nYou were looping, so a guardrail played {intervention}." if intervention else ""
-        self.observation = self.episode.observation(f"{note}\nAction:")
+        self.observation = self.episode.observation(note + CUE)
         return intervention
 
     def _reviewed(self, move: Move) -> tuple[Move, str | None]:

@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import filelock
-
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import check_writable, parse_json
+from bdr_jax.evaluation.files import check_writable, locked, parse_json
 from bdr_jax.evaluation.trajectories import checks
 from bdr_jax.llm.model import GUARDED, PLAIN
 
@@ -79,7 +77,10 @@ def open_journal(
         raise InputError(f"{path}: this file exists; pass --resume, or choose another name")
     check_writable(path, overwrite=True)
     header = {"format": FORMAT, "version": JOURNAL_VERSION, "settings": settings}
-    with _locked(path), path.open("r+b" if resume else "wb") as file:
+    lock = locked(
+        path.with_name(f".{path.name}.lock"), f"{path}: another sweep is writing this journal"
+    )
+    with lock, path.open("r+b" if resume else "wb") as file:
         journal = Journal(file)
         if resume:
             _read(file, str(path), header, journal)
@@ -89,19 +90,6 @@ def open_journal(
             yield journal
         finally:
             os.fsync(file.fileno())
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"{path}: another sweep is writing this journal") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _read(file: BinaryIO, name: str, header: Line, journal: Journal) -> None:

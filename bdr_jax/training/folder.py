@@ -6,13 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from bdr_jax import __version__
 from bdr_jax.core.config import Config
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path, read_json
+from bdr_jax.evaluation.files import atomic_path, locked, read_json
 from bdr_jax.evaluation.sources import Source
 from bdr_jax.training.plan import Plan, plan_for
 
@@ -23,24 +21,17 @@ _VERSIONS = {"version": 1, "rules_version": RULES_VERSION, "generator_version": 
 
 @contextmanager
 def held(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
-    """Keeps other runs out. The system frees the lock if the process dies."""
+    """Keeps other runs out."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file; give a folder")
     if not resume and not (folder / _RUN_FILE).exists():
         _check_empty(folder)  # Before the lock, which would leave its file in someone's folder.
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / _LOCK_FILE)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{folder}: another run is using this folder now") from None
-    try:
+    with locked(folder / _LOCK_FILE, f"{folder}: another run is using this folder now"):
         if not resume:
             _check_empty(folder)
             _describe(folder, plan)
         yield
-    finally:
-        lock.release()
 
 
 def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any]) -> Plan:

@@ -9,7 +9,7 @@ from bdr_jax.adapters.text.briefing import briefing
 from bdr_jax.adapters.text.names import Names, service_names
 from bdr_jax.adapters.text.parsing import parse
 from bdr_jax.adapters.text.refusals import refusal
-from bdr_jax.adapters.text.replies import Unclear
+from bdr_jax.adapters.text.replies import CUE, Unclear
 from bdr_jax.adapters.text.view import view
 from bdr_jax.core.tables import NONE, Receipt, Status
 from bdr_jax.errors import InputError
@@ -61,7 +61,7 @@ class TextEpisode:
     def actions(self) -> list[int]:
         return [step.action for step in self.game.record.steps]
 
-    def observation(self, cue: str = "\nAction:") -> str:
+    def observation(self, cue: str = CUE) -> str:
         game = self.game
         if game.finished:
             seen = view(game.observation(), None, self.names, self._reason)

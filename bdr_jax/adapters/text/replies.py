@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 MAX_REPLY = 200_000  # Characters, reasoning included.
+CUE = "\nAction:"  # Ends an observation that wants a reply in text.
 _MAX_STATEMENT = 500
 _MAX_OBJECTS = 100
 _MAX_SHOWN = 4000
@@ -45,7 +46,7 @@ def read_action(reply: str, read: Callable[[Statement], Action | None]) -> Actio
     marked = [*_TAGGED.findall(text), *_MARKED.findall(_TAGGED.sub("", text))]
     actions = {read(found) for found in objects} - {None}
     for line in filter(None, map(_undecorated, marked)):
-        action = read(line) if len(line) <= _MAX_STATEMENT else None
+        action = _read_line(line, read)
         if action is None:
             raise Unclear(f"{quoted(line)} is not an action")
         actions.add(action)
@@ -118,17 +119,21 @@ def _bare_actions(text: str, read: Callable[[Statement], Action | None]) -> set[
     actions: set[Action | None] = set()
     for line in earlier:
         with suppress(Unclear):  # A sentence of reasoning can start like an action.
-            actions.add(read(line) if len(line) <= _MAX_STATEMENT else None)
+            actions.add(_read_line(line, read))
     failed = None
     for line in (last, _undecorated(_SENTENCE_ENDS.split(last)[-1])):
         try:
-            actions.add(read(line) if len(line) <= _MAX_STATEMENT else None)
+            actions.add(_read_line(line, read))
         except Unclear as error:
             failed = failed or error
     actions.discard(None)
     if failed and not actions:
         raise failed
     return actions
+
+
+def _read_line(line: str, read: Callable[[Statement], Action | None]) -> Action | None:
+    return read(line) if len(line) <= _MAX_STATEMENT else None
 
 
 def _undecorated(line: str) -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 import verifiers.v1 as vf
 
 from bdr_jax.adapters.text.episode import Move, TextEpisode
+from bdr_jax.adapters.text.replies import CUE
 from bdr_jax.adapters.verifiers.loop import TakesTurns
 from bdr_jax.adapters.verifiers.state import IncidentState
 from bdr_jax.core.env import Env
@@ -21,7 +22,7 @@ from bdr_jax.reference import oracle
 Mode = Literal["text", "tools"]
 Reader = tuple[Env, Callable[[int], Scenario]]
 
-CUES: dict[Mode, str] = {"text": "\nAction:", "tools": ""}
+CUES: dict[Mode, str] = {"text": CUE, "tools": ""}
 
 
 class IncidentData(vf.TaskData):
