@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import bdr_jax
-from bdr_agents.llm import endpoint
 from bdr_jax import InputError, LanguageModel
+from bdr_jax.adapters.text import endpoint
 from bdr_jax.llm.journal import open_journal
 from mock_endpoint import Raw, latest, script_model, serving, tick_of
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from bdr_agents.llm.endpoint import Endpoint, EndpointError
 from bdr_agents.llm.guardrail import Guardrail
+from bdr_jax.adapters.text.endpoint import Endpoint, EndpointError
 from bdr_jax.adapters.text.episode import TextEpisode
 from bdr_jax.adapters.text.replies import MAX_REPLY
 from bdr_jax.errors import InputError

@@ -1,8 +1,8 @@
 """One attempt: what the model is sent, and what becomes of each reply."""
 
-from bdr_agents.llm.endpoint import Message
 from bdr_agents.llm.guardrail import Guardrail
 from bdr_agents.llm.playbook import PLAYBOOK
+from bdr_jax.adapters.text.endpoint import Message
 from bdr_jax.adapters.text.episode import Move, TextEpisode
 from bdr_jax.adapters.text.replies import CUE, clipped
 from bdr_jax.adapters.text.rules import rules

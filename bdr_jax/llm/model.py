@@ -45,7 +45,7 @@ class LanguageModel(OutsideAgent):
         for package in ("httpx", "tenacity"):
             if find_spec(package) is None:
                 raise InputError(f"a language model needs {package}: {install_hint('llm')}")
-        from bdr_agents.llm.endpoint import checked_url
+        from bdr_jax.adapters.text.endpoint import checked_url
 
         if not isinstance(self.model, str) or not self.model.isprintable() or not self.model:
             raise InputError("model: give the name that the endpoint knows the model by")

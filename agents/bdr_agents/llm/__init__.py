@@ -1,1 +1,1 @@
-"""The language-model baseline: an endpoint, a playbook, and a guardrail."""
+"""What the language-model baseline adds to a model: a playbook and a guardrail."""

@@ -8,7 +8,7 @@ import verifiers.v1 as vf
 from mcp import Client
 from verifiers.v1.dialects.chat import message_to_wire
 
-from bdr_agents.llm.endpoint import Endpoint, EndpointError, Message
+from bdr_jax.adapters.text.endpoint import Endpoint, EndpointError, Message
 
 FALLBACK_TOOL = "act"  # It takes a call that no other tool accepts, so that the call is counted.
 
