@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.tables import RULES_VERSION, Reading, Status
     from bdr_jax.errors import Disagreement, Diverged, InputError
     from bdr_jax.evaluation.audit.run import audit
+    from bdr_jax.evaluation.parity import parity
     from bdr_jax.evaluation.sources import ScenarioEnv, load_scenarios
     from bdr_jax.evaluation.sweep import sweep
     from bdr_jax.evaluation.trajectories import (
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
     )
     from bdr_jax.llm.model import LanguageModel
     from bdr_jax.reference.verifier import Verdict, verify
+    from bdr_jax.training.credit import advantages
     from bdr_jax.training.run import train
     from bdr_jax.training.trainer import make_train
+    from bdr_jax.viewer.page import view
 
 __version__ = "0.1.0"
 
@@ -51,16 +54,19 @@ __all__ = [
     "TimeStep",
     "Trajectory",
     "Verdict",
+    "advantages",
     "audit",
     "load_scenarios",
     "make",
     "make_batched",
     "make_train",
+    "parity",
     "read_trajectories",
     "record",
     "sweep",
     "train",
     "verify",
+    "view",
     "write_trajectories",
 ]
 
@@ -78,13 +84,16 @@ _HOMES = {
     "core.tables": ("RULES_VERSION", "Reading", "Status"),
     "errors": ("Disagreement", "Diverged", "InputError"),
     "evaluation.audit.run": ("audit",),
+    "evaluation.parity": ("parity",),
     "evaluation.sweep": ("sweep",),
     "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
     "llm.model": ("LanguageModel",),
     "reference.verifier": ("Verdict", "verify"),
+    "training.credit": ("advantages",),
     "training.run": ("train",),
     "training.trainer": ("make_train",),
+    "viewer.page": ("view",),
 }
 
 

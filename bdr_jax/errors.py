@@ -1,5 +1,7 @@
 """The exceptions that a command reports without a traceback."""
 
+from importlib.util import find_spec
+
 
 class InputError(ValueError):
     """Something that the user supplied is wrong; the message names the place and the cause."""
@@ -15,3 +17,10 @@ class Diverged(ArithmeticError):
 
 def install_hint(extra: str) -> str:
     return f'run pip install ".[{extra}]" in the checkout'
+
+
+def require(package: str, extra: str | None = None, user: str = "This adapter") -> None:
+    """The extra has the name of the package, unless it is given."""
+    if find_spec(package) is None:
+        message = f"{user} needs {package}: {install_hint(extra or package)}"
+        raise ModuleNotFoundError(message, name=package)

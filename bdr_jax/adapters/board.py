@@ -12,11 +12,11 @@ _ANSWERS = {1: "yes", -1: "no", 0: "."}
 
 def board(env: Env, seen: Observation) -> str:
     """`seen` holds NumPy arrays."""
-    lines = [*_summary(env, seen), "", *_aligned(_component_rows(env, seen))]
+    lines = [*summary(env, seen), "", *_aligned(_component_rows(env, seen))]
     return "\n".join(lines) + "\n"
 
 
-def _summary(env: Env, seen: Observation) -> list[str]:
+def summary(env: Env, seen: Observation) -> list[str]:
     terms, plan, config = seen.terms, seen.plan, env.config
     lines = [f"tick {seen.tick} of {terms.deadline}, budget {seen.budget_left} of {terms.budget}"]
     if seen.last_action != NONE:

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from bdr_jax.cli.output import JsonFlag, print_json, progress_bar, say
+from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar, say
 from bdr_jax.cli.story import print_cause, print_ending, print_steps
+from bdr_jax.errors import InputError
 
 File = Annotated[
     Path, typer.Argument(metavar="FILE", help="A file from `bdr sweep --trajectories`.")
@@ -16,21 +17,37 @@ File = Annotated[
 def replay(
     file: File,
     episode: Annotated[int, typer.Option(help="Which episode, counted from 0.")] = 0,
+    html: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write a page to step through instead.")
+    ] = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show one episode step by step: what the agent was told, and what really happened."""
+    from bdr_jax.evaluation.files import check_writable
     from bdr_jax.evaluation.trajectories.narration import narrate
     from bdr_jax.evaluation.trajectories.reader import TrajectoryFile
 
+    if html is not None:
+        if html.exists() and file.exists() and html.samefile(file):
+            raise InputError(f"{html}: this is the trajectory file; give the page another name")
+        check_writable(html, overwrite)
     opened = TrajectoryFile(file)
     trajectory = opened.episode(episode)
     edits = list(trajectory.edits())
     story = {"episode": episode, "episodes": opened.episodes, "genuine": not edits, "edits": edits}
     story |= narrate(trajectory)
+    if html is not None:
+        from bdr_jax.viewer.page import view
+
+        view(trajectory).save(html, overwrite=overwrite)
     if as_json:
         print_json(story)
-    else:
+    elif html is None:
         _print_replay(story)
+    else:
+        say(f"Wrote episode {episode} to {html}.")
+        _print_edits(story, "the page")
     if edits:
         raise typer.Exit(1)
 
@@ -59,8 +76,12 @@ def _print_replay(story: dict[str, Any]) -> None:
     print_cause(story)
     print_steps(story)
     print_ending(story)
+    _print_edits(story, "the above")
+
+
+def _print_edits(story: dict[str, Any], shown: str) -> None:
     if story["edits"]:
-        say("EDITED: the above is a fresh replay, and the file is not as it was recorded.")
+        say(f"EDITED: {shown} is a fresh replay, and the file is not as it was recorded.")
         for edit in story["edits"]:
             say(f"  {edit}")
 

@@ -22,6 +22,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.evaluation import parity_frames, sources
 from bdr_jax.evaluation.parity_coverage import Coverage
 from bdr_jax.evaluation.parity_players import any_action, choose_player
+from bdr_jax.evaluation.sources import Source
 from bdr_jax.reference.game import Game
 
 STEPS_FOR_FULL_COVERAGE = 100_000
@@ -71,10 +72,18 @@ class _Episode(NamedTuple):
     frames: list[parity_frames.Frame]
 
 
+def parity(
+    tiers: Source | Sequence[Source] = tuple(TIERS), *, steps: int = 1_000_000, seed: int = 0
+) -> dict[str, Any]:
+    """Compares the two engines at every step, and returns what `bdr parity --json` prints."""
+    listed: Any = tiers if isinstance(tiers, list | tuple) else [tiers]
+    return check_parity(steps, seed, listed).to_dict()
+
+
 def check_parity(
     steps: int,
     seed: int = 0,
-    tiers: Sequence[str] | Mapping[str, Config] = tuple(TIERS),
+    tiers: Sequence[Source] | Mapping[str, Config] = tuple(TIERS),
     on_progress: Callable[[int], None] | None = None,
 ) -> ParityResult:
     """Compare the engines on whole episodes, until `steps` are played or they disagree.
@@ -112,7 +121,7 @@ def check_parity(
     return ParityResult(played, episodes, mismatch, coverage.counts, coverage.missing())
 
 
-def _named(tiers: Sequence[str] | Mapping[str, Config]) -> Mapping[str, Env]:
+def _named(tiers: Sequence[Source] | Mapping[str, Config]) -> Mapping[str, Env]:
     if isinstance(tiers, str) or not tiers:
         raise InputError(f"tiers: expected a list of one or more tiers, got {tiers!r}")
     if isinstance(tiers, Mapping):

@@ -36,7 +36,11 @@ def held(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
 
 def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any]) -> Plan:
     """The folder's plan. A tier and settings may be given again, but not changed."""
-    stored = _stored_plan(folder)
+    if not holds_run(folder):
+        raise InputError(
+            f"{folder}: there is no run to resume here; leave out --resume to start one"
+        )
+    stored = stored_plan(folder)
     asked = plan_for(stored.config if tier is None else tier, {**stored.settings, **settings})
     differences = [
         f"{name} is {json.dumps(before)} there and {json.dumps(asked.settings[name])} here"
@@ -70,12 +74,12 @@ def _describe(folder: Path, plan: Plan) -> None:
         scratch.write_text(json.dumps(about | {"config": plan.config.to_dict()}, indent=1))
 
 
-def _stored_plan(folder: Path) -> Plan:
+def holds_run(folder: Path) -> bool:
+    return (folder / _RUN_FILE).is_file()
+
+
+def stored_plan(folder: Path) -> Plan:
     path = folder / _RUN_FILE
-    if not path.is_file():
-        raise InputError(
-            f"{folder}: there is no run to resume here; leave out --resume to start one"
-        )
     stored = read_json(path)
     parts = ("config", "settings")
     if not isinstance(stored, dict) or not all(isinstance(stored.get(p), dict) for p in parts):

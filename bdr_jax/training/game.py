@@ -35,9 +35,8 @@ class TrainingGame:
 
     def step(self, state: BatchedState, actions: Array) -> tuple[BatchedState, View, Result]:
         after, seen, played = transition(self.env._knobs, self.env._settings, state, actions)
-        cures = jnp.sum(played.chains.cured - state.episodes.chains.cured, axis=1)
         result = Result(
-            reward=seen.reward + self.cure_bonus * cures,
+            reward=seen.reward + self.bonus(state.episodes, played),
             terminated=seen.terminated,
             truncated=seen.truncated,
             success=seen.report.success,
@@ -46,6 +45,10 @@ class TrainingGame:
         )
         view = View(seen.observation, seen.action_mask, jax.vmap(hints)(after.episodes))
         return after, view, result
+
+    def bonus(self, before: State, after: State) -> Array:
+        """float32[E], for one step of a batch."""
+        return self.cure_bonus * jnp.sum(after.chains.cured - before.chains.cured, axis=1)
 
 
 def hints(state: State) -> Hints:

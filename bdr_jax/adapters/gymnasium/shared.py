@@ -1,6 +1,7 @@
 """What the single and the vector environment have in common, so that they play alike."""
 
 from collections.abc import Collection, Mapping
+from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -16,7 +17,8 @@ from bdr_jax.core.restarts import training_key
 from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
 
-METADATA = {"render_modes": ["ansi"], "render_fps": 2}
+_RENDER_MODES = ("ansi", "rgb_array")
+METADATA = {"render_modes": list(_RENDER_MODES), "render_fps": 2}
 
 _observe = jax.jit(observe, static_argnames="mode")
 
@@ -37,13 +39,20 @@ def first_key(generator: np.random.Generator) -> np.ndarray:
     return training_key(generator.integers(2**32, size=2, dtype=np.uint32))
 
 
-def rendered(game: Env, state: State) -> str:
-    return board(game, jax.device_get(_observe(state, game.observation_mode)))
+def rendered(game: Env, state: State, mode: str) -> str | np.ndarray:
+    seen = jax.device_get(_observe(state, game.observation_mode))
+    if mode == "ansi":
+        return board(game, seen)
+    from bdr_jax.adapters.picture import picture
+
+    return picture(game, seen)
 
 
 def check_render_mode(mode: str | None) -> None:
-    if mode not in (None, "ansi"):
-        raise InputError(f"render_mode: unknown mode {mode!r}; choose ansi or None")
+    if mode not in (None, *_RENDER_MODES):
+        raise InputError(f"render_mode: unknown mode {mode!r}; choose ansi, rgb_array or None")
+    if mode == "rgb_array":
+        import_module("bdr_jax.plots")  # A missing extra shows now, and not at the first frame.
 
 
 def check_options(options: Mapping[str, Any], known: Collection[str]) -> None:

@@ -75,7 +75,7 @@ class GymnasiumEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return shared.rendered(self.game, self._packed.unpacked(self._running()))
+        return shared.rendered(self.game, self._packed.unpacked(self._running()), self.render_mode)
 
     def _running(self) -> Array:
         if self._state is None:

@@ -104,7 +104,10 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         if self.render_mode is None:
             return None
         state = jax.device_get(self._running())
-        return tuple(shared.rendered(self.game, row(state, i)) for i in range(self.num_envs))
+        return tuple(
+            shared.rendered(self.game, row(state, i), self.render_mode)
+            for i in range(self.num_envs)
+        )
 
     def _running(self) -> State:
         if self._state is None:

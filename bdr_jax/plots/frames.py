@@ -1,0 +1,135 @@
+"""Sweep results and training metrics as data frames."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.files import parse_json, read_json
+from bdr_jax.evaluation.rows import RESULTS_VERSION
+from bdr_jax.evaluation.statistics import Summary
+
+_SETTINGS = ("tier", "split", "observation", "knob")
+_FIGURES = (
+    *("episodes", "wins", "success_rate", "wins_with_recovery", "mean_cost", "mean_return"),
+    *("mean_steps", "progress_rate", "hypothesis_accuracy"),
+)
+_METRICS = ("version", "kind", "seed", "steps")
+_METRICS_VERSION = 1  # The one that this reader knows.
+
+
+def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None) -> pd.DataFrame:
+    """A row for each agent and knob value of what `sweep` returned, or `bdr sweep --json` printed.
+
+    `by` splits each row by `family`, `topology`, `shift` or `scenario_id`.
+    """
+    if by is not None and by not in Summary.GROUPINGS:
+        raise InputError(f"by: unknown grouping {by!r}; choose from {', '.join(Summary.GROUPINGS)}")
+    if not sweeps:
+        raise InputError("sweeps: give at least one")
+    rows: list[dict[str, Any]] = []
+    for number, source in enumerate(sweeps):
+        is_path = isinstance(source, str | Path)
+        place = str(source) if is_path else f"sweeps[{number}]"
+        sweep = read_json(source) if isinstance(source, str | Path) else source
+        try:
+            rows += _rows(sweep, by, place)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(f"{place}: this is not the result of a sweep: {cause}") from None
+    return pd.DataFrame(rows)
+
+
+def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
+    if not isinstance(sweep, Mapping):
+        raise TypeError(f"it is a {type(sweep).__name__}")
+    if sweep["results_version"] != RESULTS_VERSION:
+        raise InputError(
+            f"{place}: its results_version is {sweep['results_version']!r}, "
+            f"but this release reads {RESULTS_VERSION}"
+        )
+    for entry in sweep["results"]:
+        head = {"agent": entry["agent"], **{name: sweep[name] for name in _SETTINGS}}
+        head["value"] = entry["value"]
+        if by is not None and by not in entry["breakdown"]:
+            raise InputError(f"by: {place} has no breakdown by {by}; its split is {sweep['split']}")
+        for group, figures in (entry["breakdown"][by] if by else {None: entry}).items():
+            low, high = figures["success_interval"]
+            yield {
+                **head,
+                **({by: group} if by else {}),
+                **{name: figures[name] for name in _FIGURES},
+                "success_low": low,
+                "success_high": high,
+                **figures["failure_modes"],
+            }
+
+
+def metrics_frame(*runs: str | Path) -> pd.DataFrame:
+    """The lines of each run's `metrics.jsonl`, with its folder in the column `run`."""
+    if not runs:
+        raise InputError("runs: give at least one folder")
+    return pd.DataFrame(
+        [{"run": str(run), **line} for run in runs for line in _lines(Path(run) / "metrics.jsonl")]
+    )
+
+
+def _lines(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        whole_lines = path.read_bytes().split(b"\n")[:-1]  # The run may be writing the last one.
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    for number, text in enumerate(whole_lines, 1):
+        place = f"{path}, line {number}"
+        line = parse_json(text, place)
+        if not isinstance(line, dict) or not all(name in line for name in _METRICS):
+            raise InputError(f"{place}: this is not a line of a run's metrics")
+        if line["version"] != _METRICS_VERSION:
+            raise InputError(f"{place}: this release cannot read version {line['version']!r}")
+        yield line
+
+
+def check_frame(frame: Any, columns: Sequence[str], source: str, argument: str = "frame") -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"{argument}: expected a data frame, as from {source}")
+    if frame.empty:
+        raise InputError(f"{argument}: it has no rows")
+    for column in columns:
+        if column not in frame:
+            raise InputError(f"{argument}: it has no column {column!r}; make it with {source}")
+
+
+def conditions(frame: pd.DataFrame, ignored: Sequence[str] = ()) -> list[str]:
+    """For each row, the settings and groups in which the rows differ: "" if there are none."""
+    columns = [
+        column
+        for column in ("tier", "split", "observation", "value", *Summary.GROUPINGS)
+        if column in frame and column not in ignored and frame[column].nunique(dropna=False) > 1
+    ]
+
+    def part(row: dict[str, Any], column: str) -> str:
+        if column == "value":
+            return f"{row.get('knob') or column} {row[column]:g}"
+        return str(row[column])
+
+    return [
+        ", ".join(part(row, column) for column in columns if pd.notna(row[column]))
+        for row in frame.to_dict("records")
+    ]
+
+
+def agent_labels(frame: pd.DataFrame, ignored: Sequence[str] = ()) -> list[str]:
+    """Each row's agent, with its conditions."""
+    pairs = zip(frame["agent"], conditions(frame, ignored), strict=True)
+    return [f"{agent}, {condition}" if condition else str(agent) for agent, condition in pairs]
+
+
+def check_distinct(frame: pd.DataFrame, columns: list[str]) -> None:
+    repeated = frame[frame.duplicated(columns)]
+    if not repeated.empty:
+        agent = repeated["agent"].iloc[0]
+        raise InputError(f"frame: {agent} has two rows for the same settings; rename or drop one")

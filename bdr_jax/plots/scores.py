@@ -1,0 +1,116 @@
+"""Plots with a row for each agent or axis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.outcomes import FailureMode
+from bdr_jax.evaluation.shifts import SHIFT_AXES
+from bdr_jax.plots import style
+from bdr_jax.plots.frames import agent_labels, check_distinct, check_frame, conditions
+
+SUCCESS = ("agent", "success_rate", "success_low", "success_high")
+
+
+def ladder(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each agent's success with its 95% interval, the best on top.
+
+    Where the rows differ in tier, split, knob value or group, each of those is a series.
+    """
+    check_frame(frame, SUCCESS, "results_frame")
+    dots = frame.assign(row=frame["agent"], series=conditions(frame), x=frame["success_rate"])
+    dots = dots.assign(low=frame["success_low"], high=frame["success_high"])
+    agents = list(dots.groupby("row")["x"].mean().sort_values(ascending=False, kind="stable").index)
+    with style.styled(ax, _height(agents, list(dots["series"].unique()))) as ax:
+        _draw_dots(ax, dots, agents)
+        if dots["series"].nunique() == 1:
+            rates = dots.set_index("row")["x"][agents]
+            figures = ax.secondary_yaxis("right")
+            figures.set_yticks(range(len(agents)), [f"{rate:.1%}" for rate in rates])
+            figures.tick_params(length=0)
+            figures.spines["right"].set_visible(False)
+        ax.set(xlim=(-0.02, 1.02), xlabel="success, with its 95% interval")
+        ax.xaxis.set_major_formatter(style.as_percent())
+    return ax
+
+
+def generalisation_gap(
+    reference: pd.DataFrame, shifted: pd.DataFrame, *, ax: Axes | None = None
+) -> Axes:
+    """How each agent's success moves along each shifted axis, with Newcombe's 95% interval.
+
+    `reference` has one row for each agent, as from `test`. `shifted` is split with `by="shift"`.
+    """
+    check_frame(reference, SUCCESS, "results_frame", "reference")
+    check_frame(shifted, [*SUCCESS, "shift"], 'results_frame(..., by="shift")', "shifted")
+    for agent in shifted["agent"].unique():
+        if (rows := (reference["agent"] == agent).sum()) != 1:
+            raise InputError(f"reference: expected one row for {agent}, found {rows}")
+    before = reference.set_index("agent").loc[shifted["agent"]].reset_index()
+    after = shifted.reset_index(drop=True)
+    (below, above), (was_below, was_above) = _margins(after), _margins(before)
+    gap = after["success_rate"] - before["success_rate"]
+    dots = after.assign(row=after["shift"], series=agent_labels(after, ["shift"]), x=gap)
+    dots["low"], dots["high"] = gap - np.hypot(below, was_above), gap + np.hypot(above, was_below)
+    dots[["x", "low", "high"]] *= 100
+    present = list(dots["row"].unique())
+    axes = [axis for axis in dict.fromkeys([*SHIFT_AXES, *present]) if axis in present]
+    with style.styled(ax, _height(axes, list(dots["series"].unique()))) as ax:
+        ax.axvline(0, color=style.INK, linewidth=1)
+        _draw_dots(ax, dots, axes)
+        ax.set(xlabel="change in success, in points, with its 95% interval", ylabel="shifted axis")
+    return ax
+
+
+def failure_modes(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The share of each row's episodes that were lost, by cause."""
+    modes = FailureMode.labels()
+    check_frame(frame, ["agent", "episodes", *modes], "results_frame")
+    labels, names = agent_labels(frame), [mode.replace("_", " ") for mode in modes]
+    with style.styled(ax, max(_height(labels, [""]), style.legend_height(names))) as ax:
+        lost, bars = np.zeros(len(frame)), []
+        for mode, colour in zip(modes, style.COLOURS, strict=False):
+            share = (frame[mode] / frame["episodes"]).to_numpy()
+            bars.append(ax.barh(range(len(frame)), share, 0.65, lost, color=colour, ec="white"))
+            lost = lost + share
+        _name_rows(ax, labels)
+        style.add_legend(ax, bars, names)
+        ax.set(xlim=(0, min(max(1.05 * lost.max(), 0.01), 1)), xlabel="episodes lost")
+        ax.xaxis.set_major_formatter(style.as_percent())
+    return ax
+
+
+def _margins(frame: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    rate = frame["success_rate"]
+    return rate - frame["success_low"], frame["success_high"] - rate
+
+
+def _height(rows: Sequence[str], series: Sequence[str]) -> float:
+    each = max(0.12 + 0.17 * max(style.lines_in(rows)), 0.12 + 0.11 * len(series))
+    return max(0.9 + each * len(rows), style.legend_height(series), 1.9)
+
+
+def _draw_dots(ax: Axes, dots: pd.DataFrame, rows: list[str]) -> None:
+    """`dots` has the columns `row`, `series`, `x`, `low` and `high`."""
+    check_distinct(dots, ["row", "series"])
+    series, handles = list(dots["series"].unique()), []
+    for number, name in enumerate(series):
+        own = dots[dots["series"] == name]
+        y = own["row"].map(rows.index) + 0.7 * ((number + 0.5) / len(series) - 0.5)
+        margins = np.maximum([own["x"] - own["low"], own["high"] - own["x"]], 0)
+        handles.append(ax.errorbar(own["x"], y, xerr=margins, ls="none", **style.look(number)))
+    _name_rows(ax, rows)
+    for boundary in np.arange(len(rows) - 1) + 0.5:
+        ax.axhline(boundary, color=style.STYLE["grid.color"], linewidth=0.8, zorder=0)
+    if series != [""]:
+        style.add_legend(ax, handles, series)
+
+
+def _name_rows(ax: Axes, rows: Sequence[str]) -> None:
+    ax.set_yticks(range(len(rows)), map(style.plain, rows))
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.grid(visible=False, axis="y")
+    ax.tick_params(axis="y", length=0)

@@ -1,0 +1,135 @@
+"""What a trained run's critic makes of stored episodes, to hold against their true causes."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_agents.ppo import advantages as estimation
+from bdr_agents.ppo.game import View
+from bdr_agents.ppo.learner import Learner
+from bdr_agents.ppo.model import Params
+from bdr_agents.ppo.networks import empty_memory
+from bdr_jax.core.env import TimeStep
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.state import State
+from bdr_jax.core.tables import NONE
+from bdr_jax.core.trees import row
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.trajectories import Trajectory
+from bdr_jax.training.checkpoints import Checkpoints
+from bdr_jax.training.folder import holds_run, stored_plan
+from bdr_jax.training.game import TrainingGame, hints
+from bdr_jax.training.plan import Plan
+from bdr_jax.training.trainer import StageTrainer, learner_for
+
+_BATCH = 128
+_TICKS_STEP = 64  # Lengths are rounded up to this, so that batches share a compile.
+
+
+def advantages(
+    run: str | Path,
+    episodes: Iterable[Trajectory],
+    *,
+    seed: int | None = None,
+    gae_lambda: float | None = None,
+) -> list[np.ndarray]:
+    """For each episode, float32[steps]: the advantage that PPO would give each of its actions.
+
+    It uses the critic of the run's last checkpoint, with the run's reward and discount, over the
+    whole episode and before normalising. `seed` defaults to the run's first. With `gae_lambda=0`
+    the result is the one-step errors of the critic.
+    """
+    folder = Path(run)
+    if not holds_run(folder):
+        raise InputError(f"{folder}: this is not the folder of a training run")
+    plan = stored_plan(folder)
+    if gae_lambda is not None:
+        algorithm = dataclasses.replace(plan.algorithm, gae_lambda=gae_lambda)
+        plan = dataclasses.replace(plan, algorithm=algorithm)
+    if isinstance(episodes, Trajectory | str | Path):
+        raise InputError("episodes: expected several, as in a list or from `read_trajectories`")
+    params = _last_params(folder, plan, seed)
+    # Episodes are followed to their own end, whatever cap the run trained with.
+    learner = learner_for(dataclasses.replace(plan, max_steps=None), plan.stages[-1])
+    estimate = jax.jit(functools.partial(_estimate, learner))
+    shapes = jax.eval_shape(plan.training_env(plan.config).generate, jax.random.key(0))
+
+    found: list[np.ndarray] = []
+    remaining = iter(episodes)
+    while batch := list(islice(remaining, _BATCH)):
+        for number, episode in enumerate(batch, len(found)):
+            _check_fits(number, episode, shapes, plan)
+        estimated = np.asarray(estimate(params, *_stacked(batch)))
+        found += [estimated[: len(episode.actions), i].copy() for i, episode in enumerate(batch)]
+    return found
+
+
+def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
+    seeds = plan.seed_numbers
+    if seed is not None and seed not in seeds:
+        raise InputError(f"seed: the run has the seeds {seeds[0]} to {seeds[-1]}, not {seed!r}")
+    checkpoints = Checkpoints(folder / "checkpoints")
+    if (position := checkpoints.latest()) is None:
+        raise InputError(f"{folder}: the run has no checkpoint yet")
+    stage = next((s for s in plan.stages if position.updates <= s.stop), plan.stages[-1])
+    trainer = StageTrainer(plan, stage, tuple(jax.local_devices()[:1]))
+    params = checkpoints.restore(position, trainer.template()).learning.params
+    return row(jax.device_get(params), 0 if seed is None else seeds.index(seed))
+
+
+def _check_fits(number: int, episode: Any, shapes: Scenario, plan: Plan) -> None:
+    if not isinstance(episode, Trajectory):
+        raise InputError(f"episodes[{number}]: expected a Trajectory, got {type(episode).__name__}")
+    same_sizes = jax.tree.map(lambda a, b: np.shape(a) == b.shape, episode.scenario, shapes)
+    if not jax.tree.all(same_sizes) or episode.environment.max_changes != plan.config.max_changes:
+        raise InputError(f"episodes[{number}]: it does not have the sizes of the run's tier")
+
+
+def _stacked(batch: list[Trajectory]) -> tuple[Scenario, np.ndarray, np.ndarray]:
+    """Scenarios [E], actions int32[T, E] and lengths int32[E], filled up to a whole batch."""
+    batch = batch + batch[:1] * (_BATCH - len(batch))
+    lengths = np.array([len(episode.actions) for episode in batch], np.int32)
+    actions = np.full(((lengths.max() // _TICKS_STEP + 1) * _TICKS_STEP, _BATCH), NONE, np.int32)
+    for column, episode in enumerate(batch):
+        actions[: lengths[column], column] = episode.actions
+    scenarios = jax.tree.map(lambda *rows: np.stack(rows), *(each.scenario for each in batch))
+    return scenarios, actions, lengths
+
+
+def _estimate(
+    learner: Learner, params: Params, scenarios: Scenario, actions: Array, lengths: Array
+) -> Array:
+    """float32[T, E]. At least one row of `actions` follows the end of every episode."""
+    game, model = learner.game, learner.model
+    assert isinstance(game, TrainingGame)
+
+    def tick(carry: tuple[State, TimeStep, Array], action: Array) -> tuple[Any, Any]:
+        state, seen, memory = carry
+        view = View(seen.observation, seen.action_mask, jax.vmap(hints)(state))
+        memory, predicted = model.predict(params, memory, model.inputs(view, state.tick == 0))
+        after, seen = jax.vmap(game.env.step)(state, action)
+        reward = seen.reward + game.bonus(state, after)
+        return (after, seen, memory), (reward, predicted.value, seen.terminated)
+
+    state, seen = jax.vmap(game.env.reset)(scenarios)
+    memory = jax.vmap(lambda one: empty_memory(model.architecture, one))(seen.observation)
+    rewards, values, terminated = jax.lax.scan(tick, (state, seen, memory), actions)[1]
+    is_last = jnp.arange(len(actions))[:, None] == lengths - 1
+    algorithm = learner.algorithm
+    return estimation.advantages(
+        rewards,
+        values,
+        jnp.roll(values, -1, axis=0),
+        terminated,
+        is_last & ~terminated,
+        algorithm.discount,
+        algorithm.gae_lambda,
+    )

@@ -1,0 +1,1 @@
+"""One episode as a page to step through: `docs/pictures.md`."""

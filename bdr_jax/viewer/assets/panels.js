@@ -1,0 +1,104 @@
+// The table of components, and the lists beside it.
+
+const COLUMNS = ["alarm", "metrics", "component", "history", "probe", "probe_kind", "dependency"];
+
+function evidenceCell(cell) {
+  if (!cell) return html("td", {});
+  const style = classes({ yes: cell.yes, no: !cell.yes, stale: !cell.fresh, latest: cell.latest });
+  const lead = cell.yes ? cell.tally : -cell.tally;
+  return html("td", { class: style }, cell.yes ? "yes" : "no", lead > 1 && ` ×${lead}`);
+}
+
+function chanceCell(byKind) {
+  const parts = byKind.map((chance, kind) => {
+    const part = html("span", { class: `kind${kind}`, title: `${words(episode.kinds[kind])}: ${percent(chance)}` });
+    part.style.width = `${100 * chance}%`;
+    return part;
+  });
+  return html("td", { class: "chance" }, html("span", { class: "bar" }, parts), percent(sum(byKind)));
+}
+
+function trueState(frame, c) {
+  const faults = faultsIn(frame).filter((fault) => fault.site === c).map((fault) => `${fault.state} fault`);
+  const marks = ["degraded", "masked", "damaged"].filter((mark) => frame.truth[mark].includes(c));
+  return [...faults, ...marks].join(", ");
+}
+
+function drawTable(frame, belief, truth) {
+  const heading = (text, style = "") => html("th", { scope: "col", class: style }, text);
+  const head = html("tr", {},
+    heading("name"), COLUMNS.map((column) => heading(words(column))),
+    heading(truth ? "hint / tolerance" : "hint"),
+    belief && heading("chance of a live fault", "chance"),
+    truth && heading("truth", "state true"),
+  );
+  const row = (name, c) => html("tr", { class: classes({ suspect: frame.plan[0] === c }) },
+    html("th", { scope: "row" }, html("bdi", {}, wrapped(name, 24).join("\n"))),
+    COLUMNS.map((column) => evidenceCell(cellOf(frame, column, c))),
+    html("td", {}, `${episode.tolerance_hint[c]}`, truth && html("span", { class: "true" }, ` / ${episode.tolerance[c]}`)),
+    belief && chanceCell(belief.live[c]),
+    truth && html("td", { class: "state true" }, trueState(frame, c)),
+  );
+  show("evidence", html("thead", {}, head), html("tbody", {}, names.map(row)));
+  showKey("kind-key", belief ? episode.kinds.map((kind, k) => [words(kind), swatch(`kind${k}`)]) : []);
+  const { problem, exact } = episode.posterior;
+  show("table-note", "An answer in italics is older than the last change, failure or recovery. ",
+    belief
+      ? `The posterior is ${exact ? "exact" : "approximate"} under the generator's prior, which a scenario file or a shifted split need not follow.`
+      : `There is no posterior: ${problem}.`);
+}
+
+function list(id, title, lines, isTruth = false) {
+  const items = lines.filter(Boolean).map((line) => html("li", {}, line));
+  return html("section", { id, class: classes({ true: isTruth }) },
+    html("h2", {}, title), html("ul", {}, items.length ? items : html("li", {}, "none")));
+}
+
+function standing(frame) {
+  const [suspect, branch, strategy] = frame.plan;
+  const chosen = [episode.branch_names[branch], episode.strategy_names[strategy]].filter(Boolean);
+  return [
+    suspect >= 0 && [`suspect ${names[suspect]}`, ...chosen].join(", "),
+    frame.failures.length > 0 && `active failure: ${frame.failures.map(words).join(", ")}`,
+    frame.replan_owed && "a replan is owed",
+  ];
+}
+
+function changeLine(change, truth) {
+  const how = `${episode.branch_names[change.branch]}, ${episode.strategy_names[change.strategy]}`;
+  const outcome = ` (${change.outcome}${change.spilled ? ", spill" : ""})`;
+  return [`tick ${change.step}: ${how}, on ${names[change.component]}`, truth && html("span", { class: "true" }, outcome)];
+}
+
+function beliefLines(frame, belief) {
+  const open = belief.edges.filter(([i, j]) => !isFound(frame, [i, j])).sort((a, b) => b[2] - a[2]);
+  return [
+    `${percent(belief.repaired)}: validation would pass now`,
+    ...open.slice(0, 3).map(([i, j, chance]) => `${percent(chance)}: ${names[j]} depends on ${names[i]}`),
+  ];
+}
+
+function verdict() {
+  const { report, verdict: { success, checks } } = episode;
+  const failed = Object.keys(checks).filter((check) => !checks[check]).map(words);
+  return list("verdict", `Verdict: ${success ? "won" : "lost"}`, [
+    `${words(report.status)}, with a sparse return of ${report.final_reward.toFixed(3)}`,
+    failed.length > 0 && `failed checks: ${failed.join(", ")}`,
+  ]);
+}
+
+function drawFacts(tick, frame, belief, truth) {
+  const changes = episode.changes.filter((change) => change.step < tick);
+  const edgeLine = ([i, j]) => `${names[j]} depends on ${names[i]}`;
+  show("facts",
+    tick === episode.steps.length && verdict(),
+    list("standing", "Plan and failures", standing(frame)),
+    list("changes", "Changes", changes.map((change) => changeLine(change, truth))),
+    belief && list("beliefs", "The posterior also says", beliefLines(frame, belief)),
+    truth && [
+      list("faults", "Faults", faultsIn(frame).map((f) => `${words(f.kind)} at ${names[f.site]}: ${f.state}`), true),
+      list("queue", "Queue", frame.truth.queue.map((hit) => `due at ${hit.due}: ${describe(hit)}`), true),
+      list("hidden-edges", "Undocumented edges", episode.undocumented_edges.map(edgeLine), true),
+    ],
+  );
+}

@@ -1,0 +1,81 @@
+"""All that the page shows of an episode, as plain data from a fresh replay in the reference."""
+
+import dataclasses
+from typing import Any
+
+from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
+from bdr_jax.evaluation.trajectories import Trajectory
+from bdr_jax.evaluation.trajectories.narration import narrate
+from bdr_jax.reference.game import Game
+from bdr_jax.reference.parts import Chain
+from bdr_jax.viewer.beliefs import beliefs
+from bdr_jax.viewer.layout import layered
+
+
+def episode_data(trajectory: Trajectory) -> dict[str, Any]:
+    """Frame t is the game after t steps."""
+    story, environment = narrate(trajectory), trajectory.environment
+    game = Game(environment.for_reference(), trajectory.scenario)
+    world, frames = game.world, [_frame(game)]
+    for step in story["steps"]:
+        game.step(step["action"])
+        frames.append(_frame(game))
+        verb = game.record.steps[-1].verb
+        step["lane"] = "idle" if verb is None or step["receipt"] == "invalid" else _lane(verb)
+    edges = [(i, j) for i, others in enumerate(world.documented) for j in sorted(others)]
+    return story | {
+        "edits": trajectory.edits(),
+        "branch_names": environment.branch_names,
+        "strategy_names": environment.strategy_names,
+        "kinds": Kind.labels(),
+        "readings": Reading.labels(),
+        "tolerance": world.tolerance,
+        "tolerance_hint": world.tolerance_hint,
+        "layout": dataclasses.asdict(layered(len(world.components), edges)),
+        "frames": frames,
+        "posterior": beliefs(trajectory, [step["action"] for step in story["steps"]]),
+    }
+
+
+def _lane(verb: Verb) -> str:
+    if verb <= Verb.QUERY_VALIDATION:
+        return "evidence"
+    lanes = {
+        Verb.EXECUTE: "change",
+        Verb.WAIT: "idle",
+        Verb.RECOVER: "recovery",
+        Verb.FINAL_VERIFY: "verify",
+    }
+    return lanes.get(verb, "plan")
+
+
+def _frame(game: Game) -> dict[str, Any]:
+    ledger = game.ledger
+    return {
+        "budget_left": game.budget_left,
+        "evidence": [
+            [*cell, answer, ledger.tally.get(cell, 0), cell in ledger.fresh]
+            for cell, answer in ledger.answers.items()
+        ],
+        "just_answered": list(game.just_answered),
+        "plan": [game.suspect, game.branch, game.strategy],
+        "failures": [kind.label for kind in Consequence if game.failure_active[kind]],
+        "replan_owed": game.replan_owed,
+        "truth": {
+            "faults": [_fault_states(chain) for chain in game.chains if chain.faults],
+            "degraded": sorted(game.degraded()),
+            "masked": sorted({c for chain in game.chains for c in chain.masked}),
+            "damaged": sorted(game.damage),
+            "queue": [
+                {"due": e.due, "type": e.type.label, "site": e.site, "cause": e.cause}
+                for e in sorted(game.queue.values(), key=lambda entry: entry.due)
+            ],
+        },
+    }
+
+
+def _fault_states(chain: Chain) -> list[str]:
+    states = ["cured"] * chain.cured
+    if chain.live:
+        states.append("masked" if chain.current.site in chain.masked else "live")
+    return states + ["dormant"] * (len(chain.faults) - len(states))

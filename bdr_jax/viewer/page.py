@@ -1,0 +1,73 @@
+"""Puts an episode, the style and the scripts into one page that asks for nothing else."""
+
+import base64
+import hashlib
+import html
+import json
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from bdr_jax.core.env import check_count
+from bdr_jax.errors import InputError
+from bdr_jax.evaluation.files import atomic_path
+from bdr_jax.evaluation.trajectories import Trajectory
+from bdr_jax.viewer.frames import episode_data
+
+_SCRIPTS = ("elements", "graph", "timeline", "panels", "controls")
+
+
+@dataclass(frozen=True)
+class EpisodePage:
+    """A notebook shows it inline. It holds the hidden half, whatever its switch says."""
+
+    html: str = field(repr=False)
+    _height: int = field(repr=False)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        with atomic_path(Path(path), overwrite) as scratch:
+            scratch.write_bytes(self.html.encode())
+
+    def _repr_html_(self) -> str:
+        # The sandbox keeps the page's styles and scripts apart from the notebook's.
+        return (
+            f'<iframe title="Episode viewer" sandbox="allow-scripts" width="100%" '
+            f'height="{self._height}" style="border:0" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> EpisodePage:
+    """A page that steps through an episode. It opens at `tick`, with the truth shown or not."""
+    if not isinstance(trajectory, Trajectory):
+        raise InputError(
+            f"trajectory: expected a Trajectory, got {type(trajectory).__name__}; "
+            "`record` and `read_trajectories` give them"
+        )
+    data = episode_data(trajectory)
+    check_count("tick", tick, least=0, most=len(data["steps"]))
+    data["start"] = {"tick": int(tick), "truth": bool(truth)}
+    rows = max(len(data["component_names"]), 12)
+    return EpisodePage(_page(data), 680 + 23 * rows + round(44 * data["layout"]["breadth"]))
+
+
+def _page(data: dict[str, Any]) -> str:
+    style = _asset("page.css")
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    return Template(_asset("page.html")).substitute(
+        policy=f"default-src 'none'; img-src data:; style-src {_allowed(style)}; "
+        f"script-src {_allowed(script)}",
+        style=style,
+        script=script,
+        # With no `<`, no name can close the element that holds the data.
+        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+    )
+
+
+def _asset(name: str) -> str:
+    return (resources.files("bdr_jax.viewer") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _allowed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
