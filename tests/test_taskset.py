@@ -1,10 +1,7 @@
 """The Verifiers taskset, through its own commands and against mock models on loopback."""
 
 import asyncio
-import json
-import os
-import subprocess
-import sys
+import functools
 import tomllib
 from collections import Counter
 from pathlib import Path
@@ -14,77 +11,37 @@ import verifiers.v1 as vf
 from verifiers.v1.configs.cli.eval import EvalConfig
 
 import bdr_jax
+import verifiers_runs
 from bdr_jax.adapters.verifiers.task import readers
 from bdr_jax.adapters.verifiers.tools import AFTER_THE_END
 from bdr_jax.core.tables import TASK_ID, Verb
 from mock_endpoint import Raw, latest, script_model, serving, tick_of
+from verifiers_runs import evaluate, rollouts, validate
 
 ROOT = Path(__file__).parents[1]
 SECRET = "a secret that is long enough"
 
-
-def command(name, folder, *arguments):
-    done = subprocess.run(
-        [Path(sys.executable).with_name(name), TASK_ID, "--no-rich", "-o", "out", *arguments],
-        cwd=folder,
-        env=os.environ | {"PRIME_RUNS_MODE": "disabled", "BDR_SECRET": SECRET},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    return done
-
-
-def environment(agent=None, **taskset):
-    config = {"taskset": {"id": TASK_ID, **taskset}, "agent": agent or {}}
-    return vf.load_environment(vf.resolve_env_config(config))
-
-
-def rollouts(env, *models, at_once=False):
-    """The trace of every task under each model."""
-
-    async def play(url):
-        client = vf.EvalClientConfig(base_url=url, api_key_var="LOCAL_API_KEY")
-        context = vf.ModelContext(model="mock", sampling=vf.SamplingConfig(), client=client)
-        runs = [env.run_episode(task, context) for task in env.taskset]
-        episodes = await asyncio.gather(*runs) if at_once else [await run for run in runs]
-        return [trace for episode in episodes for trace in episode.traces]
-
-    async def play_all():
-        traces = []
-        async with env.serving():
-            for model in models:
-                with serving(model) as server:
-                    traces += await play(server.url)
-        return traces
-
-    return asyncio.run(play_all())
+environment = functools.partial(verifiers_runs.environment, TASK_ID)
 
 
 @pytest.mark.parametrize("mode", ["text", pytest.param("tools", marks=pytest.mark.slow)])
 def test_vf_validate_runs_the_oracle(mode, tmp_path):
     options = ("--taskset.mode", mode, "--taskset.tier", "easy", "-n", "3")
-    command("vf-validate", tmp_path, "--runtime.type", "subprocess", *options)
-    [summary] = tmp_path.rglob("summary.json")
-    assert json.loads(summary.read_text())["outcomes"]["valid"] == 3
+    assert validate(TASK_ID, tmp_path, *options)["valid"] == 3
 
 
 @pytest.mark.parametrize(
     ("mode", "role"), [pytest.param("text", "user", marks=pytest.mark.slow), ("tools", "tool")]
 )
 def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, monkeypatch):
+    monkeypatch.setenv("BDR_SECRET", SECRET)
     with serving(script_model) as server:
-        done = command(
-            *("vf-eval", tmp_path, "--no-push", "-m", "mock", "-n", "3"),
-            *("--client.base-url", server.url, "--client.api-key-var", "LOCAL_API_KEY"),
+        done, traces = evaluate(
+            *(TASK_ID, tmp_path, server.url, "-n", "3"),
             *("--env.taskset.mode", mode, "--env.taskset.tier", "easy"),
             *("--env.taskset.split", "hidden"),
         )
-    [saved] = tmp_path.rglob("traces.jsonl")
-    traces = [t for line in saved.read_text().splitlines() for t in json.loads(line)["traces"]]
     assert len(traces) == 3
-    monkeypatch.setenv("BDR_SECRET", SECRET)
     episodes = max(trace["task"]["data"]["episode"] for trace in traces) + 1
     file = tmp_path / "script.jsonl"
     bdr_jax.sweep("script", "easy", split="hidden", episodes=episodes, regret=0, trajectories=file)

@@ -23,6 +23,9 @@ Retries = Annotated[int | None, _option("Further tries of a failed request. Defa
 MaxTokens = Annotated[int | None, _option("Of one reply. Default: the endpoint's.")]
 Temperature = Annotated[float | None, _option("Default: the endpoint's.")]
 History = Annotated[int | None, _option("Earlier turns that the model is shown. Default: all.")]
+Notebook = Annotated[
+    int | None, _option("Give the model a notebook of so many characters, and no earlier turn.")
+]
 Guardrail = Annotated[bool | None, _option("Play again with the guardrail.", "--guardrail")]
 MaxInterventions = Annotated[int | None, _option("Of the guardrail, per episode. Default: 64.")]
 Journal = Annotated[Path | None, _option("Keep every reply in this file as it arrives.")]

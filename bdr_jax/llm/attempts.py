@@ -76,7 +76,8 @@ class _Caller:
         return played
 
     async def _play(self, who: Who) -> Attempt:
-        episode = TextEpisode.of(*self.cases[Case(who.scenario_id, who.episode, who.value)])
+        env, scenario = self.cases[Case(who.scenario_id, who.episode, who.value)]
+        episode = TextEpisode.of(env, scenario, self.model.notebook)
         guardrail = Guardrail(self.model.max_interventions) if who.agent == GUARDED else None
         conversation = Conversation(episode, self.model.history, guardrail)
         lines = self.journal.earlier.pop(who, [])

@@ -5,19 +5,20 @@ from bdr_agents.llm.playbook import PLAYBOOK
 from bdr_jax.adapters.text.endpoint import Message
 from bdr_jax.adapters.text.episode import Move, TextEpisode
 from bdr_jax.adapters.text.replies import CUE, clipped
-from bdr_jax.adapters.text.rules import rules
 from bdr_jax.core.tables import NONE
-
-SYSTEM_PROMPT = f"{rules()}\n\n{PLAYBOOK}"
 
 
 class Conversation:
-    """`history` is how many earlier turns the model is shown, or None for all."""
+    """`history` is how many earlier turns the model is shown, or None for all.
+
+    With a notebook, it is shown none.
+    """
 
     def __init__(
         self, episode: TextEpisode, history: int | None, guardrail: Guardrail | None
     ) -> None:
-        self.episode, self._history, self._guardrail = episode, history, guardrail
+        self.episode, self._guardrail = episode, guardrail
+        self._history = 0 if episode.notebook else history
         self.observation = episode.observation()
         self._turns: list[tuple[str, str]] = []
 
@@ -36,11 +37,12 @@ class Conversation:
         texts[0] = self._after_briefing(texts[0])
         roles = ("user", "assistant")
         chat = [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
-        return [{"role": "system", "content": SYSTEM_PROMPT}, *chat]
+        return [{"role": "system", "content": f"{self.episode.rules}\n\n{PLAYBOOK}"}, *chat]
 
     def play(self, reply: str) -> str | None:
         """Plays a reply. If the guardrail stepped in, gives what it did and why."""
         move, intervention = self._reviewed(self.episode.read(reply))
+        self.episode.take_note(reply)
         self.episode.play(move)
         self._turns.append((self.observation, clipped(reply)))
         note = f"\nYou were looping, so a guardrail played {intervention}." if intervention else ""

@@ -36,6 +36,7 @@ class LanguageModel(OutsideAgent):
     max_tokens: int | None = None
     temperature: float | None = None
     history: int | None = None
+    notebook: int | None = None
     guardrail: bool = False
     max_interventions: int = 64
     journal: str | Path | None = None
@@ -54,9 +55,11 @@ class LanguageModel(OutsideAgent):
             check_count(name, getattr(self, name))
         for name in ("retries", "max_interventions"):
             check_count(name, getattr(self, name), least=0)
-        for name, least in (("max_tokens", 1), ("history", 0)):
+        for name, least in (("max_tokens", 1), ("history", 0), ("notebook", 1)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least=least)
+        if self.notebook and self.history:
+            raise InputError("history: with a notebook, the model is shown no earlier turn")
         if not _is_amount(self.timeout) or not self.timeout:
             raise InputError(f"timeout: expected seconds above 0, got {self.timeout!r}")
         if self.temperature is not None and not _is_amount(self.temperature):
@@ -68,7 +71,7 @@ class LanguageModel(OutsideAgent):
         return (PLAIN, GUARDED) if self.guardrail else (PLAIN,)
 
     def _settings(self) -> dict[str, Any]:
-        names = ("model", "max_tokens", "temperature", "history", "max_interventions")
+        names = ("model", "max_tokens", "temperature", "history", "notebook", "max_interventions")
         return {"text_version": TEXT_VERSION, **{name: getattr(self, name) for name in names}}
 
     def _play(

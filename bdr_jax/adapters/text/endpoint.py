@@ -52,11 +52,14 @@ def checked_url(base_url: str) -> httpx.URL:
 class Endpoint:
     """Use it in `async with`. `timeout` is in seconds, for the whole of one request."""
 
-    def __init__(self, base_url: str, key: str, timeout: float | None, retries: int) -> None:
+    def __init__(
+        self, base_url: str, key: str, timeout: float | None, retries: int, any_size: bool = False
+    ) -> None:
         url = checked_url(base_url)
         path = url.path.rstrip("/").removesuffix("/chat/completions")
         self._url = url.copy_with(path=f"{path}/chat/completions")
         self._key, self._timeout, self._retries = key, timeout, retries
+        self._any_size = any_size
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=None,
@@ -103,7 +106,7 @@ class Endpoint:
             ):
                 async for piece in response.aiter_bytes():
                     body += piece
-                    if len(body) > MAX_BODY:
+                    if len(body) > MAX_BODY and not self._any_size:
                         raise EndpointError("oversized", f"the body is over {MAX_BODY >> 20} MB")
         except TimeoutError:
             raise EndpointError("timeout") from None

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bdr_jax.adapters.text.briefing import briefing
 from bdr_jax.adapters.text.names import Names, service_names
+from bdr_jax.adapters.text.notebook import Notebook
 from bdr_jax.adapters.text.parsing import parse
 from bdr_jax.adapters.text.refusals import refusal
 from bdr_jax.adapters.text.replies import CUE, Unclear
+from bdr_jax.adapters.text.rules import REPLY_IN_TEXT, REPLY_WITH_NOTEBOOK, rules
 from bdr_jax.adapters.text.view import view
 from bdr_jax.core.tables import NONE, Receipt, Status
 from bdr_jax.errors import InputError
@@ -43,15 +45,23 @@ class TextEpisode:
         self.names = Names(stored.component_names, stored.branch_names, stored.strategy_names)
         self.game = Game(stored.for_reference(), scenario)
         self.briefing = story + briefing(self.game.observation(), self.names)
+        self.notebook: Notebook | None = None
         self._reason = ""
 
     @staticmethod
-    def of(env: Env, scenario: Scenario) -> TextEpisode:
+    def of(env: Env, scenario: Scenario, notebook: int | None = None) -> TextEpisode:
+        """`notebook` is the size of the player's notebook, in characters, if it has one."""
         names = getattr(env, "component_names", None) or service_names(env.config.num_components)
         stored = dataclasses.replace(StoredEnv.of(env), component_names=names)
         parts = (" ".join(getattr(env, part, "").split()) for part in ("title", "description"))
         story = " - ".join(filter(None, parts))
-        return TextEpisode(stored, scenario, f"Incident: {story}\n\n" if story else "")
+        episode = TextEpisode(stored, scenario, f"Incident: {story}\n\n" if story else "")
+        episode.notebook = Notebook(notebook) if notebook else None
+        return episode
+
+    @property
+    def rules(self) -> str:
+        return rules(REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
 
     @property
     def finished(self) -> bool:
@@ -66,7 +76,13 @@ class TextEpisode:
         if game.finished:
             seen = view(game.observation(), None, self.names, self._reason)
             return f"{seen}\nThe incident is over: {_ENDINGS[game.status]}."
-        return view(game.observation(), game.mask(), self.names, self._reason) + cue
+        page = f"\n{self.notebook.page()}" if self.notebook else ""
+        return view(game.observation(), game.mask(), self.names, self._reason) + page + cue
+
+    def take_note(self, reply: str) -> None:
+        """Makes the reply's edit, whatever becomes of its action."""
+        if self.notebook and not self.finished:
+            self.notebook.edit(reply, required=False)
 
     def read(self, reply: str) -> Move:
         try:

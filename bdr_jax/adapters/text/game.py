@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bdr_jax.adapters.text.episode import TextEpisode
-from bdr_jax.adapters.text.rules import rules
+from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,11 +15,16 @@ if TYPE_CHECKING:
 
 
 class TextGame:
-    """One episode. Tell a player `rules` and `briefing` once, and then each `observation`."""
+    """One episode. Tell a player `rules` and `briefing` once, and then each `observation`.
 
-    def __init__(self, env: Env, scenario: Scenario) -> None:
-        self._episode = TextEpisode.of(env, scenario)
-        self.rules: str = rules()
+    With a `notebook` of so many characters, tell it all three on every turn, and nothing more.
+    """
+
+    def __init__(self, env: Env, scenario: Scenario, *, notebook: int | None = None) -> None:
+        if notebook is not None:
+            check_count("notebook", notebook)
+        self._episode = TextEpisode.of(env, scenario, notebook)
+        self.rules: str = self._episode.rules
         self.briefing: str = self._episode.briefing
 
     @property
@@ -39,6 +44,7 @@ class TextGame:
         """Plays a reply, and gives the next observation. After the end it changes nothing."""
         if not isinstance(reply, str):
             raise InputError(f"reply: expected text, got {type(reply).__name__}")
+        self._episode.take_note(reply)
         self._episode.play(self._episode.read(reply))
         return self.observation
 

@@ -41,7 +41,7 @@ def read_action(reply: str, read: Callable[[Statement], Action | None]) -> Actio
     one, and raises `Unclear` for a failed attempt. What the reply marks as its action outranks
     bare lines, which may be part of its reasoning.
     """
-    text, objects = _split_objects(_SEPARATE_INPUT.sub(r"(\1)", _answer(reply)))
+    text, objects = _split_objects(_SEPARATE_INPUT.sub(r"(\1)", without_reasoning(reply)))
     text = _FENCE.sub("\n", text)
     marked = [*_TAGGED.findall(text), *_MARKED.findall(_TAGGED.sub("", text))]
     actions = {read(found) for found in objects} - {None}
@@ -59,6 +59,11 @@ def read_action(reply: str, read: Callable[[Statement], Action | None]) -> Actio
     return action
 
 
+def json_objects(reply: str) -> list[dict[str, Any]]:
+    """Those outside the reasoning, with their keys in lower case. Raises `Unclear`."""
+    return _split_objects(without_reasoning(reply))[1]
+
+
 def quoted(text: object) -> str:
     """A player's words as one short line of ASCII, safe to show anywhere."""
     text = str(text)
@@ -73,7 +78,8 @@ def clipped(reply: str) -> str:
     return reply if reply.strip() else "[empty]"  # Some endpoints refuse an empty message.
 
 
-def _answer(reply: str) -> str:
+def without_reasoning(reply: str) -> str:
+    """Raises `Unclear` if the reply is oversized, or if nothing is left of it."""
     if len(reply) > MAX_REPLY:
         raise Unclear(f"the reply is over {MAX_REPLY:,} characters long")
     answer = _THINKING_ENDS.split(reply)[-1].replace("\r\n", "\n")

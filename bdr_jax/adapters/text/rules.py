@@ -1,6 +1,7 @@
 """The rules as a player is told them. They are the same for every scenario."""
 
 from bdr_jax.adapters.text.names import argument_kind
+from bdr_jax.adapters.text.notebook import NOTEBOOK_RULES
 from bdr_jax.core.tables import Verb
 
 # Raise it with any change to the wording of this package or of the playbook: wording moves scores.
@@ -55,6 +56,12 @@ REPLY_IN_TEXT = """\
 You may reason first. End each reply with one line that gives exactly one action, such as:
 Action: inspect_system
 A reply that is unclear, or an action that is not allowed, wastes its tick."""
+
+REPLY_WITH_NOTEBOOK = f"""\
+{NOTEBOOK_RULES}
+A reply may hold one edit, on a line before its action. An edit takes no tick.
+
+{REPLY_IN_TEXT}"""
 
 REPLY_WITH_TOOLS = """\
 Take each action by calling its tool. A reply with no tool call, or an action that is not allowed, \

@@ -9,8 +9,14 @@ from mcp import Client
 from verifiers.v1.dialects.chat import message_to_wire
 
 from bdr_jax.adapters.text.endpoint import Endpoint, EndpointError, Message
+from bdr_jax.adapters.text.replies import MAX_REPLY, clipped
 
 FALLBACK_TOOL = "act"  # It takes a call that no other tool accepts, so that the call is counted.
+
+
+class TurnData(vf.TaskData):
+    forgets: bool = False
+    """The model is sent the system prompt and the latest message, and no earlier turn."""
 
 
 class ChatHarness(vf.Harness[vf.HarnessConfig]):
@@ -29,8 +35,9 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
     ) -> vf.ProgramResult:
         request: dict[str, Any] = {"model": ctx.model, "messages": self._messages(data)}
         async with AsyncExitStack() as stack:
-            # Timeouts and retries are the library's, which stands between us and the model.
-            model = await stack.enter_async_context(Endpoint(endpoint, secret, None, retries=0))
+            # Limits and retries are the library's, which stands between us and the model.
+            model = Endpoint(endpoint, secret, timeout=None, retries=0, any_size=True)
+            await stack.enter_async_context(model)
             tools = _Tools()
             for url in mcp_urls.values():
                 await tools.add(await stack.enter_async_context(Client(url)))
@@ -42,12 +49,39 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
                 return vf.ProgramResult(exit_code=1, stdout="", stderr=str(error))
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
 
+    async def resume(
+        self,
+        ctx: vf.ModelContext,
+        trace: vf.Trace,
+        runtime: vf.Runtime,
+        endpoint: str,
+        secret: str,
+        mcp_urls: dict[str, str],
+        data: vf.TaskData,
+        messages: vf.Messages,
+        tool_interception_url: str | None = None,
+    ) -> vf.ProgramResult:
+        rollout = (ctx, trace, runtime, endpoint, secret, mcp_urls)
+        if isinstance(data, TurnData) and data.forgets:
+            return await self.launch(*rollout, data.model_copy(update={"prompt": messages}))
+        return await super().resume(*rollout, data, messages, tool_interception_url)
+
     def _messages(self, data: vf.TaskData) -> list[Message]:
         system, prompt = self.resolve_prompt(data)
         opening = [{"role": "system", "content": system}] if system else []
         if isinstance(prompt, str):
             return [*opening, {"role": "user", "content": prompt}]
-        return [*opening, *map(message_to_wire, prompt or [])]
+        return [*opening, *(_sendable(message_to_wire(each)) for each in prompt or [])]
+
+
+def _sendable(message: Message) -> Message:
+    """An endpoint may refuse a chat that holds an empty or oversized reply. Every other reply
+    stays as it was sampled, so that a trainer gets one unbroken sequence."""
+    if message["role"] != "assistant" or message.get("tool_calls"):
+        return message
+    text = message.get("content") or ""
+    usual = text.strip() and len(text) <= MAX_REPLY
+    return message if usual else message | {"content": clipped(text)}
 
 
 class _Tools:

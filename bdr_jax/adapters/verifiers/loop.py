@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import verifiers.v1 as vf
+from pydantic import model_validator
+
+from bdr_jax.adapters.verifiers.harness import ChatHarness
 
 
 class TakesTurns(ABC):
@@ -17,6 +20,17 @@ class TakesTurns(ABC):
 class TurnEnvConfig(vf.EnvConfig):
     # The library's default is a hosted sandbox. Our harness runs no program, so it needs none.
     agent: vf.AgentConfig = vf.AgentConfig(runtime=vf.SubprocessConfig())
+
+    @model_validator(mode="after")
+    def _harness_can_forget(self) -> "TurnEnvConfig":
+        """Any other harness sends the whole chat, which would get round a notebook unnoticed."""
+        harness, forgets = self.agent.harness, getattr(self.taskset, "forgets", False)
+        if forgets and harness and not isinstance(vf.load_harness(harness), ChatHarness):
+            raise ValueError(
+                f"the harness {harness.id} sends earlier turns, which a task with a notebook "
+                "forbids; leave out --env.agent.harness.id"
+            )
+        return self
 
 
 class TurnEnv(vf.Env[TurnEnvConfig]):

@@ -6,6 +6,7 @@ import verifiers.v1 as vf
 from pydantic import Field
 
 from bdr_jax.adapters.text.episode import Move, TextEpisode
+from bdr_jax.adapters.text.notebook import Notebook
 from bdr_jax.evaluation.trajectories.environment import StoredEnv
 from bdr_jax.evaluation.trajectories.scenario import scenario_from_dict, scenario_to_dict
 
@@ -16,21 +17,26 @@ class IncidentState(vf.State):
     environment: dict[str, Any] = Field(default_factory=dict)
     scenario: dict[str, Any] = Field(default_factory=dict)
     actions: list[int] = Field(default_factory=list)
+    notebook: Notebook | None = None
     finished: bool = False
 
     def start(self, episode: TextEpisode) -> None:
         self.environment = episode.stored.to_dict()
         self.scenario = scenario_to_dict(episode.scenario)
+        self.notebook = episode.notebook
 
     def episode(self) -> TextEpisode:
         stored = StoredEnv.from_dict(self.environment)
         episode = TextEpisode(stored, scenario_from_dict(self.scenario, stored))
+        episode.notebook = self.notebook
         for action in self.actions:
             episode.game.step(action)
         return episode
 
     def play(self, reply: str | Move, cue: str = "") -> str:
         episode = self.episode()
+        if isinstance(reply, str):
+            episode.take_note(reply)
         episode.play(episode.read(reply) if isinstance(reply, str) else reply)
         self.actions, self.finished = episode.actions, episode.finished
         return episode.observation(cue)

@@ -8,6 +8,7 @@ import verifiers.v1 as vf
 
 from bdr_jax.adapters.text.episode import Move, TextEpisode
 from bdr_jax.adapters.text.replies import CUE
+from bdr_jax.adapters.verifiers.harness import TurnData
 from bdr_jax.adapters.verifiers.loop import TakesTurns
 from bdr_jax.adapters.verifiers.state import IncidentState
 from bdr_jax.core.env import Env
@@ -25,7 +26,7 @@ Reader = tuple[Env, Callable[[int], Scenario]]
 CUES: dict[Mode, str] = {"text": CUE, "tools": ""}
 
 
-class IncidentData(vf.TaskData):
+class IncidentData(TurnData):
     """Traces save all of it. Without the secret, it does not lead to a `hidden` scenario."""
 
     mode: Mode
@@ -33,6 +34,7 @@ class IncidentData(vf.TaskData):
     split: str
     seed: int
     observation: str
+    notebook: int | None
     secret_fingerprint: str | None
     scenario_id: str
     episode: int
@@ -61,7 +63,10 @@ class IncidentTask(vf.Task[IncidentData, IncidentState, vf.TaskConfig], TakesTur
     def answer(self, state: IncidentState, reply: str) -> str | None:
         move = reply if self.data.mode == "text" else Move(NONE, "the reply calls no tool")
         observation = state.play(move, CUES[self.data.mode])
-        return None if state.finished else observation
+        if state.finished:
+            return None
+        # The briefing is the part of an observation that never changes.
+        return f"{state.episode().briefing}\n\n{observation}" if self.data.forgets else observation
 
     async def validate(self, runtime: vf.Runtime) -> bool:
         """The Oracle's plan, played as text, must win."""
@@ -85,6 +90,8 @@ class IncidentTask(vf.Task[IncidentData, IncidentState, vf.TaskConfig], TakesTur
         episode = trace.state.episode()
         trace.info["report"] = report = episode.verdict().report
         numbers = {name: float(v) for name, v in report.items() if not isinstance(v, str)}
+        if episode.notebook:
+            numbers["invalid_edits"] = episode.notebook.invalid_edits
         return numbers | episode.rates()
 
     def _new_episode(self) -> TextEpisode:
@@ -93,4 +100,4 @@ class IncidentTask(vf.Task[IncidentData, IncidentState, vf.TaskConfig], TakesTur
             data.tier, data.split, data.seed, data.observation, data.secret_fingerprint
         )
         env, read = source[data.scenario_id]
-        return TextEpisode.of(env, read(data.episode))
+        return TextEpisode.of(env, read(data.episode), data.notebook)

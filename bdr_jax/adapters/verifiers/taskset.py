@@ -31,12 +31,20 @@ class IncidentConfig(vf.TasksetConfig):
     seed: int = Field(0, ge=0, le=MAX_SEED)
     """Seeds the train split."""
     observation: Literal["ledger", "stream"] = "ledger"
+    notebook: int | None = Field(None, ge=1)
+    """Give the model a notebook of so many characters, and no earlier turn."""
     playbook: bool = False
     """Add the baseline's advice to the rules."""
+
+    @property
+    def forgets(self) -> bool:
+        return self.notebook is not None
 
     @model_validator(mode="after")
     def _can_be_drawn(self) -> "IncidentConfig":
         """Here, the commands report a mistake without a traceback."""
+        if self.forgets and self.mode != "text":
+            raise ValueError("notebook: it needs the mode text")
         drawer(split_environments(self.tier, self.split, self.observation)[0], self.split)
         return self
 
@@ -56,11 +64,13 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
             order, size = ((name, i) for i in itertools.count() for name in sources), len(sources)
         for scenario_id, index in itertools.islice(order, config.size or size):
             env, read = sources[scenario_id]
-            episode = TextEpisode.of(env, read(index))
+            episode = TextEpisode.of(env, read(index), config.notebook)
             data = IncidentData(
                 **config.model_dump(include={"mode", "tier", "split", "seed", "observation"}),
+                notebook=config.notebook,
+                forgets=config.forgets,
                 name=f"{scenario_id or config.split}-{index}",
-                system_prompt=self._system_prompt(),
+                system_prompt=self._system_prompt(episode),
                 prompt=f"{episode.briefing}\n\n{episode.observation(CUES[config.mode])}",
                 secret_fingerprint=fingerprint,
                 scenario_id=scenario_id,
@@ -74,9 +84,9 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
             )
             yield IncidentTask(data, config.task)
 
-    def _system_prompt(self) -> str:
-        how = rules.REPLY_IN_TEXT if self.config.mode == "text" else rules.REPLY_WITH_TOOLS
-        return "\n\n".join([rules.rules(how), *[PLAYBOOK] * self.config.playbook])
+    def _system_prompt(self, episode: TextEpisode) -> str:
+        told = episode.rules if self.config.mode == "text" else rules.rules(rules.REPLY_WITH_TOOLS)
+        return "\n\n".join([told, *[PLAYBOOK] * self.config.playbook])
 
 
 def _by_family(source: Reader) -> Iterator[tuple[str, int]]:
