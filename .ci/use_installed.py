@@ -8,16 +8,21 @@ from pathlib import Path
 
 PREFIX = Path(sys.prefix)
 PACKAGES = {"bdr_jax", "bdr_agents", "bdr_scenarios"}
+TASKSETS = {"babyai_text", "branching_decision_recovery_v1", "maze_subgoal", "shadow_state"}
 
 for package in PACKAGES:
     assert Path(import_module(package).__file__).is_relative_to(PREFIX), package
 installed = {file.parts[0] for file in metadata.files("bdr-jax") if file.suffix == ".py"}
-assert installed == PACKAGES | {"branching_decision_recovery_v1"}, installed
+assert installed == PACKAGES | TASKSETS, installed
 
 for adapter, extra in {"gymnax": "gymnax", "gymnasium": "gymnasium", "verifiers": "llm"}.items():
     command = [sys.executable, "-c", f"import bdr_jax.adapters.{adapter}"]
     message = subprocess.run(command, capture_output=True, text=True, check=False).stderr
     assert f'pip install ".[{extra}]"' in message, message
+
+floors = [sys.executable, "-m", "bdr_jax.companions", "babyai-text"]
+message = subprocess.run(floors, capture_output=True, text=True, check=False).stderr
+assert 'pip install ".[babyai]"' in message, message
 
 agents = ["--agent", "ppo", "--agent", "oracle"]
 sweep = [PREFIX / "bin" / "bdr", "sweep", "--tier", "blog_platform", *agents, "-n", "64", "--json"]
