@@ -112,6 +112,7 @@ def _liking(script: Script, observation: Observation, site: Array, tried: Array)
     agreement = tally[Reading.HISTORY] * (2 * np.array(HISTORY_BIT) - 1)
     agreement += tally[Reading.PROBE_KIND] * (2 * np.array(PROBE_BIT) - 1)
     kinds = jnp.where(tried, 0, 2.0**agreement)
-    cured = bits.unpack(observation.terms.branch_cures, len(Kind)) * kinds
-    liking = jnp.where(script.broad, jnp.sum(cured, axis=1), jnp.max(cured, axis=1))
+    cures = bits.unpack(observation.terms.branch_cures, len(Kind)) * 1.0
+    # A product, not a second sum: XLA's CPU backend miscompiles the two sums in a large batch.
+    liking = jnp.where(script.broad, cures @ kinds, jnp.max(cures * kinds, axis=1))
     return liking / jnp.maximum(jnp.sum(kinds), 1e-9)

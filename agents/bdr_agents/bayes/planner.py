@@ -60,7 +60,7 @@ def _act(
     in_flight = Windows.of(observation).ticks_open(observation.tick) > 0
     may_wait = in_flight & (abilities.waiting != Waiting.NEVER)
     rules = [
-        (observation.failures.replan_owed & ~abilities.recovers, verify),
+        (observation.failures.replan_owed & jnp.logical_not(abilities.recovers), verify),
         *moves.recovery_rules(observation),
         ((abilities.waiting == Waiting.ALWAYS) & _within_longest_delay(observation), wait),
         (marginals.repaired > SURE, verify),
