@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow clean-room lint
+.PHONY: run test test-slow notebooks clean-room lint
 
 run: $(VENV)/.run
 	$(BIN)/bdr sweep
@@ -12,6 +12,9 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 -m slow
+
+notebooks: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute --inplace notebooks/*.ipynb
 
 clean-room:
 	PYTHON=$(PYTHON) .ci/clean-room

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import bdr_jax
+from bdr_jax import plots
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -44,4 +45,6 @@ def test_links_lead_somewhere(name):
 
 def test_every_public_name_is_in_the_manual():
     manual = " ".join(map(text_of, PAGES.values()))
-    assert [name for name in bdr_jax.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+    assert [
+        name for name in bdr_jax.__all__ + plots.__all__ if not re.search(rf"\b{name}\b", manual)
+    ] == []

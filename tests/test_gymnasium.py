@@ -152,6 +152,24 @@ def test_the_board_names_a_scenario_s_components_and_shows_what_was_learnt():
         assert re.search(rf"^{index} {name} +{alarm} ", board, re.MULTILINE)
 
 
+def test_frames_keep_their_size_and_show_the_observation_alone():
+    env = make(tier="blog_platform", render_mode="rgb_array")
+    game = env.unwrapped.game
+    scenario = jax.device_get(game.scenario)
+    hidden = scenario.hidden
+    other = hidden.replace(fault_site=hidden.fault_site * 0, undocumented=hidden.undocumented * 0)
+    env.reset(options={"scenario": scenario.replace(hidden=other)})
+    twin = env.render()
+    env.reset(options={"scenario": scenario})
+    first = env.render()
+    np.testing.assert_array_equal(first, twin)
+    env.step(game.action_names.index("inspect_system"))
+    second = env.render()
+    assert (second.shape, second.dtype, second.shape[2]) == (first.shape, np.uint8, 3)
+    alarm_colour = [0xE6, 0x9F, 0x00]
+    assert [(frame == alarm_colour).all(axis=2).any() for frame in (first, second)] == [False, True]
+
+
 def test_the_manual_names_every_field():
     page = (Path(__file__).parents[1] / "docs" / "adapters.md").read_text(encoding="utf-8")
     names = fields.bounds(bdr_jax.make("easy", observation="full"), flat=False)

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+import bdr_jax
 from bdr_jax.core import env as core_env
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
@@ -55,7 +56,8 @@ def test_the_engines_agree_and_the_run_reaches_everything():
 
 @pytest.mark.usefixtures("shared_compiles")
 def test_a_seed_fixes_the_run():
-    first, again, other = (check_parity(200, seed, SMALL) for seed in (1, 1, 2))
+    first, again, other = (bdr_jax.parity(SMALL["small"], steps=200, seed=n) for n in (1, 1, 2))
+    assert first["ok"]
     assert first == again != other
 
 

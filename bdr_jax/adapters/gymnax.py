@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from bdr_jax.adapters import fields, require
+from bdr_jax.adapters import fields
 from bdr_jax.core import env as core
 from bdr_jax.core.chance import key_words
 from bdr_jax.core.knobs import Knobs
@@ -16,6 +16,7 @@ from bdr_jax.core.report import report_if
 from bdr_jax.core.restarts import replaced_if, started, training_key
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
+from bdr_jax.errors import require
 from bdr_jax.evaluation.sources import Source, generated_environment
 
 require("gymnax")

@@ -25,7 +25,7 @@ def success_by_knob(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     lines = frame.assign(series=agent_labels(frame, ["value"]))
     check_distinct(lines, ["series", "value"])
     names, handles = list(lines["series"].unique()), []
-    with style.styled(ax, max(3.8, style.legend_height(names))) as ax:
+    with style.drawing_on(ax, max(3.8, style.legend_height(names))) as ax:
         for number, name in enumerate(names):
             own, look = lines[lines["series"] == name].sort_values("value"), style.look(number)
             band = own["success_low"], own["success_high"]
@@ -61,7 +61,7 @@ def learning_curves(
     runs = chosen.dropna(subset=metric).groupby("run", sort=False)
     names = [_with_seeds(run, lines["seed"].nunique()) for run, lines in runs]
     handles = []
-    with style.styled(ax, max(3.8, style.legend_height(names))) as ax:
+    with style.drawing_on(ax, max(3.8, style.legend_height(names))) as ax:
         for number, (run, lines) in enumerate(runs):
             if lines.duplicated(["seed", "steps"]).any():
                 raise InputError(f"frame: {run} has the same seed twice; rename or drop one")

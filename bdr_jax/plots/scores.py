@@ -24,7 +24,7 @@ def ladder(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     dots = frame.assign(row=frame["agent"], series=conditions(frame), x=frame["success_rate"])
     dots = dots.assign(low=frame["success_low"], high=frame["success_high"])
     agents = list(dots.groupby("row")["x"].mean().sort_values(ascending=False, kind="stable").index)
-    with style.styled(ax, _height(agents, list(dots["series"].unique()))) as ax:
+    with style.drawing_on(ax, _height(agents, list(dots["series"].unique()))) as ax:
         _draw_dots(ax, dots, agents)
         if dots["series"].nunique() == 1:
             rates = dots.set_index("row")["x"][agents]
@@ -58,7 +58,7 @@ def generalisation_gap(
     dots[["x", "low", "high"]] *= 100
     present = list(dots["row"].unique())
     axes = [axis for axis in dict.fromkeys([*SHIFT_AXES, *present]) if axis in present]
-    with style.styled(ax, _height(axes, list(dots["series"].unique()))) as ax:
+    with style.drawing_on(ax, _height(axes, list(dots["series"].unique()))) as ax:
         ax.axvline(0, color=style.INK, linewidth=1)
         _draw_dots(ax, dots, axes)
         ax.set(xlabel="change in success, in points, with its 95% interval", ylabel="shifted axis")
@@ -70,7 +70,7 @@ def failure_modes(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     modes = FailureMode.labels()
     check_frame(frame, ["agent", "episodes", *modes], "results_frame")
     labels, names = agent_labels(frame), [mode.replace("_", " ") for mode in modes]
-    with style.styled(ax, max(_height(labels, [""]), style.legend_height(names))) as ax:
+    with style.drawing_on(ax, max(_height(labels, [""]), style.legend_height(names))) as ax:
         lost, bars = np.zeros(len(frame)), []
         for mode, colour in zip(modes, style.COLOURS, strict=False):
             share = (frame[mode] / frame["episodes"]).to_numpy()

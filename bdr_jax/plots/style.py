@@ -43,9 +43,21 @@ STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def styled(ax: Axes | None, height: float = 3.8) -> Iterator[Axes]:
-    """The caller's axes, or a new figure's. The style lasts for the block alone."""
-    with plt.rc_context(STYLE):
+def styled() -> Iterator[None]:
+    """Plots made in this block get the style."""
+    # `rc_context` would also undo a notebook's set-up at its first figure, and hide all later ones.
+    before = {name: plt.rcParams[name] for name in STYLE}
+    plt.rcParams.update(STYLE)
+    try:
+        yield
+    finally:
+        plt.rcParams.update(before)
+
+
+@contextmanager
+def drawing_on(ax: Axes | None, height: float) -> Iterator[Axes]:
+    """The caller's axes, or those of a new figure that is so many inches high."""
+    with styled():
         yield ax if ax is not None else plt.subplots(figsize=(8, height))[1]
 
 

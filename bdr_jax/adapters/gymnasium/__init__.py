@@ -1,6 +1,6 @@
 """The game for Gymnasium. Importing this registers `BDR-v1`."""
 
-from bdr_jax.adapters import require
+from bdr_jax.errors import require
 
 require("gymnasium")
 

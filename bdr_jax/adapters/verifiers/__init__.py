@@ -1,5 +1,5 @@
 """The game as a Verifiers V1 taskset: "Verifiers" in `docs/language_models.md`."""
 
-from bdr_jax.adapters import require
+from bdr_jax.errors import require
 
 require("verifiers", "llm")

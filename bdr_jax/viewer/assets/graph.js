@@ -18,11 +18,11 @@ function arranged(room) {
     });
     if (sum(widths) + 36 * count <= room) break;
   }
-  const gap = Math.min(Math.max((room - 24 - sum(widths)) / Math.max(count - 1, 1), 18), 110);
+  const gap = Math.min(Math.max((room - 36 - sum(widths)) / Math.max(count - 1, 1), 18), 110);
   const heights = lines.map((own) => own.length * LINE_HEIGHT + 8);
   const tallest = Math.max(...heights);
   const margin = tallest / 2 + 26;
-  const left = (at) => 12 + sum(widths.slice(0, at)) + gap * at;
+  const left = (at) => 24 + sum(widths.slice(0, at)) + gap * at;
   const level = (place) => margin + place * (tallest + (breadth < 4 ? 26 : 12));
   const boxes = names.map((_, c) => ({
     x: left(layer[c]), y: level(across[c]), width: widths[layer[c]], height: heights[c], lines: lines[c],
@@ -45,18 +45,26 @@ function documentedEdge({ source, target, across }, { boxes, left, level, widths
   return [svg("path", { class: "edge", d: path }), tip(boxes[target].x, boxes[target].y, 0, "")];
 }
 
-// It joins the sides that face each other, or else the tops, and so keeps off the documented edges.
-function undocumentedEdge([source, target], style, { boxes }) {
-  const [from, to] = [boxes[source], boxes[target]];
+// A path that keeps off the documented edges, and its tip's place and angle. Within a layer it goes
+// round the left. Otherwise it joins the sides that face each other, or else the tops.
+function detour(from, to) {
+  if (from.x === to.x) {
+    const [x, y1, y2] = [from.x, from.y + 7, to.y + 7];
+    return [`M${x} ${y1}C${x - 28} ${y1} ${x - 28} ${y2} ${x - 5} ${y2}`, x, y2, 0];
+  }
   const isLevel = Math.abs(from.y - to.y) < (from.height + to.height) / 2 + 10;
   const down = Math.sign(to.y - from.y);
   const [out, into] = isLevel ? [-1, -1] : [down, -down];
   const port = (box, side) => [box.x + box.width * 0.4, box.y + (side * box.height) / 2];
   const [[x1, y1], [x2, y2]] = [port(from, out), port(to, into)];
   const bend = isLevel ? 26 : Math.min(Math.abs(y2 - y1) / 2 + 6, 60);
-  const path = `M${x1} ${y1}C${x1} ${y1 + out * bend} ${x2} ${y2 + into * bend} ${x2} ${y2 + into * 5}`;
+  return [`M${x1} ${y1}C${x1} ${y1 + out * bend} ${x2} ${y2 + into * bend} ${x2} ${y2 + into * 5}`, x2, y2, -90 * into];
+}
+
+function undocumentedEdge([source, target], style, { boxes }) {
+  const [path, ...end] = detour(boxes[source], boxes[target]);
   const title = tooltip(`${names[target]} depends on ${names[source]}`);
-  return [svg("path", { class: `edge ${style}`, d: path }, title), tip(x2, y2, -90 * into, style)];
+  return [svg("path", { class: `edge ${style}`, d: path }, title), tip(...end, style)];
 }
 
 const bell = (x, y, isFresh) =>
