@@ -23,7 +23,7 @@ from bdr_jax.plots.style import BLUE, GREY, INK, ORANGE, RED
 from bdr_jax.viewer.layout import layered
 
 _DPI = 72  # So that a point is a pixel.
-_FONT = FontProperties("DejaVu Sans", size=12)
+_FONT = FontProperties(family="DejaVu Sans", size=12)
 _MARGIN, _LINE, _ROW, _CELL, _GRAPH = 16, 17, 24, 72, 416
 _CODEC_BLOCK = 16
 _FURTHER_LINES = 8  # Of the summary, besides one for each change.
