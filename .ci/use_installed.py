@@ -26,11 +26,15 @@ assert 'pip install ".[babyai]"' in message, message
 
 agents = ["--agent", "ppo", "--agent", "oracle"]
 sweep = [PREFIX / "bin" / "bdr", "sweep", "--tier", "blog_platform", *agents, "-n", "64", "--json"]
-results = json.loads(subprocess.check_output(sweep))["results"]
+stored = PREFIX / "episodes.jsonl"
+results = json.loads(subprocess.check_output([*sweep, "--trajectories", stored]))["results"]
 rates = {result["agent"]: result["success_rate"] for result in results}
 assert rates["oracle"] == 1, rates
 assert rates["ppo"] > 0.25, rates
 print(rates)
+
+subprocess.check_call([PREFIX / "bin" / "bdr", "replay", stored, "--html", PREFIX / "page.html"])
+assert "function drawGraph" in (PREFIX / "page.html").read_text(encoding="utf-8")
 
 play = [PREFIX / "bin" / "bdr", "play", "--tier", "nginx_crash"]
 assert "Verdict: lost" in subprocess.check_output(play, input="final_verify", text=True)

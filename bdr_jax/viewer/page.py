@@ -49,7 +49,8 @@ def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> Episo
     check_count("tick", tick, least=0, most=len(data["steps"]))
     data["start"] = {"tick": int(tick), "truth": bool(truth)}
     rows = max(len(data["component_names"]), 12)
-    return EpisodePage(_page(data), 680 + 23 * rows + round(44 * data["layout"]["breadth"]))
+    # A sandboxed frame cannot size itself. This fits a narrow one, with the lists below the table.
+    return EpisodePage(_page(data), 820 + 23 * rows + round(44 * data["layout"]["breadth"]))
 
 
 def _page(data: dict[str, Any]) -> str:
