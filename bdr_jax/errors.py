@@ -1,4 +1,4 @@
-"""The exceptions that a command reports without a traceback."""
+"""The exceptions that a command reports without a traceback, and the advice on extras."""
 
 from importlib.util import find_spec
 

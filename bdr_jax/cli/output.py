@@ -13,6 +13,8 @@ from rich.console import Console
 from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from bdr_jax.evaluation.printing import printable
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 OverwriteFlag = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 
@@ -23,11 +25,6 @@ def console(stderr: bool = False) -> Console:
     if not made.is_terminal:
         made.width = 160  # A pipe or a log has no edge to wrap at.
     return made
-
-
-def printable(text: object) -> str:
-    """Text with its control characters spelt out, so that none of them reaches the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def say(text: object = "", stderr: bool = False) -> None:

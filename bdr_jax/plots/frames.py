@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import parse_json, read_json
+from bdr_jax.evaluation.files import read_json
+from bdr_jax.evaluation.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
 from bdr_jax.evaluation.rows import RESULTS_VERSION
 from bdr_jax.evaluation.statistics import Summary
 
@@ -17,7 +18,6 @@ _FIGURES = (
     *("mean_steps", "progress_rate", "hypothesis_accuracy"),
 )
 _METRICS = ("version", "kind", "seed", "steps")
-_METRICS_VERSION = 1  # The one that this reader knows.
 
 
 def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None) -> pd.DataFrame:
@@ -31,9 +31,10 @@ def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None
         raise InputError("sweeps: give at least one")
     rows: list[dict[str, Any]] = []
     for number, source in enumerate(sweeps):
-        is_path = isinstance(source, str | Path)
-        place = str(source) if is_path else f"sweeps[{number}]"
-        sweep = read_json(source) if isinstance(source, str | Path) else source
+        if isinstance(source, str | Path):
+            place, sweep = str(source), read_json(source)
+        else:
+            place, sweep = f"sweeps[{number}]", source
         try:
             rows += _rows(sweep, by, place)
         except InputError:
@@ -74,21 +75,15 @@ def metrics_frame(*runs: str | Path) -> pd.DataFrame:
     if not runs:
         raise InputError("runs: give at least one folder")
     return pd.DataFrame(
-        [{"run": str(run), **line} for run in runs for line in _lines(Path(run) / "metrics.jsonl")]
+        [{"run": str(run), **line} for run in runs for line in _lines(Path(run) / METRICS_FILE)]
     )
 
 
 def _lines(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        whole_lines = path.read_bytes().split(b"\n")[:-1]  # The run may be writing the last one.
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
-    for number, text in enumerate(whole_lines, 1):
-        place = f"{path}, line {number}"
-        line = parse_json(text, place)
+    for place, line in whole_lines(path):
         if not isinstance(line, dict) or not all(name in line for name in _METRICS):
             raise InputError(f"{place}: this is not a line of a run's metrics")
-        if line["version"] != _METRICS_VERSION:
+        if line["version"] != METRICS_VERSION:
             raise InputError(f"{place}: this release cannot read version {line['version']!r}")
         yield line
 

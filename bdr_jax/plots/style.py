@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
+from bdr_jax.evaluation.printing import printable
+
 INK, GREY = "#1c2430", "#8d97a5"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = (
     "#0072B2",
@@ -67,8 +69,7 @@ def look(series: int) -> dict[str, Any]:
 
 def plain(name: object) -> str:
     """A label that matplotlib reads as text and not as mathematics, in lines of a modest width."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
-    return textwrap.fill(shown, _COLUMNS).replace("$", r"\$")
+    return textwrap.fill(printable(name), _COLUMNS).replace("$", r"\$")
 
 
 def lines_in(names: Sequence[object]) -> list[int]:

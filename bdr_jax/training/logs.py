@@ -11,9 +11,9 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path, parse_json
+from bdr_jax.evaluation.files import atomic_path
+from bdr_jax.evaluation.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
 
-METRICS_VERSION = 1
 _LABELS = ("version", "kind", "seed", "tier", "update", "steps")
 _PER_EPISODE = {"successes": "success_rate", "returns": "mean_return", "lengths": "mean_length"}
 
@@ -51,7 +51,7 @@ class Log:
 @contextmanager
 def open_log(folder: Path, seeds: range, updates: int) -> Iterator[Log]:
     """Continues after `updates`. Later lines, of a run that was killed, are about to be redone."""
-    path, boards_folder = folder / "metrics.jsonl", folder / "tensorboard"
+    path, boards_folder = folder / METRICS_FILE, folder / "tensorboard"
     kept = _records_until(path, seeds, updates) if path.exists() else []
     with atomic_path(path, overwrite=True) as scratch:
         scratch.write_text("".join(json.dumps(record) + "\n" for record in kept))
@@ -72,12 +72,10 @@ def open_log(folder: Path, seeds: range, updates: int) -> Iterator[Log]:
 
 def _records_until(path: Path, seeds: range, updates: int) -> list[Record]:
     records = []
-    whole_lines = path.read_bytes().split(b"\n")[:-1]  # A kill can cut the last one short.
-    for number, line in enumerate(whole_lines, 1):
-        record = parse_json(line, f"{path}, line {number}")
+    for place, record in whole_lines(path):
         is_whole = isinstance(record, dict) and all(name in record for name in _LABELS)
         if not is_whole or record["seed"] not in seeds or not isinstance(record["update"], int):
-            raise InputError(f"{path}, line {number}: this is not a line that this run wrote")
+            raise InputError(f"{place}: this is not a line that this run wrote")
         if record["update"] <= updates:
             records.append(record)
     return records
