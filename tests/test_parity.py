@@ -62,6 +62,13 @@ def test_a_seed_fixes_the_run():
 
 
 @pytest.mark.usefixtures("shared_compiles")
+def test_tiers_that_share_a_name_are_all_compared():
+    coverage = bdr_jax.parity([SMALL["small"]] * 2, steps=600)["coverage"]
+    assert sum(coverage["action.custom"].values()) > 0
+    assert sum(coverage["action.custom'"].values()) > 0
+
+
+@pytest.mark.usefixtures("shared_compiles")
 def test_missing_coverage_fails_only_a_long_run():
     short = check_parity(1, tiers=SMALL)
     assert any(name.startswith("ending.") for name in short.missing_coverage)

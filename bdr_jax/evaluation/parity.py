@@ -126,7 +126,14 @@ def _named(tiers: Sequence[Source] | Mapping[str, Config]) -> Mapping[str, Env]:
         raise InputError(f"tiers: expected a list of one or more tiers, got {tiers!r}")
     if isinstance(tiers, Mapping):
         return {name: make(config) for name, config in tiers.items()}
-    return {name: env for tier in tiers for name, env in sources.environments(tier).items()}
+    named: dict[str, Env] = {}
+    for tier in tiers:
+        for name, env in sources.environments(tier).items():
+            # Every config is named `custom`, and two files may share a name or an id.
+            while name in named:
+                name += "'"
+            named[name] = env
+    return named
 
 
 def _environments(named: Mapping[str, Env]) -> Iterator[tuple[str, Env]]:
