@@ -70,6 +70,7 @@ def test_overlapping_splits_are_found(monkeypatch):
     assert broken("hard", "overlap")["scenarios in two splits"]["value"] == 8 * EPISODES
 
 
+@pytest.mark.slow
 def test_a_cure_all_branch_makes_the_kind_worthless():
     kinds = ["bad_release", "configuration_drift", "resource_exhaustion", "broken_link"]
     cure_all = Config().replace(branches={"rollback": {"cures": kinds}})
