@@ -37,10 +37,15 @@ def make(
 
 
 def make_batched(
-    tier: str | Path | Config = "hard", num_envs: int = 4096, **options: Any
+    tier: str | Path | Config = "hard",
+    num_envs: int = 4096,
+    *,
+    packed: bool = False,
+    **options: Any,
 ) -> BatchedEnv:
     """A batch of the game that `make(tier, **options)` gives, for a tier, a config or its file.
 
+    With `packed`, observations take about a quarter of the bytes, and `unpack` restores them.
     Scenario files and public scenarios are refused: they are for evaluation, not for training.
     """
-    return BatchedEnv(generated_environment(tier, **options), num_envs)
+    return BatchedEnv(generated_environment(tier, **options), num_envs, packed)

@@ -6,7 +6,10 @@ import pytest
 import bdr_jax
 from bdr_jax import Status
 from bdr_jax.core import batched
-from bdr_jax.core.trees import row
+from bdr_jax.core.rows import to_rows
+from bdr_jax.core.sparse import in_chunks
+from bdr_jax.core.storage import without_fixed_terms
+from bdr_jax.core.trees import row, select
 from bdr_jax.reference import oracle
 
 ROWS = 100  # The generator's passes don't divide this evenly.
@@ -22,7 +25,7 @@ def start():
 
 def test_an_ended_row_keeps_its_last_observation_and_report(start):
     state, _ = start
-    scenario = row(state.episodes.scenario, 7)
+    scenario = ENV.generate(state.keys[7])
     single, _ = ENV.reset(scenario)
     for action in oracle.plan(ENV, scenario):
         state, timestep = BATCH.step(state, np.where(np.arange(ROWS) == 7, action, WAIT))
@@ -44,9 +47,10 @@ def test_every_episode_gets_a_scenario_of_its_own(start):
     for _ in range(30):
         state, timestep = BATCH.step(state, np.full(ROWS, VERIFY))
         assert timestep.terminated.all()
-        seen.update(map(bytes, np.asarray(state.episodes.scenario.hidden.chance)))
+        seen.update(map(bytes, np.asarray(state.episodes.scenario.hidden.chance).T.copy()))
     assert len(seen) == 30 * ROWS
-    chex.assert_trees_all_equal(state.episodes.scenario, jax.vmap(ENV.generate)(state.keys))
+    fresh, _ = jax.vmap(lambda key: ENV.reset(ENV.generate(key)))(state.keys)
+    jax.tree.map(np.testing.assert_array_equal, to_rows(state.episodes), without_fixed_terms(fresh))
 
 
 def test_no_row_affects_another_even_through_resets(start):
@@ -88,7 +92,66 @@ def test_reset_and_step_agree_and_both_vmap_over_seeds():
     assert after_step[1].reward.shape == (2, ROWS)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tier", "mode"),
+    [("easy", "full"), ("medium", "stream"), ("hard", "ledger"), ("very_hard", "ledger")],
+)
+def test_a_packed_batch_shows_what_single_episodes_do(tier, mode):
+    batch = bdr_jax.make_batched(tier, 40, packed=True, observation=mode, max_steps=25)
+    env, rng = batch.env, np.random.default_rng(0)
+    begin, step = jax.vmap(lambda key: env.reset(env.generate(key))), jax.vmap(env.step)
+    state, seen = batch.reset(jax.random.key(3))
+    single, expected = begin(state.keys)
+    packed, whole = [], []
+    for _ in range(60):
+        packed.append(seen.observation)
+        whole.append(expected.observation)
+        np.testing.assert_array_equal(seen.action_mask, expected.action_mask)
+        actions = np.argmax(rng.random(seen.action_mask.shape) * seen.action_mask, axis=1)
+        (state, seen), (single, expected) = batch.step(state, actions), step(single, actions)
+        last = batch.unpack(seen.final_observation)
+        chex.assert_trees_all_equal(last, expected.observation, strict=True)
+        ended = seen.terminated | seen.truncated
+        chex.assert_trees_all_equal_dtypes(seen.report, env.report(single))
+        single, expected = select(ended, begin(state.keys), (single, expected))
+
+    packed, whole = (
+        jax.tree.map(lambda *steps: np.stack(steps), *each) for each in (packed, whole)
+    )
+    chex.assert_trees_all_equal(batch.unpack(packed), whole)
+    chex.assert_trees_all_equal(
+        env.flatten(batch.unpack(row(packed, 9))), env.flatten(row(whole, 9))
+    )
+    size, whole_size = (
+        sum(leaf.nbytes for leaf in jax.tree.leaves(each)) for each in (packed, whole)
+    )
+    assert size < 0.4 * whole_size
+
+
+def test_a_packed_observation_is_not_taken_for_the_default_one(start):
+    packed = bdr_jax.make_batched("easy", ROWS, packed=True)
+    _, seen = jax.eval_shape(packed.reset, jax.random.key(0))
+    with pytest.raises(bdr_jax.InputError, match="unpack"):
+        ENV.flatten(seen.observation)
+    assert BATCH.unpack(start[1].observation) is start[1].observation
+
+
+@pytest.mark.parametrize("size", [1, 33, 3000])
+def test_chunks_serve_each_chosen_row_once(size):
+    count = jax.jit(
+        lambda chosen: in_chunks(
+            chosen, lambda rows, n: n.at[rows].add(1, mode="drop"), jax.numpy.zeros(size, int)
+        )
+    )
+    for share in (0, 0.03, 0.5, 1):
+        chosen = np.random.default_rng(0).random(size) < share
+        np.testing.assert_array_equal(count(chosen), chosen)
+
+
 def test_bad_sizes_are_named(start):
+    with pytest.raises(bdr_jax.InputError, match="packed"):
+        bdr_jax.make_batched("easy", packed="yes")
     with pytest.raises(bdr_jax.InputError, match="num_envs"):
         bdr_jax.make_batched("easy", 0)
     with pytest.raises(bdr_jax.InputError, match=r"actions: expected shape \(100,\)"):

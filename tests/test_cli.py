@@ -46,15 +46,18 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
 
 
 @pytest.mark.slow
-def test_bench_measures_the_adapters_and_compares_with_breakout(run_bdr):
-    done = run_bdr(
-        "bench", "--tier", "easy", "--num-envs", "8", "--steps", "4", "--repeats", "1", "--json"
+def test_bench_measures_the_game_beside_its_rivals(run_bdr):
+    parts = [f"--part={part}" for part in ("rivals", "oracle", "limits", "adapters")]
+    sizes = ("--num-envs", "8", "--steps", "32", "--repeats", "1")
+    result = json.loads(run_bdr("bench", "--tier", "easy", *sizes, *parts, "--json").stdout)
+    rows = {each["name"]: each for each in result["results"]}
+    ours, breakout = rows["make_batched"], rows["gymnax Breakout-MinAtar"]
+    assert (len(rows), result["skipped"]) == (14, [])
+    assert breakout["ratio"] == pytest.approx(
+        breakout["steps_per_second"] / ours["steps_per_second"]
     )
-    result = json.loads(done.stdout)
-    rates = {each["name"]: each["steps_per_second"] for each in result["results"]}
-    ours, breakout = rates.pop("make_batched"), rates.pop("gymnax Breakout-MinAtar")
-    assert result["ratio"] == pytest.approx(ours / breakout)
-    assert set(rates) == {"gymnax adapter", "Gymnasium vector", "Gymnasium single"}
+    assert rows["writing the output alone"]["output_bytes"] == ours["output_bytes"]
+    assert rows["make_batched, packed"]["output_bytes"] < ours["output_bytes"] / 2
 
 
 def test_audit_exits_with_1_when_a_bound_breaks(run_bdr, tmp_path):
@@ -83,6 +86,7 @@ def test_audit_exits_with_1_when_a_bound_breaks(run_bdr, tmp_path):
         (("sweep", "--vary", "budget=a,b"), "vary: expected numbers"),
         (("sweep", "--verify", "some"), "verify: expected a number"),
         (("parity", "--steps", "0"), "steps: expected a whole number"),
+        (("bench", "--part", "rival"), "part: unknown part 'rival'"),
         (("bench", "--num-envs", "-4"), "num_envs: expected a whole number"),
     ],
 )

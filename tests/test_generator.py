@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.tables import GENERATOR_VERSION, Family
 from bdr_jax.evaluation.splits import drawer
 
@@ -32,7 +32,7 @@ def digest(tier, split):
 
 
 def reach(dependants):
-    return np.asarray(jax.vmap(bits.closure)(dependants))
+    return np.asarray(jax.vmap(graphs.closure)(dependants))
 
 
 @pytest.mark.parametrize(("tier", "split"), GOLDEN)

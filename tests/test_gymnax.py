@@ -13,7 +13,7 @@ from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 import bdr_jax
 import bdr_jax.adapters.gymnax
 from adapted import assert_shows, oracle_episode
-from bdr_jax.core.restarts import replaced_if
+from bdr_jax.core.sparse import replaced_if
 
 KEY = jax.random.key(0)
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
+from functools import partial
 
 import pytest
 
 import bdr_jax
 from bdr_jax.core import env as core_env
+from bdr_jax.core import stored
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
@@ -26,7 +28,6 @@ SMALL = {
 }
 STEPS = 9_000
 
-compile_replayer = parity_frames.core_replayer
 replayers = {}
 
 
@@ -34,11 +35,12 @@ replayers = {}
 def shared_compiles(monkeypatch):
     """For tests that leave the core as it is."""
 
-    def cached(env):
-        key = (env.config, env.observation_mode, env.reward_mode, env.max_steps)
+    def cached(compile_replayer, env):
+        key = (compile_replayer, env.config, env.observation_mode, env.reward_mode, env.max_steps)
         return replayers.setdefault(key, compile_replayer(env))
 
-    monkeypatch.setattr(parity_frames, "core_replayer", cached)
+    for name in ("core_replayer", "batch_replayer"):
+        monkeypatch.setattr(parity_frames, name, partial(cached, getattr(parity_frames, name)))
 
 
 @pytest.mark.usefixtures("shared_compiles")
@@ -98,8 +100,8 @@ def never_terminal(game, report=views.report):
     [
         (failures, "cascade", lambda game: None, "state.damage"),
         (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
-        (sensors, "COIN_FLIP", 40, "state.ledger.answers["),
-        (views, "UNDOCUMENTED", 1, "state.graph["),
+        (sensors, "COIN_FLIP", 40, "state.evidence.yes["),
+        (views, "UNDOCUMENTED", 1, "timestep.observation.graph["),
         (views, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
         (rewards, "potential", one_more(rewards.potential, 1e-3), "timestep.reward"),
         (views, "report", never_terminal, "report.terminal"),
@@ -132,6 +134,37 @@ def test_a_change_to_the_core_is_caught(monkeypatch):
     assert make_env().action_names[mismatch.actions[-1]] == "recover"
     assert len(mismatch.actions) == mismatch.step
     assert json.loads(json.dumps(result.to_dict()))["mismatch"]["step"] == mismatch.step
+
+
+@pytest.mark.slow
+def test_a_change_to_the_batch_alone_is_caught(monkeypatch):
+    def free_of_charge(*arguments, play_all=stored.play_all):
+        batch, paid = play_all(*arguments)
+        return batch.replace(spent=0 * batch.spent), paid
+
+    monkeypatch.setattr(stored, "play_all", free_of_charge)
+    mismatch = check_parity(600, tiers=SMALL).mismatch
+    assert (mismatch.field, mismatch.core) == ("batch.state.spent", 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [8, 13, 17, 32])
+def test_the_largest_values_fit_the_narrow_fields_of_a_batch(size):
+    dear = {"cost": [200, 255], "recovery": 255, "delay": [100, 255]}
+    config = bdr_jax.Config().replace(
+        num_components=size,
+        concurrent_faults=2,
+        max_faults=4,
+        max_changes=12,
+        budget=10_000,
+        deadline=2_000,
+        tolerance_hint=(3, 100),
+        spill_penalty=255,
+        sensors={"probe_price": 255, "metrics_error": 100},
+        branches={"rollback": dear, "redeploy": {"risk": [200, 255]}, "scale_up": dear},
+        strategies={"direct": {"cost": [200, 255], "risk": [200, 255], "recovery": 255}},
+    )
+    assert check_parity(9_000, tiers={"extreme": config}).mismatch is None
 
 
 def test_every_tier_meets_every_mode_and_a_cap():

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from bdr_agents import script_agent
-from bdr_jax.core.observation import Observation
+from bdr_jax.core.observation import Ledger, Observation
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.state import Changes, Failures, Ledger, Plan
+from bdr_jax.core.state import Changes, Failures, Plan
 from bdr_jax.core.tables import COMPONENT_VERBS, Consequence, Kind, Reading, Receipt, Verb
 from bdr_jax.reference.actions import action_space
 

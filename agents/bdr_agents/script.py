@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 
 from bdr_agents import habits, moves
 from bdr_agents.protocol import Agent, Memory
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading, Verb
 
@@ -52,7 +52,7 @@ def _act(
     script: Script, memory: Memory, observation: Observation, mask: Array, key: Array
 ) -> tuple[Memory, Array]:
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
-    reach = bits.closure(bits.pack(observation.graph != 0))
+    reach = graphs.closure(bits.pack(observation.graph != 0))
     below = bits.unpack(reach & ~bits.only(np.arange(size)), size) * 1.0
     tried, changed = habits.tried_kinds(observation), habits.last_change_stands(observation)
     board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]

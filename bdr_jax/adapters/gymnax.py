@@ -13,8 +13,9 @@ from bdr_jax.core import env as core
 from bdr_jax.core.chance import key_words
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.report import report_if
-from bdr_jax.core.restarts import replaced_if, started, training_key
+from bdr_jax.core.restarts import started, training_key
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.sparse import replaced_if
 from bdr_jax.core.state import State
 from bdr_jax.errors import require
 from bdr_jax.evaluation.sources import Source, generated_environment

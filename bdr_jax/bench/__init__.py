@@ -1,1 +1,1 @@
-"""`bdr bench`: steps per second of the core, the adapters and a baseline, by one method."""
+"""`bdr bench`: steps per second of the game and of other environments, by one method."""

@@ -1,43 +1,60 @@
-"""Times the subjects in turn, so that a machine that drifts slows them all alike."""
+"""What `bdr bench` measures, and which figures it sets against each other."""
 
+import functools
 import platform
-import statistics
-import time
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
-from bdr_jax.bench import subjects
+from bdr_jax.bench import rivals, subjects
+from bdr_jax.bench.timing import Subject, in_turn
 from bdr_jax.core.batched import BatchedEnv
-from bdr_jax.core.env import check_count
+from bdr_jax.core.config import TIERS
+from bdr_jax.core.env import Env, check_count, make
+from bdr_jax.errors import InputError
 from bdr_jax.evaluation.sources import Source, generated_environment
 
-CORE = "make_batched"
-BASELINE = "gymnax Breakout-MinAtar"
+PARTS = ("rivals", "oracle", "limits", "adapters", "tiers", "batches")
+BATCH_SIZES = (1, 16, 256, 4096, 65_536)
+
+_CORE = "make_batched"
+_PACKED = "make_batched, packed"
+_SLOW_SHARE = 8  # A rival this much slower than the others runs this much less.
 
 
-def bench(tier: Source, num_envs: int, steps: int, repeats: int) -> dict[str, Any]:
-    """Leaves out what needs a missing extra. Without gymnax, `ratio` is None."""
+class _Entry(NamedTuple):
+    name: str
+    build: Callable[[], Subject]
+    needs: str | None = None  # A module that may be missing.
+
+
+def bench(
+    tier: Source,
+    num_envs: int,
+    steps: int,
+    repeats: int,
+    parts: Sequence[str] = PARTS,
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> dict[str, Any]:
+    """What needs a library that is not installed is named under `skipped`."""
     check_count("steps", steps)
     check_count("repeats", repeats)
-    batch = BatchedEnv(generated_environment(tier), num_envs)
-    config = batch.env.config
-    timed = {CORE: subjects.batched(batch, steps)}
-    if find_spec("gymnax"):
-        timed["gymnax adapter"] = subjects.gymnax_adapter(config, num_envs, steps)
-        timed[BASELINE] = subjects.breakout(num_envs, steps)
-    if find_spec("gymnasium"):
-        timed["Gymnasium vector"] = subjects.gymnasium_vector(config, num_envs, steps)
-        timed["Gymnasium single"] = subjects.gymnasium_single(config, steps)
+    for part in parts:
+        if part not in PARTS:
+            raise InputError(f"part: unknown part {part!r}; choose from {', '.join(PARTS)}")
+    groups = _entries(BatchedEnv(generated_environment(tier), num_envs), steps)
+    entries = [entry for part in groups if part in ("core", *parts) for entry in groups[part]]
+    present = [entry for entry in entries if not entry.needs or find_spec(entry.needs)]
 
-    rates: dict[str, list[float]] = {name: [] for name in timed}
-    for _ in range(repeats):
-        for name, subject in timed.items():
-            started = time.perf_counter()
-            subject.run()
-            rates[name].append(subject.steps / (time.perf_counter() - started))
-    medians = {name: statistics.median(values) for name, values in rates.items()}
+    built = []
+    for entry in present:
+        jax.clear_caches()  # Or a compile time would leave out the tracing that an earlier one did.
+        built.append(entry.build())
+        on_progress(0.5 / len(present))
+    timings = in_turn(built, repeats, lambda: on_progress(0.5 / repeats))
+    results = [{"name": entry.name, **own} for entry, own in zip(present, timings, strict=True)]
     return {
         "tier": str(tier),
         "num_envs": num_envs,
@@ -46,14 +63,60 @@ def bench(tier: Source, num_envs: int, steps: int, repeats: int) -> dict[str, An
         "device": f"{jax.devices()[0].device_kind} ({platform.machine()})",
         "jax": jax.__version__,
         "results": [
-            {
-                "name": name,
-                "steps_per_second": medians[name],
-                "slowest": min(rates[name]),
-                "fastest": max(rates[name]),
-                "compile_seconds": subject.compile_seconds,
-            }
-            for name, subject in timed.items()
+            each | {"ratio": each["steps_per_second"] / results[0]["steps_per_second"]}
+            for each in results
         ],
-        "ratio": medians[CORE] / medians[BASELINE] if BASELINE in medians else None,
+        "skipped": [entry.name for entry in entries if entry not in present],
+    }
+
+
+def _entries(batch: BatchedEnv, steps: int) -> dict[str, list[_Entry]]:
+    env, size = batch.env, batch.num_envs
+    packed = BatchedEnv(env, size, packed=True)
+    planned = functools.cache(lambda: subjects.oracle_actions(batch, steps))
+
+    def played(name: str, env: Env, size: int) -> _Entry:
+        return _Entry(name, lambda: subjects.random_play(BatchedEnv(env, size), steps))
+
+    def gymnax(name: str) -> _Entry:
+        return _Entry(f"gymnax {name}", lambda: rivals.gymnax_named(name, size, steps), "gymnax")
+
+    few_steps = max(steps // _SLOW_SHARE, 1)
+    return {
+        "core": [
+            played(_CORE, env, size),
+            _Entry(_PACKED, lambda: subjects.random_play(packed, steps)),
+        ],
+        "oracle": [
+            _Entry(f"{_CORE}, Oracle", lambda: subjects.oracle_play(batch, steps, planned())),
+            _Entry(f"{_PACKED}, Oracle", lambda: subjects.oracle_play(packed, steps, planned())),
+        ],
+        "rivals": [
+            gymnax("CartPole-v1"),
+            gymnax("Breakout-MinAtar"),
+            _Entry("pgx Leduc hold'em", lambda: rivals.leduc(size, steps), "pgx"),
+            _Entry("xminigrid DoorKey-8x8", lambda: rivals.door_key(size, steps), "xminigrid"),
+            _Entry("jumanji Minesweeper", lambda: rivals.minesweeper(size, few_steps), "jumanji"),
+        ],
+        "limits": [
+            _Entry("writing the output alone", lambda: subjects.writing_alone(batch, steps)),
+            _Entry("NumPy reference", lambda: subjects.reference(env, steps)),
+        ],
+        "adapters": [
+            _Entry("gymnax adapter", lambda: subjects.gymnax_adapter(env, size, steps), "gymnax"),
+            _Entry(
+                "Gymnasium vector", lambda: subjects.gymnasium_vector(env, size, steps), "gymnasium"
+            ),
+            _Entry("Gymnasium single", lambda: subjects.gymnasium_single(env, steps), "gymnasium"),
+        ],
+        "tiers": [
+            played(f"{_CORE}, {name}", make(config), size)
+            for name, config in TIERS.items()
+            if config != env.config
+        ],
+        "batches": [
+            played(f"{_CORE}, batch of {other:,}", env, other)
+            for other in BATCH_SIZES
+            if other != size
+        ],
     }

@@ -1,121 +1,124 @@
-"""What is timed. Actions are uniform over the whole space, and drawn before the clock starts."""
+"""The game in each of its forms. Actions are chosen before the clock starts."""
 
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import itertools
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bdr_jax.bench.rivals import gymnax_environment
+from bdr_jax.bench.timing import Step, Subject, looped, random_actions, scanned
 from bdr_jax.core.batched import BatchedEnv
-from bdr_jax.core.config import Config
+from bdr_jax.core.env import Env
+from bdr_jax.core.restarts import next_keys
+from bdr_jax.core.trees import row
+from bdr_jax.errors import Disagreement
+from bdr_jax.reference import oracle
+from bdr_jax.reference.game import Game
 
 _GYMNASIUM_ID = "bdr_jax.adapters.gymnasium:BDR-v1"
 _SINGLE_ROUNDS = 16  # One environment needs more steps than a batch to fill a timing.
+_REFERENCE_SCENARIOS = 64
 
 
-class Subject(NamedTuple):
-    run: Callable[[], Any]  # Already warm; it returns when the work is done.
-    steps: int  # In one run, over all environments.
-    compile_seconds: float
+def random_play(batch: BatchedEnv, steps: int) -> Subject:
+    state, _ = batch.reset(jax.random.key(0))
+    return scanned(_stepper(batch), state, random_actions(steps, batch.num_envs, batch.num_actions))
 
 
-def batched(batch: BatchedEnv, steps: int) -> Subject:
+def oracle_actions(batch: BatchedEnv, steps: int) -> np.ndarray:
+    """int32[1.25 * steps, E]: each row wins one episode after another."""
+    env, wanted = batch.env, steps + steps // 4
+    keys = batch.reset(jax.random.key(0))[0].keys
+    plans: list[list[int]] = [[] for _ in range(batch.num_envs)]
+    while short := [index for index, plan in enumerate(plans) if len(plan) < wanted]:
+        scenarios = jax.device_get(jax.vmap(env.generate)(keys))
+        for index in short:
+            plans[index] += oracle.plan(env, row(scenarios, index))
+        keys = next_keys(keys, np.ones(len(keys), bool))
+    return np.array([plan[:wanted] for plan in plans], np.int32).T
+
+
+def oracle_play(batch: BatchedEnv, steps: int, actions: np.ndarray) -> Subject:
+    """The last `steps` of `oracle_actions`. The rest come first, as no episode ends early on."""
+    state, _ = batch.reset(jax.random.key(0))
+    start = state
+    for tick, each in enumerate(actions, start=1):
+        state, ts = batch.step(state, each)
+        if not np.array_equal(ts.report.success, ts.terminated):
+            raise Disagreement("bench: the batch did not let the Oracle win")
+        if tick == len(actions) - steps:
+            start = state
+    return scanned(_stepper(batch), start, actions[-steps:])
+
+
+def _stepper(batch: BatchedEnv) -> Step:
     def step(state: Any, actions: Array) -> tuple[Any, Any]:
         state, ts = batch.step(state, actions)
         return state, (ts.observation, ts.action_mask, ts.reward, ts.terminated, ts.truncated)
 
-    state, _ = batch.reset(jax.random.key(0))
-    actions = _actions(steps, batch.num_envs, batch.num_actions)
-    return _scanned(step, state, actions, actions.size)
+    return step
 
 
-def gymnax_adapter(config: Config, num_envs: int, steps: int) -> Subject:
+def writing_alone(batch: BatchedEnv, steps: int) -> Subject:
+    """The machine's limit: as many bytes as a step gives out, with no game behind them."""
+    state, _ = jax.eval_shape(batch.reset, jax.random.key(0))
+    actions = random_actions(steps, batch.num_envs, batch.num_actions)
+    outputs = jax.eval_shape(_stepper(batch), state, actions[0])[1]
+    width = (
+        sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(outputs)) // batch.num_envs
+    )
+
+    def step(state: None, actions: Array) -> tuple[None, Array]:
+        return state, jnp.broadcast_to(actions.astype(np.int8)[:, None], (batch.num_envs, width))
+
+    return scanned(step, None, actions)
+
+
+def reference(env: Env, steps: int) -> Subject:
+    """With the observation and the mask. It has no generator, so its scenarios are drawn first."""
+    keys = jax.random.split(jax.random.key(0), _REFERENCE_SCENARIOS)
+    drawn = jax.device_get(jax.vmap(env.generate)(keys))
+    scenarios = itertools.cycle([row(drawn, index) for index in range(len(keys))])
+    game = Game(env, next(scenarios))
+
+    def step(action: np.ndarray) -> Any:
+        nonlocal game
+        game.step(action.item())
+        if game.finished:
+            game = Game(env, next(scenarios))
+        return game.observation(), game.mask()
+
+    actions = random_actions(steps * _SINGLE_ROUNDS, 1, env.num_actions)
+    return looped(lambda: None, step, actions)._replace(compile_seconds=None)
+
+
+def gymnax_adapter(env: Env, num_envs: int, steps: int) -> Subject:
     from bdr_jax.adapters.gymnax import GymnaxEnv
 
-    env = GymnaxEnv(config)
-    return _gymnax(env, env.default_params, num_envs, steps)
+    adapter = GymnaxEnv(env.config)
+    return gymnax_environment(adapter, adapter.default_params, num_envs, steps)
 
 
-def breakout(num_envs: int, steps: int) -> Subject:
-    import gymnax
-
-    env, params = gymnax.make("Breakout-MinAtar")
-    return _gymnax(env, params, num_envs, steps)
-
-
-def gymnasium_vector(config: Config, num_envs: int, steps: int) -> Subject:
+def gymnasium_vector(env: Env, num_envs: int, steps: int) -> Subject:
     import gymnasium
 
-    envs: Any = gymnasium.make_vec(_GYMNASIUM_ID, num_envs, tier=config)
-    actions = _actions(steps, num_envs, envs.single_action_space.n)
-    return _looped(envs, envs.step, list(actions), actions.size)
+    envs: Any = gymnasium.make_vec(_GYMNASIUM_ID, num_envs, tier=env.config)
+    actions = random_actions(steps, num_envs, env.num_actions)
+    return looped(lambda: envs.reset(seed=0), envs.step, actions)
 
 
-def gymnasium_single(config: Config, steps: int) -> Subject:
+def gymnasium_single(env: Env, steps: int) -> Subject:
     import gymnasium
 
-    env: Any = gymnasium.make(_GYMNASIUM_ID, tier=config)
+    single: Any = gymnasium.make(_GYMNASIUM_ID, tier=env.config)
 
-    def step(action: int) -> None:
-        _, _, terminated, truncated, _ = env.step(action)
+    def step(action: np.ndarray) -> None:
+        _, _, terminated, truncated, _ = single.step(action.item())
         if terminated or truncated:
-            env.reset()
+            single.reset()
 
-    actions = _actions(steps, _SINGLE_ROUNDS, env.action_space.n)
-    return _looped(env, step, actions.ravel().tolist(), actions.size)
-
-
-def _actions(steps: int, num_envs: int, num_actions: int) -> np.ndarray:
-    """int32[steps, num_envs]."""
-    return np.random.default_rng(1).integers(num_actions, size=(steps, num_envs), dtype=np.int32)
-
-
-def _gymnax(env: Any, params: Any, num_envs: int, steps: int) -> Subject:
-    def step(state: Any, inputs: tuple[Array, Array]) -> tuple[Any, Any]:
-        keys, actions = inputs
-        observation, state, *signals, _ = jax.vmap(env.step, (0, 0, 0, None))(
-            keys, state, actions, params
-        )
-        return state, (observation, *signals)
-
-    reset = jax.jit(jax.vmap(env.reset, (0, None)))
-    _, state = reset(jax.random.split(jax.random.key(0), num_envs), params)
-    keys = jax.random.split(jax.random.key(2), (steps, num_envs))
-    return _scanned(step, state, (keys, _actions(steps, num_envs, env.num_actions)), keys.size)
-
-
-def _scanned(step: Callable[..., tuple[Any, Any]], state: Any, inputs: Any, steps: int) -> Subject:
-    """`step(state, inputs)` gives the next state and all that a learner would read."""
-    started = time.perf_counter()
-    shapes = jax.eval_shape(step, state, jax.tree.map(lambda leaf: leaf[0], inputs))[1]
-    blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
-
-    def scan(start: Any, inputs: Any) -> Any:
-        def body(carry: Any, step_inputs: Any) -> tuple[Any, None]:
-            # The outputs ride in the carry, so every step has to produce all of them.
-            return jax.lax.optimization_barrier(step(carry[0], step_inputs)), None
-
-        return jax.lax.scan(body, start, inputs)[0]
-
-    arguments = jax.device_put(((state, blank), inputs))
-    executable = jax.jit(scan).lower(*arguments).compile()
-    seconds = time.perf_counter() - started
-    jax.block_until_ready(executable(*arguments))
-    return Subject(lambda: jax.block_until_ready(executable(*arguments)), steps, seconds)
-
-
-def _looped(env: Any, step: Callable[[Any], Any], actions: list[Any], steps: int) -> Subject:
-    """A loop in Python. Its compile time is that of the first reset and the first step."""
-
-    def run() -> None:
-        for action in actions:
-            step(action)
-
-    started = time.perf_counter()
-    env.reset(seed=0)
-    step(actions[0])
-    seconds = time.perf_counter() - started
-    run()
-    return Subject(run, steps, seconds)
+    actions = random_actions(steps * _SINGLE_ROUNDS, 1, env.num_actions)
+    return looped(lambda: single.reset(seed=0), step, actions)

@@ -63,32 +63,51 @@ def bench(
     num_envs: Annotated[int, typer.Option(help="Environments in the batch.")] = 4096,
     steps: Annotated[int, typer.Option(help="Steps in each timed scan.")] = 128,
     repeats: Annotated[int, typer.Option(help="Timed scans of each environment.")] = 15,
+    part: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="What to set beside make_batched: rivals, oracle, limits, adapters, tiers or "
+            "batches; repeatable. Default: all."
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure steps per second with auto-reset: the core, the adapters and a baseline."""
+    """Measure steps per second with auto-reset, side by side with other environments."""
+    from bdr_jax.bench.run import PARTS
     from bdr_jax.bench.run import bench as run_bench
 
-    result = run_bench(tier, num_envs, steps, repeats)
-    if result["ratio"] is None:
-        say(f"For the adapters and the baseline, {install_hint('gymnax')}.", stderr=True)
+    parts = [name.lower() for name in part or PARTS]
+    with progress_bar("Measuring", 1) as advance:
+        result = run_bench(tier, num_envs, steps, repeats, parts, advance)
+    if result["skipped"]:
+        say(f"For {', '.join(result['skipped'])}, {install_hint('bench')}.", stderr=True)
     if as_json:
         print_json(result)
         return
-    rates = ("steps_per_second", "slowest", "fastest")
-    rows = [
-        [
-            each["name"],
-            *(f"{each[rate]:,.0f}" for rate in rates),
-            f"{each['compile_seconds']:.1f} s",
-        ]
-        for each in result["results"]
-    ]
     title = (
         f"{tier}, {num_envs:,} environments, {steps} steps, {result['device']}, JAX {result['jax']}"
     )
-    print_table(title, ["environment", "median steps/s", "slowest", "fastest", "compile"], rows)
-    if result["ratio"] is not None:
-        say(f"make_batched over Breakout-MinAtar, by the medians: {result['ratio']:.2f}")
+    columns = ["environment", "steps/s", "range", "ratio", "compile", "state", "output"]
+    print_table(title, columns, [_bench_row(each) for each in result["results"]])
+    say(
+        "Steps/s is the median, and the ratio is to the first row. Sizes are bytes per environment."
+    )
+
+
+def _bench_row(result: dict[str, Any]) -> list[object]:
+    def rate(value: float) -> str:
+        unit, name = (1e6, "M") if value >= 1e6 else (1e3, "k")
+        return f"{value / unit:.3g}{name}"
+
+    seconds = result["compile_seconds"]
+    return [
+        result["name"],
+        rate(result["steps_per_second"]),
+        f"{rate(result['slowest'])}-{rate(result['fastest'])}",
+        f"{result['ratio']:.3g}",
+        "" if seconds is None else f"{seconds:.1f} s",
+        *(f"{result[size]:,}" if result[size] else "" for size in ("state_bytes", "output_bytes")),
+    ]
 
 
 def audit(

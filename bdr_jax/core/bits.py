@@ -1,4 +1,4 @@
-"""Small sets as uint32 bit masks, and graphs as one such set per component."""
+"""Small sets as uint32 bit masks."""
 
 from collections.abc import Sequence
 
@@ -30,15 +30,16 @@ def has(members: ArrayLike, index: ArrayLike) -> Array:
     return (jnp.asarray(members).astype(jnp.uint32) & only(index)) != 0
 
 
-def has_any(members: Array, *indices: np.ndarray) -> Array:
-    """bool[K]: whether the set holds any of `indices`, each a constant int[K], at each place.
+def bytes_of(members: Array, size: int) -> list[Array]:
+    """A set of up to `size` members, as uint8 arrays, the lowest first."""
+    return [(members >> shift).astype(np.uint8) for shift in range(0, size, 8)]
 
-    It works a byte at a time, so a CPU covers four times as many places per instruction.
-    """
-    found = jnp.zeros((), jnp.uint8)
-    for byte in range(int(np.max(indices)) // 8 + 1):
-        wanted = np.bitwise_or.reduce([(index // 8 == byte) << index % 8 for index in indices])
-        found |= (members >> 8 * byte).astype(jnp.uint8) & wanted.astype(np.uint8)
+
+def in_bytes(members: list[Array], indices: np.ndarray) -> Array:
+    """`has` for constant `indices`. A CPU covers four times as many of them per instruction."""
+    found = jnp.zeros((), np.uint8)
+    for number, byte in enumerate(members):
+        found |= byte & ((indices // 8 == number) << indices % 8).astype(np.uint8)
     return found != 0
 
 
@@ -48,12 +49,12 @@ def count(members: Array) -> Array:
 
 def when(condition: ArrayLike, members: ArrayLike) -> Array:
     """The set where `condition` holds, and the empty set elsewhere."""
-    return jnp.where(condition, members, EMPTY)
+    return jnp.where(condition, members, np.zeros((), jnp.result_type(members)))
 
 
-def union(sets: Array) -> Array:
+def union(sets: Array, axis: int = -1) -> Array:
     """uint32[..., K] -> uint32[...]."""
-    return jax.lax.reduce(sets, EMPTY, jax.lax.bitwise_or, (sets.ndim - 1,))
+    return jax.lax.reduce(sets, np.zeros((), sets.dtype), jax.lax.bitwise_or, (axis % sets.ndim,))
 
 
 def pack(flags: Array) -> Array:
@@ -72,23 +73,3 @@ def nth(members: Array, rank: Array) -> Array:
     for half in (16, 8, 4, 2, 1):
         index = jnp.where(count(members & first(index + half)) <= rank, index + half, index)
     return index
-
-
-def dependants_of(members: Array, dependants: Array) -> Array:
-    """All that depend directly on one of `members`, in the graph uint32[N]."""
-    return union(when(unpack(members, dependants.shape[0]), dependants))
-
-
-def closure(dependants: Array) -> Array:
-    """uint32[N] -> uint32[N]: each component with all that depend on it, however indirectly."""
-    size = dependants.shape[0]
-
-    def pass_through(via: Array, reach: Array) -> Array:
-        return reach | when(has(reach, via), reach[via])
-
-    return jax.lax.fori_loop(0, size, pass_through, dependants | only(np.arange(size)))
-
-
-def with_edge(reach: Array, source: Array, target: Array) -> Array:
-    """The closure uint32[N] once `target` depends on `source`; a negative source adds nothing."""
-    return reach | when(has(reach, source), reach[target])

@@ -1,17 +1,21 @@
 """Planning a change, and what `execute` does to the faults and the queue."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, lanes
 from bdr_jax.core.chance import between, rules_word
+from bdr_jax.core.lanes import select
 from bdr_jax.core.legality import Move
-from bdr_jax.core.state import Chains, Changes, Faults, Plan, Queue, State, empty_queue
+from bdr_jax.core.staging import staged
+from bdr_jax.core.state import NO_ENTRY, Chains, Changes, Faults, Plan, Queue, State
+from bdr_jax.core.storage import stored_like
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
-from bdr_jax.core.trees import select
 
 
 class Effect(struct.PyTreeNode):
@@ -52,52 +56,89 @@ def revise_plan(plan: Plan, move: Move) -> Plan:
 def would_cure(state: State, faults: Faults) -> Array:
     """bool[C]: the faults that the selected branch would cure at the suspect."""
     plan = state.plan
-    fits = (plan.branch != NONE) & bits.has(state.terms.branch_cures[plan.branch], faults.kind)
+    fits = (plan.branch != NONE) & bits.has(
+        lanes.pick(state.terms.branch_cures, plan.branch), faults.kind
+    )
     return state.chains.live & (faults.site == plan.suspect) & fits
 
 
-def effect_of_change(state: State, faults: Faults, executes: Array) -> Effect:
-    terms, plan, chains = state.terms, state.plan, state.chains
-    target, num_chains = plan.suspect, faults.site.size
-    cures = executes & would_cure(state, faults)
-    masks = executes & bits.has(faults.degraded, target) & ~jnp.any(cures)
-    masked = chains.masked | bits.when(masks, state.reach[target])
+class _Outcome(NamedTuple):
+    cures: Array  # bool[C]
+    masks: Array  # bool[C]
+    spills: Array  # bool[]
+    reach: Array  # set: the target's
+    spill_damage: Array  # set
+    fault_due: Array  # int16[]
+    spill_due: Array  # int16[]
+    debt: Array  # int16[]
 
-    due = _due(state, Channel.FAULT_DELAY)
-    debt = terms.branch_recovery[plan.branch] + terms.strategy_recovery[plan.strategy]
+
+def effect_of_change(state: State, faults: Faults, executes: Array) -> Effect:
+    chains, target, num_chains = state.chains, state.plan.suspect, len(faults.site)
+    cures, masks, spills, reach, damage, due, spill_due, debt = staged(
+        _outcome, state, faults, executes
+    )
+    masked = chains.masked | bits.when(masks, reach)
+
     woken, _ = state.fault_at(chains.cured + 1)
     wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken), jnp.int32(0))
     relapse = _entry(state, due, Consequence.RELAPSE, target, bits.only(target), debt)
     slots = jax.tree.map(lambda field: field[:num_chains], state.queue)
     # A fault comes back only once, so of its relapses only the earliest is kept.
     slots = select(masks & ((slots.due == NONE) | (due < slots.due)), relapse, slots)
-    slots = select(cures, select(woken == NONE, empty_queue(num_chains), wake), slots)
+    slots = select(cures, select(woken == NONE, NO_ENTRY, wake), slots)
 
-    damage = jnp.where(
-        terms.branch_wide_spill[plan.branch],
-        state.reach[target],
-        state.true_dependants[target] | bits.only(target),
+    spill = _entry(
+        state, spill_due, Consequence.SPILL, target, damage, debt + state.terms.spill_penalty
     )
-    due = _due(state, Channel.SPILL_DELAY)
     return Effect(
         cures=cures,
         chains=Chains(chains.cured + cures, chains.live & ~cures, bits.when(~cures, masked)),
-        chain_slots=slots,
-        spill_slot=jnp.where(executes & _spills(state), num_chains + state.changes.count, NONE),
-        spill=_entry(state, due, Consequence.SPILL, target, damage, debt + terms.spill_penalty),
+        chain_slots=stored_like(state.queue, slots),
+        spill_slot=jnp.where(spills, num_chains + state.changes.count, NONE).astype(np.int8),
+        spill=stored_like(state.queue, spill),
+    )
+
+
+def _outcome(state: State, faults: Faults, executes: Array) -> _Outcome:
+    terms, plan, hidden = state.terms, state.plan, state.scenario.hidden
+    target = plan.suspect
+    cures = executes & would_cure(state, faults)
+    reach, documented, undocumented, tolerance = staged(
+        lambda tables, target: [lanes.pick(table, target) for table in tables],
+        (state.reach, state.scenario.public.dependants, hidden.undocumented, hidden.tolerance),
+        target,
+    )
+    risk = lanes.amount(terms.branch_risk, plan.branch) + lanes.amount(
+        terms.strategy_risk, plan.strategy
+    )
+    overlooked = (undocumented != 0) & ~bits.has(state.evidence.asked[Reading.DEPENDENCY], target)
+    near = documented | undocumented | state.as_set(bits.only(target))
+    debt = lanes.pick(terms.branch_recovery, plan.branch) + lanes.pick(
+        terms.strategy_recovery, plan.strategy
+    )
+    return _Outcome(
+        cures=cures,
+        masks=executes & bits.has(faults.degraded, target) & ~jnp.any(cures, axis=0),
+        spills=executes & ((risk > tolerance) | overlooked),
+        reach=reach,
+        spill_damage=jnp.where(lanes.pick(terms.branch_wide_spill, plan.branch), reach, near),
+        fault_due=_due(state, Channel.FAULT_DELAY).astype(np.int16),
+        spill_due=_due(state, Channel.SPILL_DELAY).astype(np.int16),
+        debt=debt.astype(np.int16),
     )
 
 
 def queued(queue: Queue, effect: Effect) -> Queue:
-    slot = np.arange(queue.due.size)
-    for chain in range(effect.cures.size):
+    slot = lanes.places(len(queue.due), effect.spill_slot)
+    for chain in range(len(effect.cures)):
         entry = jax.tree.map(lambda field, chain=chain: field[chain], effect.chain_slots)
         queue = select(jnp.asarray(slot == chain), entry, queue)
     return select(slot == effect.spill_slot, effect.spill, queue)
 
 
 def logged(changes: Changes, plan: Plan, tick: Array, executes: Array) -> Changes:
-    slot = executes & (np.arange(changes.tick.size) == changes.count)
+    slot = executes & (lanes.places(len(changes.tick), tick) == changes.count)
     return Changes(
         count=changes.count + executes,
         component=jnp.where(slot, plan.suspect, changes.component),
@@ -116,13 +157,9 @@ def _entry(
 def _due(state: State, channel: Channel) -> Array:
     terms, plan = state.terms, state.plan
     word = rules_word(state.scenario.hidden.chance, 0, channel, state.changes.count)
-    delay = between(word, terms.branch_min_delay[plan.branch], terms.branch_max_delay[plan.branch])
-    return state.tick + 1 + delay + terms.strategy_delay[plan.strategy]
-
-
-def _spills(state: State) -> Array:
-    terms, plan, hidden = state.terms, state.plan, state.scenario.hidden
-    risk = terms.branch_risk[plan.branch] + terms.strategy_risk[plan.strategy]
-    looked = state.ledger.answers[Reading.DEPENDENCY, plan.suspect] != 0
-    overlooked = (hidden.undocumented[plan.suspect] != 0) & ~looked
-    return (risk > hidden.tolerance[plan.suspect]) | overlooked
+    delay = between(
+        word,
+        lanes.pick(terms.branch_min_delay, plan.branch),
+        lanes.pick(terms.branch_max_delay, plan.branch),
+    )
+    return state.tick + 1 + delay + lanes.pick(terms.strategy_delay, plan.strategy)

@@ -5,7 +5,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs, lanes
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import Chains, Failures, Queue, State
 from bdr_jax.core.tables import Consequence
 
@@ -21,13 +22,9 @@ class Landing(struct.PyTreeNode):
     def counts(self, num_chains: int) -> Array:
         """int32[3], by `Consequence`."""
         of_chains = self.slots & bits.first(num_chains)
-        by_type = jnp.where(
-            np.arange(len(Consequence)) == Consequence.RELAPSE,
-            self.relapses,
-            of_chains & ~self.relapses,
-        )
-        is_spill = np.arange(len(Consequence)) == Consequence.SPILL
-        return bits.count(jnp.where(is_spill, self.slots & ~of_chains, by_type))
+        type = lanes.places(len(Consequence), self.slots)
+        by_type = jnp.where(type == Consequence.RELAPSE, self.relapses, of_chains & ~self.relapses)
+        return bits.count(jnp.where(type == Consequence.SPILL, self.slots & ~of_chains, by_type))
 
 
 def recovery_price(state: State) -> Array:
@@ -37,23 +34,26 @@ def recovery_price(state: State) -> Array:
 
 def cascaded(state: State) -> Array:
     """The damage after it has spread one step along the true graph."""
-    return state.damage | bits.dependants_of(state.damage, state.true_dependants)
+    return staged(
+        lambda state: state.damage | graphs.dependants_of(state.damage, state.true_dependants),
+        state,
+    )
 
 
 def landing(queue: Queue, tick: Array, slots_open: Array) -> Landing:
     """What is due at `tick` in the set `slots_open`."""
-    lands = (queue.due == tick) & bits.unpack(slots_open, queue.due.size)
+    lands = (queue.due == tick) & lanes.unpack(slots_open, len(queue.due))
     return Landing(
-        slots=bits.pack(lands),
-        relapses=bits.pack(lands & (queue.type == Consequence.RELAPSE)),
-        damage=bits.union(bits.when(lands, queue.damage)),
-        debt=jnp.sum(jnp.where(lands, queue.debt, 0), dtype=jnp.int32),
+        slots=lanes.pack(lands, np.uint16),
+        relapses=lanes.pack(lands & (queue.type == Consequence.RELAPSE), np.uint16),
+        damage=lanes.union(bits.when(lands, queue.damage)),
+        debt=jnp.sum(jnp.where(lands, queue.debt, 0), axis=0, dtype=queue.debt.dtype),
     )
 
 
 def surfaced(chains: Chains, landed: Landing) -> Chains:
     """A relapse and a new fault both leave their chain awake and unmasked."""
-    surfaces = bits.unpack(landed.slots, chains.live.size)
+    surfaces = lanes.unpack(landed.slots, len(chains.live))
     return chains.replace(live=chains.live | surfaces, masked=bits.when(~surfaces, chains.masked))
 
 
@@ -65,5 +65,5 @@ def noted(
         active=(failures.active & ~recovers) | (counts > 0),
         count=failures.count + counts,
         last_tick=jnp.where(counts > 0, tick, failures.last_tick),
-        replan_owed=(failures.replan_owed & ~replans) | jnp.any(counts > 0),
+        replan_owed=(failures.replan_owed & ~replans) | jnp.any(counts > 0, axis=0),
     )

@@ -5,16 +5,16 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits, changes, consequences
+from bdr_jax.core import bits, changes, consequences, lanes
 from bdr_jax.core.changes import Effect
 from bdr_jax.core.consequences import Landing, recovery_price
 from bdr_jax.core.ledger import Answer, recorded, repeats_query
 from bdr_jax.core.legality import Move, change_price, decode, is_query
 from bdr_jax.core.sensors import ask
 from bdr_jax.core.staging import staged
-from bdr_jax.core.state import Counters, Faults, State, empty_queue
+from bdr_jax.core.state import NO_ENTRY, Counters, Faults, State
+from bdr_jax.core.storage import stored_like
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status, Verb
-from bdr_jax.core.trees import select
 
 
 class Tick(struct.PyTreeNode):
@@ -35,7 +35,7 @@ def advance(state: State, action: Array) -> State:
     move, faults = staged(
         lambda state, action: (decode(state, action), state.faults()), state, action
     )
-    return _applied(state, move, staged(_resolved, state, faults, move))
+    return stored_like(state, _applied(state, move, staged(_resolved, state, faults, move)))
 
 
 def _resolved(state: State, faults: Faults, move: Move) -> Tick:
@@ -44,14 +44,14 @@ def _resolved(state: State, faults: Faults, move: Move) -> Tick:
     executes, recovers = move.verb == Verb.EXECUTE, (move.verb == Verb.RECOVER) & running
     effect = changes.effect_of_change(state, faults, executes)
     # What a change queues is due on a later tick, but a cure can drop a relapse due on this one.
-    slots_open = bits.when(running, ~bits.pack(effect.cures))
+    slots_open = bits.when(running, ~lanes.pack(effect.cures, np.uint16))
     return Tick(
-        status=status,
-        redundant=repeats_query(state.ledger, move)
+        status=status.astype(np.int8),
+        redundant=repeats_query(state.evidence, move)
         | changes.repeats_choice(state.plan, move)
         | ((move.verb == Verb.REPLAN) & ~state.failures.replan_owed),
         recovers=recovers,
-        price=is_query(move) * state.terms.sensor_price[move.verb]
+        price=is_query(move) * lanes.pick(state.terms.sensor_price, move.verb)
         + executes * change_price(state)
         + recovers * recovery_price(state),
         answer=ask(state, faults, move),
@@ -62,10 +62,16 @@ def _resolved(state: State, faults: Faults, move: Move) -> Tick:
 
 
 def _applied(state: State, move: Move, tick: Tick) -> State:
-    clock, landed, slots = state.tick + 1, tick.landed, state.queue.due.size
+    clock, landed, slots = state.tick + 1, tick.landed, len(state.queue.due)
     executes, replans = move.verb == Verb.EXECUTE, move.verb == Verb.REPLAN
-    counts = landed.counts(state.chains.live.size)
-    event = executes | tick.recovers | (landed.slots != 0)
+    counts, event = staged(
+        lambda landed, acts: (
+            landed.counts(len(state.chains.live)).astype(state.failures.count.dtype),
+            acts | (landed.slots != 0),
+        ),
+        landed,
+        executes | tick.recovers,
+    )
     timed_out = (tick.status == Status.RUNNING) & (clock >= state.terms.deadline)
     receipt = jnp.where(tick.redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
     queue = changes.queued(state.queue, tick.effect)
@@ -78,20 +84,20 @@ def _applied(state: State, move: Move, tick: Tick) -> State:
         receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt).astype(jnp.int32),
         damage=tick.spread | landed.damage,
         debt=state.debt * ~tick.recovers + landed.debt,
-        ledger=recorded(state.ledger, tick.answer, event, counts[Consequence.NEW_FAULT] > 0),
+        evidence=recorded(state.evidence, tick.answer, event, counts[Consequence.NEW_FAULT] > 0),
         plan=changes.revise_plan(state.plan, move),
         changes=changes.logged(state.changes, state.plan, state.tick, executes),
         failures=consequences.noted(state.failures, counts, clock, tick.recovers, replans),
         chains=consequences.surfaced(tick.effect.chains, landed),
-        queue=select(bits.unpack(landed.slots, slots), empty_queue(slots), queue),
+        queue=lanes.select(lanes.unpack(landed.slots, slots), NO_ENTRY, queue),
         counters=_counted(state.counters, move, tick),
     )
 
 
 def is_repaired(state: State) -> Array:
     """What `final_verify` checks. A dormant fault follows a live or a queued one."""
-    pending = jnp.any(state.queue.due != NONE)
-    return ~(jnp.any(state.chains.live) | pending | state.failures.replan_owed)
+    pending = jnp.any(state.queue.due != NONE, axis=0)
+    return ~(jnp.any(state.chains.live, axis=0) | pending | state.failures.replan_owed)
 
 
 def _status_after(state: State, move: Move) -> Array:
@@ -124,7 +130,7 @@ def _counted(counters: Counters, move: Move, tick: Tick) -> Counters:
         new_queries=counters.new_queries + new_query,
         branch_decisions=counters.branch_decisions + reached[Milestone.BRANCH],
         wrong_decisions=counters.wrong_decisions
-        + (reached[Milestone.CHANGE] & ~jnp.any(tick.effect.cures)),
+        + (reached[Milestone.CHANGE] & ~jnp.any(tick.effect.cures, axis=0)),
         recoveries=counters.recoveries + recovers,
         replans=counters.replans + reached[Milestone.REPLAN],
         redundant_actions=counters.redundant_actions + redundant,

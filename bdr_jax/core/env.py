@@ -19,7 +19,7 @@ from bdr_jax.core.dynamics import advance
 from bdr_jax.core.flat import flatten
 from bdr_jax.core.knobs import Knobs, knobs_of
 from bdr_jax.core.legality import action_mask
-from bdr_jax.core.observation import Observation, observe
+from bdr_jax.core.observation import Observation, Sight, observe
 from bdr_jax.core.report import AgentReport, report
 from bdr_jax.core.reward import RewardWeights, reward
 from bdr_jax.core.scenario import Scenario
@@ -170,6 +170,8 @@ class Env:
 
     def flatten(self, observation: Observation) -> Array:
         """float32[..., F]: the observation, or a batch of them, as one vector for a network."""
+        if isinstance(observation, Sight):
+            raise InputError("observation: it is packed; give it to the batch's `unpack` first")
         return flatten(observation)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, lanes
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.staging import staged
 from bdr_jax.core.state import State
@@ -22,32 +22,51 @@ class Move(struct.PyTreeNode):
 
 def space_of(state: State) -> ActionSpace:
     terms = state.terms
-    return ActionSpace(state.reach.shape[0], terms.branch_cost.size, terms.strategy_cost.size)
+    return ActionSpace(state.size, len(terms.branch_cost), len(terms.strategy_cost))
 
 
 def change_price(state: State) -> Array:
     """What `execute` costs with the selected branch and strategy."""
     terms, plan, landed = state.terms, state.plan, state.failures.count
     setbacks = landed[Consequence.RELAPSE] + landed[Consequence.SPILL]
-    listed = terms.branch_cost[plan.branch] + terms.strategy_cost[plan.strategy]
+    listed = lanes.amount(terms.branch_cost, plan.branch) + lanes.amount(
+        terms.strategy_cost, plan.strategy
+    )
     return listed + terms.surcharge * setbacks
 
 
 def action_mask(state: State, finished: Array | bool) -> Array:
-    """bool[A]. A finished episode allows `wait` alone, which keeps a masked softmax finite."""
-    options = jnp.where(finished, bits.only(Verb.WAIT), staged(_open_options, state))
-    return bits.has(options, _option_table(space_of(state)))
+    """bool[A], of one episode. A finished one allows `wait` alone, so a softmax stays finite."""
+    options = jnp.where(finished, bits.only(Verb.WAIT), staged(open_options, state))
+    return mask_of(space_of(state), options)
+
+
+def mask_of(space: ActionSpace, options: Array) -> Array:
+    """Sets of options [...] -> bool[..., A]."""
+    option = _option_table(space)
+    return bits.in_bytes(bits.bytes_of(options[..., None], option.max() + 1), option)
+
+
+def meaning(space: ActionSpace, action: Array) -> tuple[Array, Array]:
+    """The verb and the argument of an action that is in range."""
+    starts = np.array([space.start(verb) for verb in Verb], np.int32)
+    starts = starts[lanes.places(len(Verb), action)]
+    has_begun = action >= starts
+    return lanes.total(has_begun) - 1, action - jnp.max(has_begun * starts, axis=0)
 
 
 def decode(state: State, action: Array) -> Move:
     space = space_of(state)
     in_range = (action >= 0) & (action < space.size)
     index = jnp.where(in_range, action, 0).astype(jnp.int32)
-    valid = in_range & bits.has(_open_options(state), jnp.asarray(_option_table(space))[index])
+    verb, argument = meaning(space, index)
+    has_own_option = (verb == Verb.SELECT_BRANCH) | (verb == Verb.SELECT_STRATEGY)
+    option = jnp.where(has_own_option, len(Verb) + index - space.start(Verb.SELECT_BRANCH), verb)
+    valid = in_range & bits.has(open_options(state), option)
     return Move(
-        action=jnp.where(in_range, index, NONE),
-        verb=jnp.where(valid, jnp.asarray(space.verbs)[index], NONE),
-        argument=jnp.asarray(space.arguments)[index],
+        action=jnp.where(in_range, index, NONE).astype(np.int16),
+        verb=jnp.where(valid, verb, NONE).astype(np.int8),
+        argument=argument.astype(np.int8),
     )
 
 
@@ -70,22 +89,22 @@ def _strategy_options(space: ActionSpace) -> np.ndarray:
     return len(Verb) + space.num_branches + np.arange(space.num_strategies)
 
 
-def _open_options(state: State) -> Array:
+def open_options(state: State) -> Array:
     terms, plan, space = state.terms, state.plan, space_of(state)
     may_plan = ~state.failures.replan_owed
     failing = state.damage != 0
 
-    sensors = bits.pack(terms.sensor_price <= state.budget_left)
+    sensors = lanes.pack(terms.sensor_price <= state.budget_left)
     sensors &= ~bits.when(state.changes.count == 0, bits.only(Verb.QUERY_VALIDATION))
 
-    missing = ~bits.pack(state.ledger.answers[:, plan.suspect] != 0)
-    branches = bits.pack(terms.branch_requires & missing == 0)
-    strategies = bits.pack(terms.strategy_requires & missing == 0)
-    strategies &= terms.branch_strategies[plan.branch]
+    missing = ~lanes.pack(bits.has(state.evidence.asked, plan.suspect))
+    branches = lanes.pack(terms.branch_requires & missing == 0)
+    strategies = lanes.pack(terms.strategy_requires & missing == 0)
+    strategies &= lanes.pick(terms.branch_strategies, plan.branch)
     may_execute = (
         (plan.strategy != NONE)
         & (change_price(state) <= state.budget_left)
-        & (state.changes.count < state.changes.tick.size)
+        & (state.changes.count < len(state.changes.tick))
     )
     planning = (
         bits.only(Verb.FORM_HYPOTHESIS)

@@ -5,13 +5,24 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
-from bdr_jax.core.ledger import cells, rows_asked
-from bdr_jax.core.legality import space_of
+from bdr_jax.core import bits, lanes
+from bdr_jax.core.cells import cells
+from bdr_jax.core.ledger import cells_asked
+from bdr_jax.core.legality import meaning, space_of
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.staging import staged
-from bdr_jax.core.state import Changes, Failures, Ledger, Plan, State
-from bdr_jax.core.tables import NONE, UNDOCUMENTED, Reading, Receipt, Verb
+from bdr_jax.core.state import Changes, Evidence, Failures, Plan, State
+from bdr_jax.core.storage import widened
+from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Reading, Receipt, Verb
+
+
+class Ledger(struct.PyTreeNode):
+    """The evidence bought, one row per `Reading`. An answer is 1 (yes), -1 (no) or 0 (unasked)."""
+
+    answers: Array  # int8[7, N]: the latest answer
+    tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
+    fresh: Array  # bool[7, N]: asking now would repeat the answer
+    validation: Array  # int32[]: 1 if the last change was found wanting, -1 if it looked fine
+    validation_fresh: Array  # bool[]
 
 
 class Truth(struct.PyTreeNode):
@@ -29,12 +40,10 @@ class Truth(struct.PyTreeNode):
     queue_type: Array  # int32[Q]
 
 
-class Observation(struct.PyTreeNode):
-    """One episode's observation; a batch adds leading axes to every array."""
+class _Shown(struct.PyTreeNode):
+    """The fields that both forms of an observation have."""
 
-    graph: Array  # int8[N, N]: [i, j] is 1 if j is documented to depend on i, 2 if found to
     tolerance_hint: Array  # int32[N]
-    ledger: Ledger
     plan: Plan
     changes: Changes
     failures: Failures
@@ -46,13 +55,37 @@ class Observation(struct.PyTreeNode):
     truth: Truth | None
 
 
+class Observation(_Shown):
+    """One episode's observation; a batch adds leading axes to every array."""
+
+    graph: Array  # int8[N, N]: [i, j] is 1 if j is documented to depend on i, 2 if found to
+    ledger: Ledger
+
+
+class Sight(_Shown):
+    """An observation whose tables are still sets. A batch's packed observation is one of these."""
+
+    documented: Array  # [N] sets
+    found: Array  # [N] sets: the undocumented edges that are known
+    evidence: Evidence
+
+
 def observe(state: State, mode: str) -> Observation:
-    ledger = _latest_only(state) if mode == "stream" else state.ledger
-    inspected = ledger.answers[Reading.DEPENDENCY] != 0
-    return Observation(
-        graph=state.graph if mode == "full" else _graph(state, inspected),
-        tolerance_hint=state.scenario.public.tolerance_hint,
-        ledger=ledger,
+    """Of one episode."""
+    return spread_out(see(state, mode))
+
+
+def see(state: State, mode: str) -> Sight:
+    evidence = _latest_only(state) if mode == "stream" else state.evidence
+    public, undocumented = state.scenario.public, state.scenario.hidden.undocumented
+    # An undocumented edge shows once either of its ends has been inspected.
+    inspected = evidence.asked[Reading.DEPENDENCY]
+    shown = jnp.where(lanes.unpack(inspected, state.size), ~jnp.zeros_like(inspected), inspected)
+    return Sight(
+        documented=public.dependants,
+        found=undocumented if mode == "full" else undocumented & shown,
+        evidence=evidence,
+        tolerance_hint=public.tolerance_hint,
         plan=state.plan,
         changes=state.changes,
         failures=state.failures,
@@ -65,48 +98,62 @@ def observe(state: State, mode: str) -> Observation:
     )
 
 
-def _graph(state: State, inspected: Array) -> Array:
-    """An undocumented edge shows once either of its ends is in `inspected`, bool[N]."""
-    row, column = np.divmod(np.arange(state.graph.size), inspected.size)
-
-    def shown(graph: Array, inspected: Array) -> Array:
-        return graph * ((graph != UNDOCUMENTED) | bits.has_any(inspected, row, column))
-
-    return staged(shown, state.graph.ravel(), bits.pack(inspected)).reshape(state.graph.shape)
-
-
-def _latest_only(state: State) -> Ledger:
-    ledger, space = state.ledger, space_of(state)
-    taken = (state.receipt == Receipt.ACCEPTED) | (state.receipt == Receipt.REDUNDANT)
-    verb = jnp.where(taken, jnp.asarray(space.verbs)[state.last_action], NONE)
-    component = jnp.asarray(space.arguments)[state.last_action]
-    said_yes = ledger.answers[Reading.PROBE, component] > 0
-    columns = jnp.where(verb == Verb.INSPECT_SYSTEM, ~bits.EMPTY, bits.only(component))
-    asked = cells(rows_asked(verb, said_yes), columns, space.num_components).reshape(
-        len(Reading), -1
+def spread_out(sight: Sight) -> Observation:
+    """Of one episode, or of rows with any leading axes."""
+    evidence, size = sight.evidence, sight.documented.shape[-1]
+    shown = {name: getattr(sight, name) for name in _Shown.__dataclass_fields__}
+    return Observation(
+        graph=cells(_edge, size, sight.documented, sight.found),
+        ledger=Ledger(
+            answers=cells(_answer, size, evidence.asked, evidence.yes),
+            tally=evidence.tally,
+            fresh=cells(jnp.asarray, size, evidence.fresh),
+            validation=widened(evidence.validation),
+            validation_fresh=evidence.validation_fresh,
+        ),
+        **widened(shown),
     )
-    answers = jnp.where(asked, ledger.answers, np.int8(0))
+
+
+def _edge(documented: Array, found: Array) -> Array:
+    return jnp.where(documented, np.int8(DOCUMENTED), found * np.int8(UNDOCUMENTED))
+
+
+def _answer(asked: Array, yes: Array) -> Array:
+    return jnp.where(yes, np.int8(1), asked * np.int8(-1))
+
+
+def _latest_only(state: State) -> Evidence:
+    evidence = state.evidence
+    taken = (state.receipt == Receipt.ACCEPTED) | (state.receipt == Receipt.REDUNDANT)
+    verb, component = meaning(space_of(state), state.last_action)
+    verb = jnp.where(taken, verb, NONE)
+    columns = jnp.where(verb == Verb.INSPECT_SYSTEM, bits.first(state.size), bits.only(component))
+    asked = cells_asked(verb, columns, bits.has(evidence.yes[Reading.PROBE], component))
+    asked = state.as_set(asked)
+    yes = asked & evidence.yes
     validated = verb == Verb.QUERY_VALIDATION
-    return Ledger(
-        answers=answers,
-        tally=answers,
-        fresh=asked & ledger.fresh,
-        validation=jnp.where(validated, ledger.validation, 0),
-        validation_fresh=validated & ledger.validation_fresh,
+    return Evidence(
+        asked=asked,
+        yes=yes,
+        fresh=asked & evidence.fresh,
+        tally=cells(_answer, state.size, asked.T, yes.T),
+        validation=jnp.where(validated, evidence.validation, 0),
+        validation_fresh=validated & evidence.validation_fresh,
     )
 
 
 def _truth(state: State) -> Truth:
-    hidden, size = state.scenario.hidden, state.reach.shape[0]
+    hidden = state.scenario.hidden
     return Truth(
         fault_site=hidden.fault_site,
         fault_kind=hidden.fault_kind,
         cured=state.chains.cured,
         live=state.chains.live,
         tolerance=hidden.tolerance,
-        degraded=bits.unpack(bits.union(state.faults().degraded), size),
-        masked=bits.unpack(bits.union(state.chains.masked), size),
-        damaged=bits.unpack(state.damage, size),
+        degraded=lanes.unpack(lanes.union(state.faults().degraded), state.size),
+        masked=lanes.unpack(lanes.union(state.chains.masked), state.size),
+        damaged=lanes.unpack(state.damage, state.size),
         queue_due=state.queue.due,
         queue_type=state.queue.type,
     )

@@ -11,6 +11,7 @@ from jax import Array
 
 from bdr_jax.core.reward import RewardWeights, sparse_return
 from bdr_jax.core.state import State
+from bdr_jax.core.storage import widened
 from bdr_jax.core.tables import TASK_ID, Status
 from bdr_jax.core.trees import select
 
@@ -46,7 +47,7 @@ class AgentReport(struct.PyTreeNode):
 
 def report(state: State, weights: RewardWeights) -> AgentReport:
     counters = state.counters
-    return AgentReport(
+    summary = AgentReport(
         task_id=TASK_ID,
         status=state.status,
         planning_depth=counters.planning_depth,
@@ -63,6 +64,7 @@ def report(state: State, weights: RewardWeights) -> AgentReport:
         terminal=state.status != Status.RUNNING,
         success=state.status == Status.SUCCESS,
     )
+    return widened(summary)
 
 
 def report_if(ended: Array, state: State, weights: RewardWeights) -> AgentReport:

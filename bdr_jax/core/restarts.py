@@ -1,24 +1,22 @@
-"""Starts new episodes in some rows of a batch, at a cost that follows the number of those rows."""
+"""Starts new episodes in part of a batch, at a cost that follows the number of those episodes."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import custom_vmap
 
+from bdr_jax.core import lanes
 from bdr_jax.core.generator import generate_with_reach
 from bdr_jax.core.knobs import Knobs
+from bdr_jax.core.sparse import in_chunks
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import State, initial_state
-from bdr_jax.core.trees import row
+from bdr_jax.core.storage import narrowed, stored_like, without_fixed_terms
 
-Tree = TypeVar("Tree")
+_Parts = tuple[Any, Array, Array]  # The scenario, the reach and the tally.
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
-_ROWS_PER_GENERATED = 64  # One pass of the generator serves this share of the batch.
-_FEWEST_GENERATED = 32  # Below this, a pass costs the same however few rows it serves.
 
 
 def training_key(words: Any) -> Any:
@@ -35,70 +33,38 @@ def started(knobs: Knobs, max_changes: int, key: Array) -> State:
     return initial_state(*generate_with_reach(knobs, key), max_changes)
 
 
+def started_batch(knobs: Knobs, max_changes: int, keys: Array) -> State:
+    """From uint32[E, 2], a batch as it is stored: in lanes, narrow, and without the fixed terms."""
+
+    def start(keys: Array) -> State:
+        return narrowed(without_fixed_terms(started(lanes.shared(knobs), max_changes, keys)))
+
+    return staged(start, keys.T)
+
+
 def restarted(knobs: Knobs, max_changes: int, batch: State, keys: Array, chosen: Array) -> State:
-    """The batch, with the scenario of `keys`, uint32[B, 2], begun in each chosen row, bool[B]."""
-    start = jax.vmap(lambda key: started(knobs, max_changes, key))
-    return _rows_replaced(chosen, batch, lambda rows: start(keys[rows]))
+    """A stored batch, with the scenario of `keys`, uint32[E, 2], begun where bool[E] is true."""
 
-
-def replaced_if(chosen: Array, old: Tree, make: Callable[..., Tree], *arguments: Any) -> Tree:
-    """`make(*arguments)` if `chosen`, bool[], and otherwise `old`.
-
-    Under `vmap`, `lax.cond` runs both sides for every row. This runs `make` for the chosen rows.
-    """
-    leaves, structure = jax.tree.flatten(arguments)
-    shared = [False] * len(leaves)
-    replace = _replacer(lambda taken: make(*jax.tree.unflatten(structure, taken)), shared)
-    return row(replace(*jax.tree.map(lambda leaf: leaf[None], (chosen, old)), leaves), 0)
-
-
-def _replacer(make: Callable[[list[Array]], Any], by_row: list[bool]) -> Callable[..., Any]:
-    """`by_row` says which of the leaves have an axis of rows; all rows share the others."""
-
-    @custom_vmap
-    def replace(chosen: Array, old: Any, leaves: list[Array]) -> Any:
-        def make_rows(rows: Array) -> Any:
-            axes = [0 if own else None for own in by_row]
-            taken = [leaf[rows] if own else leaf for leaf, own in zip(leaves, by_row, strict=True)]
-            return jax.vmap(make, (axes,), axis_size=rows.size)(taken)
-
-        return _rows_replaced(chosen, old, make_rows)
-
-    @replace.def_vmap
-    def as_more_rows(size: int, mapped: list[Any], chosen: Array, old: Any, leaves: Any) -> Any:
-        inner = chosen.shape[-1]
-
-        def merged(leaf: Array, is_mapped: bool, has_rows: bool = True) -> Array:
-            leaf = leaf if is_mapped else leaf[None]
-            leaf = leaf if has_rows else leaf[:, None]
-            tail = leaf.shape[2:]
-            return jnp.broadcast_to(leaf, (size, inner, *tail)).reshape(size * inner, *tail)
-
-        flags = list(zip(mapped[2], by_row, strict=True))
-        new = _replacer(make, [any(pair) for pair in flags])(
-            merged(chosen, mapped[0]),
-            jax.tree.map(merged, old, mapped[1]),
-            [merged(x, *pair) if any(pair) else x for x, pair in zip(leaves, flags, strict=True)],
+    def draw(rows: Array, parts: _Parts) -> _Parts:
+        new = _parts(started_batch(knobs, max_changes, keys[rows]))
+        *drawn, tally = parts
+        drawn = jax.tree.map(
+            lambda leaf, part: leaf.at[..., rows].set(part, mode="drop"), drawn, list(new[:2])
         )
-        new = jax.tree.map(lambda leaf: leaf.reshape(size, inner, *leaf.shape[1:]), new)
-        return new, jax.tree.map(lambda _: True, new)
+        return drawn[0], drawn[1], tally.at[rows].set(0, mode="drop")
 
-    return replace
+    scenario, reach, tally = in_chunks(chosen, draw, _parts(batch))
+    # The rest is cleared in every lane at once, inside the kernels that wrote it.
+    blank = stored_like(batch, initial_state(scenario, reach, max_changes))
+    rest = lanes.select(chosen, *(_with_parts(state, None, None, None) for state in (blank, batch)))
+    return _with_parts(rest, scenario, reach, tally)
 
 
-def _rows_replaced(chosen: Array, old: Tree, make_rows: Callable[[Array], Tree]) -> Tree:
-    """`make_rows` gives the new values at int32[K] rows. It is called on a few at a time."""
-    size = chosen.size
-    chunk = max(-(-size // _ROWS_PER_GENERATED), min(size, _FEWEST_GENERATED))
-    total = jnp.sum(chosen, dtype=jnp.int32)
-    # The padding is out of range, so the writes below drop it.
-    (chosen_rows,) = jnp.nonzero(chosen, size=size + chunk, fill_value=size)
+def _parts(state: State) -> _Parts:
+    return state.scenario, state.reach, state.evidence.tally
 
-    def serve(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
-        served, batch = carry
-        rows = jax.lax.dynamic_slice(chosen_rows, (served,), (chunk,))
-        new = make_rows(rows)
-        batch = jax.tree.map(lambda leaf, part: leaf.at[rows].set(part, mode="drop"), batch, new)
-        return served + chunk, batch
 
-    return jax.lax.while_loop(lambda carry: carry[0] < total, serve, (0 * total, old))[1]
+def _with_parts(state: State, scenario: Any, reach: Any, tally: Any) -> State:
+    return state.replace(
+        scenario=scenario, reach=reach, evidence=state.evidence.replace(tally=tally)
+    )

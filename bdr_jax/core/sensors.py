@@ -1,14 +1,16 @@
 """What the sensors answer."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs, lanes
 from bdr_jax.core.chance import below, rules_word
 from bdr_jax.core.ledger import Answer
 from bdr_jax.core.legality import Move
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import Faults, State
 from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Channel, Reading, Verb
 
@@ -17,14 +19,34 @@ COIN = 50
 
 def ask(state: State, faults: Faults, move: Move) -> Answer:
     """The answer to the move, if it is a query."""
-    yes, other_bit = _about_component(state, faults, move)
+    survey = staged(_surveyed, state, faults)
+    yes, other_bit = _about_component(state, faults, survey, move)
     is_board = move.verb == Verb.INSPECT_SYSTEM
+    alarms = staged(_alarms, state, faults.symptoms, survey.neighbours)
     return Answer(
         verb=move.verb,
-        asked=jnp.where(is_board, bits.first(state.reach.size), bits.only(move.argument)),
-        yes=jnp.where(is_board, _alarms(state, faults), bits.when(yes, bits.only(move.argument))),
+        asked=state.as_set(jnp.where(is_board, bits.first(state.size), bits.only(move.argument))),
+        yes=state.as_set(jnp.where(is_board, alarms, bits.when(yes, bits.only(move.argument)))),
         kind_bit=other_bit,
         problem=_finds_problem(state, faults),
+    )
+
+
+class _Survey(NamedTuple):
+    """Sets that take a pass over a graph."""
+
+    neighbours: Array  # An exposed site is documented to depend on them.
+    explained: Array  # They are documented to depend on something with symptoms.
+    linked: Array  # They are at either end of an undocumented edge.
+
+
+def _surveyed(state: State, faults: Faults) -> _Survey:
+    documented, undocumented = state.scenario.public.dependants, state.scenario.hidden.undocumented
+    itself = lanes.singletons(state.size, state.tick, documented.dtype)
+    return _Survey(
+        neighbours=lanes.pack(documented & faults.exposed_sites != 0, documented.dtype),
+        explained=graphs.dependants_of(faults.symptoms, documented),
+        linked=lanes.union(bits.when(undocumented != 0, undocumented | itself)),
     )
 
 
@@ -32,40 +54,44 @@ def _roll(state: State, channel: ArrayLike, index: ArrayLike) -> Array:
     return below(rules_word(state.scenario.hidden.chance, state.epoch, channel, index), 100)
 
 
-def _alarms(state: State, faults: Faults) -> Array:
-    terms, size = state.terms, state.reach.size
-    is_neighbour = state.scenario.public.dependants & faults.exposed_sites != 0
-    false_alarm = jnp.where(is_neighbour, terms.neighbour_alarm, terms.false_alarm)
-    error = jnp.where(
-        bits.unpack(faults.symptoms, size), terms.sensor_error[Verb.INSPECT_SYSTEM], false_alarm
+def _alarms(state: State, symptoms: Array, neighbours: Array) -> Array:
+    terms, size = state.terms, state.size
+    false_alarm = jnp.where(
+        lanes.unpack(neighbours, size), terms.neighbour_alarm, terms.false_alarm
     )
-    return faults.symptoms ^ bits.pack(_roll(state, Reading.ALARM, np.arange(size)) < error)
+    error = jnp.where(
+        lanes.unpack(symptoms, size), terms.sensor_error[Verb.INSPECT_SYSTEM], false_alarm
+    )
+    return symptoms ^ lanes.pack(
+        _roll(state, Reading.ALARM, lanes.places(size, state.tick)) < error
+    )
 
 
-def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, Array]:
+def _about_component(
+    state: State, faults: Faults, survey: _Survey, move: Move
+) -> tuple[Array, Array]:
     """The answer about one component, and the kind bit that a probe would add to a yes."""
-    terms, undocumented = state.terms, state.scenario.hidden.undocumented
-    verb, component = move.verb, move.argument
-    explained = bits.dependants_of(faults.symptoms, state.scenario.public.dependants)
+    terms, verb, component = state.terms, move.verb, move.argument
     at_site = bits.has(faults.exposed_sites, component)
     kind = jnp.zeros_like(component)
-    for chain in reversed(range(faults.site.size)):
+    for chain in reversed(range(len(faults.site))):
         is_here = faults.exposed[chain] & (faults.site[chain] == component)
         kind = jnp.where(is_here, faults.kind[chain], kind)
 
     truths = {
         Verb.INSPECT_METRICS: bits.has(faults.symptoms, component),
-        Verb.INSPECT_COMPONENT: bits.has(faults.symptoms & ~explained, component),
+        Verb.INSPECT_COMPONENT: bits.has(faults.symptoms & ~survey.explained, component),
         Verb.INSPECT_HISTORY: at_site & bits.has(bits.constant(HISTORY_BIT), kind),
         Verb.PROBE_STATE: at_site,
-        Verb.INSPECT_DEPENDENCY: (undocumented[component] != 0)
-        | bits.has(bits.union(undocumented), component),
+        Verb.INSPECT_DEPENDENCY: bits.has(survey.linked, component),
     }
     truth = jnp.zeros((), bool)
     for sensor, holds in truths.items():
         truth |= (verb == sensor) & holds
     # Away from a site there is no kind to tell, so the answer is a coin.
-    error = jnp.where((verb == Verb.INSPECT_HISTORY) & ~at_site, COIN, terms.sensor_error[verb])
+    error = jnp.where(
+        (verb == Verb.INSPECT_HISTORY) & ~at_site, COIN, lanes.pick(terms.sensor_error, verb)
+    )
     kind_error = jnp.where(at_site, terms.probe_kind_error, COIN)
     kind_truth = at_site & bits.has(bits.constant(PROBE_BIT), kind)
     return (
@@ -75,6 +101,6 @@ def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, A
 
 
 def _finds_problem(state: State, faults: Faults) -> Array:
-    target = state.changes.component[state.changes.count - 1]
+    target = lanes.pick(state.changes.component, state.changes.count - 1)
     sees = _roll(state, Channel.VALIDATION, 0) >= state.terms.sensor_error[Verb.QUERY_VALIDATION]
-    return bits.has(bits.union(faults.degraded), target) & sees
+    return bits.has(lanes.union(faults.degraded), target) & sees

@@ -1,7 +1,7 @@
 """Keeps XLA's CPU backend from fusing across a boundary.
 
 Left alone, it copies the long chain of per-episode scalars into every kernel that uses one, and
-evaluates that chain again for each element of a row. That makes a step several times slower.
+evaluates that chain again for each element of a table. That makes a step several times slower.
 """
 
 from collections.abc import Callable
@@ -9,16 +9,38 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 Result = TypeVar("Result")
+
+WIDEST_VECTORISED = 8  # The backend takes a last axis of 9 to about 32 one element at a time.
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
 
 
 def staged(function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, with its arguments and its results each computed once."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return function(*arguments)
-    # The CPU backend drops barriers before it fuses, but it keeps a branch that it cannot predict.
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    given, names = jax.tree.leaves(arguments), traced.jaxpr.outvars
+    # A result that is just an argument goes round the branch, which would copy it.
+    passed = dict(zip(map(id, traced.jaxpr.invars), given, strict=True))
+    computed = traced.jaxpr.replace(outvars=[name for name in names if id(name) not in passed])
+    results = iter(_in_a_branch(ClosedJaxpr(computed, traced.consts), given))
+    leaves = [passed[id(name)] if id(name) in passed else next(results) for name in names]
+    return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+
+
+def _in_a_branch(function: ClosedJaxpr, arguments: list[Array]) -> list[Array]:
+    """The backend drops barriers before it fuses, but it keeps a branch that it cannot predict."""
+
+    def never(*_: Array) -> list[Array]:
+        shapes: Any = function.out_avals
+        return [jnp.zeros(each.shape, each.dtype) for each in shapes]
+
     always = jax.lax.optimization_barrier(jnp.ones((), bool))
-    traced = jax.jit(function)
-    shapes = traced.eval_shape(*arguments)
-    return jax.lax.cond(always, traced, lambda *_: jax.tree.map(jnp.zeros_like, shapes), *arguments)
+    return jax.lax.cond(always, jaxpr_as_fun(function), never, *arguments)

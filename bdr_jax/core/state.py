@@ -4,21 +4,27 @@ Shapes: N components, C chains, M changes at most, Q = C + M queue slots. Arrays
 they say otherwise, a "set" is a uint32, and -1 stands for none.
 """
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs, lanes
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Consequence, Reading
+from bdr_jax.core.tables import NONE, Consequence, Reading
 
 
-class Ledger(struct.PyTreeNode):
-    """The evidence bought, one row per `Reading`. An answer is 1 (yes), -1 (no) or 0 (unasked)."""
+class Evidence(struct.PyTreeNode):
+    """The ledger: what the sensors have said, by `Reading`."""
 
-    answers: Array  # int8[7, N]: the latest answer
+    asked: Array  # [7] sets
+    yes: Array  # [7] sets: the latest answer was yes
+    fresh: Array  # [7] sets: asking now would repeat the answer
+    # No rule reads the tally, so a batch keeps it in rows, as the observation shows it.
     tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
-    fresh: Array  # bool[7, N]: asking now would repeat the answer
     validation: Array  # []: 1 if the last change was found wanting, -1 if it looked fine
     validation_fresh: Array  # bool[]
 
@@ -65,6 +71,11 @@ class Queue(struct.PyTreeNode):
     debt: Array  # [Q]: what it adds to the price of recovery
 
 
+_NONE: Any = np.int32(NONE)
+_NOTHING: Any = bits.EMPTY
+NO_ENTRY = Queue(due=_NONE, type=_NONE, site=_NONE, cause=_NONE, damage=_NOTHING, debt=0 * _NONE)
+
+
 class Counters(struct.PyTreeNode):
     milestones: Array  # set of `Milestone` reached in this round
     planning_depth: Array  # []
@@ -92,7 +103,6 @@ class Faults(struct.PyTreeNode):
 class State(struct.PyTreeNode):
     scenario: Scenario
     reach: Array  # [N] sets: what a fault at each component degrades in the true graph
-    graph: Array  # int8[N, N]: the true graph, as the `full` observation shows it
 
     tick: Array  # []
     spent: Array  # []
@@ -103,13 +113,17 @@ class State(struct.PyTreeNode):
     damage: Array  # set: where the active failure has spread
     debt: Array  # []
 
-    ledger: Ledger
+    evidence: Evidence
     plan: Plan
     changes: Changes
     failures: Failures
     chains: Chains
     queue: Queue
     counters: Counters
+
+    @property
+    def size(self) -> int:
+        return len(self.reach)
 
     @property
     def terms(self) -> Terms:
@@ -123,6 +137,10 @@ class State(struct.PyTreeNode):
     def true_dependants(self) -> Array:
         return self.scenario.public.dependants | self.scenario.hidden.undocumented
 
+    def as_set(self, components: Array) -> Array:
+        """In the type of the state's own sets of components."""
+        return components.astype(self.reach.dtype)
+
     def fault_at(self, stage: Array) -> tuple[Array, Array]:
         """The site and the kind, each [C], of the fault at `stage` [C] of each chain, or -1."""
         hidden = self.scenario.hidden
@@ -135,83 +153,65 @@ class State(struct.PyTreeNode):
     def faults(self) -> Faults:
         chains = self.chains
         site, kind = self.fault_at(chains.cured)
-        degraded = bits.when(chains.live, self.reach[site])
+        degraded = bits.when(
+            chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site])
+        )
         exposed = chains.live & ~bits.has(chains.masked, site)
         return Faults(
             site=site,
             kind=kind,
             degraded=degraded,
             exposed=exposed,
-            exposed_sites=bits.union(bits.when(exposed, bits.only(site))),
-            symptoms=bits.union(degraded & ~chains.masked),
+            exposed_sites=self.as_set(lanes.union(bits.when(exposed, bits.only(site)))),
+            symptoms=lanes.union(degraded & ~chains.masked),
         )
 
 
 def true_reach(scenario: Scenario) -> Array:
-    return bits.closure(scenario.public.dependants | scenario.hidden.undocumented)
-
-
-def _true_graph(scenario: Scenario) -> Array:
-    documented, size = scenario.public.dependants, scenario.public.dependants.size
-    undocumented = bits.unpack(scenario.hidden.undocumented & ~documented, size)
-    return (bits.unpack(documented, size) * DOCUMENTED + undocumented * UNDOCUMENTED).astype(
-        jnp.int8
-    )
+    return graphs.closure(scenario.public.dependants | scenario.hidden.undocumented)
 
 
 def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
-    size, num_chains = reach.shape[0], scenario.hidden.fault_site.shape[0]
-    rows = (len(Reading), size)
-    zero, no, empty = jnp.zeros((), jnp.int32), jnp.zeros((), bool), jnp.zeros((), jnp.uint32)
-    log = _none(max_changes)
+    size, num_chains = len(reach), len(scenario.hidden.fault_site)
+
+    def full(value: int, *shape: int, dtype: type = np.int32) -> Array:
+        return jnp.full((*shape, *reach.shape[1:]), value, dtype)
+
+    zero, no, empty = full(0), full(0, dtype=bool), full(0, dtype=np.uint32)
+    log, unasked = full(NONE, max_changes), full(0, len(Reading), dtype=np.uint32)
+    slots = num_chains + max_changes
     return State(
         scenario=scenario,
         reach=reach,
-        graph=_true_graph(scenario),
         tick=zero,
         spent=zero,
         status=zero,
         epoch=zero,
-        last_action=_none(),
+        last_action=full(NONE),
         receipt=zero,
         damage=empty,
         debt=zero,
-        ledger=Ledger(
-            answers=jnp.zeros(rows, jnp.int8),
-            tally=jnp.zeros(rows, jnp.int8),
-            fresh=jnp.zeros(rows, bool),
+        evidence=Evidence(
+            asked=unasked,
+            yes=unasked,
+            fresh=unasked,
+            tally=jnp.zeros((*reach.shape[1:], len(Reading), size), np.int8),
             validation=zero,
             validation_fresh=no,
         ),
-        plan=Plan(suspect=_none(), branch=_none(), strategy=_none()),
+        plan=Plan(suspect=full(NONE), branch=full(NONE), strategy=full(NONE)),
         changes=Changes(count=zero, component=log, branch=log, strategy=log, tick=log),
         failures=Failures(
-            active=jnp.zeros(len(Consequence), bool),
-            count=jnp.zeros(len(Consequence), jnp.int32),
-            last_tick=_none(len(Consequence)),
+            active=full(0, len(Consequence), dtype=bool),
+            count=full(0, len(Consequence)),
+            last_tick=full(NONE, len(Consequence)),
             replan_owed=no,
         ),
         chains=Chains(
-            cured=jnp.zeros(num_chains, jnp.int32),
+            cured=full(0, num_chains),
             live=scenario.hidden.fault_site[:, 0] != NONE,
-            masked=jnp.zeros(num_chains, jnp.uint32),
+            masked=full(0, num_chains, dtype=np.uint32),
         ),
-        queue=empty_queue(num_chains + max_changes),
+        queue=jax.tree.map(lambda value: full(value, slots, dtype=value.dtype), NO_ENTRY),
         counters=Counters(empty, zero, zero, zero, zero, zero, zero, zero, zero, zero),
     )
-
-
-def empty_queue(slots: int) -> Queue:
-    none = _none(slots)
-    return Queue(
-        due=none,
-        type=none,
-        site=none,
-        cause=none,
-        damage=jnp.zeros(slots, jnp.uint32),
-        debt=jnp.zeros(slots, jnp.int32),
-    )
-
-
-def _none(*shape: int) -> Array:
-    return jnp.full(shape, NONE, jnp.int32)

@@ -1,6 +1,7 @@
 """Checks that the JAX core and the NumPy reference agree on everything, at every step.
 
-Episodes are played in the reference, and then replayed in batches in the core.
+Episodes are played in the reference, and then replayed in the core: by `Env.step` under `vmap`,
+and by the code of `make_batched`.
 """
 
 import dataclasses
@@ -23,11 +24,13 @@ from bdr_jax.evaluation import parity_frames, sources
 from bdr_jax.evaluation.parity_coverage import Coverage
 from bdr_jax.evaluation.parity_players import any_action, choose_player
 from bdr_jax.evaluation.sources import Source
+from bdr_jax.evaluation.splits import is_from_file
 from bdr_jax.reference.game import Game
 
 STEPS_FOR_FULL_COVERAGE = 100_000
 STEPS_AFTER_THE_END = 2
 BATCH_EPISODES = 32
+_BATCH = "batch."  # Starts the name of a field that only `make_batched` has wrong.
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,9 @@ def check_parity(
     mismatch = None
 
     for position, (tier, env) in enumerate(envs, start=1):
-        replay = parity_frames.core_replayer(env)
+        replayers = {"": parity_frames.core_replayer(env)}
+        if not is_from_file(env):
+            replayers[_BATCH] = parity_frames.batch_replayer(env)
         target = steps * position // len(envs)
         while played < target and mismatch is None:
             key = jax.random.fold_in(jax.random.key(seed), episodes)
@@ -108,7 +113,7 @@ def check_parity(
             scenarios = jax.device_get(jax.vmap(env.generate)(keys))
             with _collector_paused():
                 batch = _play_batch(env, scenarios, rng, target - played)
-            mismatch = _compare(tier, env, replay, scenarios, batch, first_episode=episodes)
+            mismatch = _compare(tier, env, replayers, scenarios, batch, first_episode=episodes)
 
             for episode in batch:
                 coverage.add(tier, episode.game)
@@ -192,7 +197,7 @@ def _play(game: Game, rng: Random) -> _Episode:
 def _compare(
     tier: str,
     env: Env,
-    replay: Callable[[Scenario, np.ndarray], parity_frames.Frame],
+    replayers: Mapping[str, Callable[[Scenario, np.ndarray], parity_frames.Frame]],
     scenarios: Scenario,
     batch: list[_Episode],
     first_episode: int,
@@ -207,25 +212,29 @@ def _compare(
     frames = [frame for episode in batch for frame in episode.frames]
     rows = np.repeat(np.arange(len(batch)), [len(episode.frames) for episode in batch])
     steps = np.concatenate([np.arange(len(episode.frames)) for episode in batch])
-    difference = parity_frames.first_difference(
-        parity_frames.core_columns(replay(scenarios, actions), rows, steps),
-        parity_frames.reference_columns(frames, _rows(scenarios, rows)),
-    )
-    if difference is None:
-        return None
-    row, step = int(rows[difference.frame]), int(steps[difference.frame])
-    return Mismatch(
-        tier=tier,
-        observation=env.observation_mode,
-        reward=env.reward_mode,
-        max_steps=env.max_steps,
-        episode=first_episode + row,
-        step=step,
-        field=difference.field,
-        core=difference.core,
-        reference=difference.reference,
-        actions=tuple(batch[row].actions[:step]),
-    )
+    expected = parity_frames.reference_columns(frames, _rows(scenarios, rows))
+    is_played = steps <= np.array([episode.game.tick for episode in batch])[rows]
+    for prefix, replay in replayers.items():
+        kept = np.flatnonzero(is_played) if prefix == _BATCH else np.arange(len(frames))
+        difference = parity_frames.first_difference(
+            parity_frames.core_columns(replay(scenarios, actions), rows[kept], steps[kept]),
+            {field: column[kept] for field, column in expected.items()},
+        )
+        if difference is not None:
+            row, step = int(rows[kept[difference.frame]]), int(steps[kept[difference.frame]])
+            return Mismatch(
+                tier=tier,
+                observation=env.observation_mode,
+                reward=env.reward_mode,
+                max_steps=env.max_steps,
+                episode=first_episode + row,
+                step=step,
+                field=prefix + difference.field,
+                core=difference.core,
+                reference=difference.reference,
+                actions=tuple(batch[row].actions[:step]),
+            )
+    return None
 
 
 def _rows(scenarios: Scenario, index: int | np.ndarray) -> Scenario:

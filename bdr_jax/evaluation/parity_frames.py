@@ -4,14 +4,20 @@ A *frame* is one moment of one episode: its reset, or one step. A *column* holds
 `state.queue.due`, for many frames.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from bdr_jax.core import stored
 from bdr_jax.core.env import Env
+from bdr_jax.core.rows import from_rows, to_rows
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.state import State
+from bdr_jax.core.storage import narrowed, with_fixed_terms, without_fixed_terms
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.snapshot import snapshot
 
@@ -63,12 +69,42 @@ def core_replayer(env: Env) -> Callable[[Scenario, np.ndarray], Frame]:
         state, timestep = env.reset(scenario)
         return frame(state, timestep), jax.lax.scan(advance, state, actions)[1]
 
+    return functools.partial(_joined, play)
+
+
+def batch_replayer(env: Env) -> Callable[[Scenario, np.ndarray], Frame]:
+    """The same by the code of `make_batched`, whose frames mean nothing past an episode's end."""
+    knobs, settings = env._knobs, env._settings
+
+    def frame(batch: State, paid: jax.Array) -> Frame:
+        timestep = stored.standing(knobs, settings, batch, paid)
+        state = with_fixed_terms(to_rows(batch), timestep.observation.terms)
+        return {"state": state, "timestep": timestep, "report": env.report(state)}
+
+    def advance(carry: Any, actions: jax.Array) -> tuple[Any, Frame]:
+        return stored.play_all(knobs, settings, carry[0], actions), frame(*carry)
+
+    @jax.jit
+    def play(scenarios: Scenario, actions: jax.Array) -> Frame:
+        start = jax.vmap(lambda scenario: env.reset(scenario)[0])(scenarios)
+        first = (
+            narrowed(from_rows(without_fixed_terms(start))),
+            jnp.zeros(len(actions), jnp.float32),
+        )
+        return jax.lax.scan(advance, first, actions.T)[1]
+
     def replay(scenarios: Scenario, actions: np.ndarray) -> Frame:
-        # Joined on the host: in XLA, a kernel for each leaf adds a third to the compile time.
-        first, later = jax.device_get(play(scenarios, actions))
-        return jax.tree.map(lambda a, b: np.concatenate([a[:, None], b], axis=1), first, later)
+        return jax.tree.map(
+            lambda leaf: np.swapaxes(np.asarray(leaf), 0, 1), play(scenarios, actions)
+        )
 
     return replay
+
+
+def _joined(play: Callable[..., Any], scenarios: Scenario, actions: np.ndarray) -> Frame:
+    # Joined on the host: in XLA, a kernel for each leaf adds a third to the compile time.
+    first, later = jax.device_get(play(scenarios, actions))
+    return jax.tree.map(lambda a, b: np.concatenate([a[:, None], b], axis=1), first, later)
 
 
 def core_columns(frames: Frame, episodes: np.ndarray, steps: np.ndarray) -> Columns:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from bdr_jax.core.tables import NONE
 from bdr_jax.reference import views
 from bdr_jax.reference.game import Game
@@ -13,7 +15,6 @@ def snapshot(game: Game) -> dict[str, Any]:
     world = game.world
     return {
         "reach": world.reach_bits,
-        "graph": views.graph(game, game.ledger, show_all=True),
         "tick": game.tick,
         "spent": game.spent,
         "status": int(game.status),
@@ -22,7 +23,7 @@ def snapshot(game: Game) -> dict[str, Any]:
         "receipt": int(game.receipt),
         "damage": to_bits(game.damage),
         "debt": game.debt,
-        "ledger": views.ledger(game, game.ledger),
+        "evidence": _evidence(views.ledger(game, game.ledger)),
         "plan": views.plan(game),
         "changes": views.changes(game),
         "failures": views.failures(game),
@@ -41,3 +42,10 @@ def snapshot(game: Game) -> dict[str, Any]:
         },
         "counters": vars(game.counters) | {"milestones": to_bits(game.counters.milestones)},
     }
+
+
+def _evidence(ledger: dict[str, Any]) -> dict[str, Any]:
+    answers = ledger.pop("answers")
+    members = 1 << np.arange(answers.shape[1], dtype=np.int64)
+    tables = {"asked": answers != 0, "yes": answers > 0, "fresh": ledger["fresh"] != 0}
+    return ledger | {name: table @ members for name, table in tables.items()}

@@ -12,7 +12,9 @@ from bdr_jax.core.batched import BatchedEnv, BatchedState, transition
 from bdr_jax.core.changes import would_cure
 from bdr_jax.core.env import Env
 from bdr_jax.core.reward import potential
+from bdr_jax.core.rows import from_rows, to_rows
 from bdr_jax.core.state import State
+from bdr_jax.core.storage import with_fixed_terms
 from bdr_jax.core.tables import NONE, Consequence, Kind
 
 
@@ -31,20 +33,28 @@ class TrainingGame:
 
     def reset(self, key: Array, num_envs: int) -> tuple[BatchedState, View]:
         state, seen = BatchedEnv(self.env, num_envs).reset(key)
-        return state, View(seen.observation, seen.action_mask, jax.vmap(hints)(state.episodes))
+        state = BatchedState(to_rows(state.episodes), state.keys)
+        return state, View(seen.observation, seen.action_mask, self.hints(state.episodes))
 
     def step(self, state: BatchedState, actions: Array) -> tuple[BatchedState, View, Result]:
-        after, seen, played = transition(self.env._knobs, self.env._settings, state, actions)
+        """The state is in rows, which devices can share out and checkpoints store."""
+        in_lanes = BatchedState(from_rows(state.episodes), state.keys)
+        after, seen, played = transition(self.env._knobs, self.env._settings, in_lanes, actions)
+        after, played = BatchedState(to_rows(after.episodes), after.keys), to_rows(played)
         result = Result(
             reward=seen.reward + self.bonus(state.episodes, played),
             terminated=seen.terminated,
             truncated=seen.truncated,
             success=seen.report.success,
             # Only its value is read, which the mask does not touch.
-            last_view=View(seen.final_observation, seen.action_mask, jax.vmap(hints)(played)),
+            last_view=View(seen.final_observation, seen.action_mask, self.hints(played)),
         )
-        view = View(seen.observation, seen.action_mask, jax.vmap(hints)(after.episodes))
+        view = View(seen.observation, seen.action_mask, self.hints(after.episodes))
         return after, view, result
+
+    def hints(self, episodes: State) -> Hints:
+        terms = self.env._knobs.terms
+        return jax.vmap(lambda state: hints(with_fixed_terms(state, terms)))(episodes)
 
     def bonus(self, before: State, after: State) -> Array:
         """float32[E], for one step of a batch."""

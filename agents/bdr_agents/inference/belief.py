@@ -13,7 +13,7 @@ from bdr_agents.inference.spills import Spills, after_landings, no_spills
 from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
 from bdr_agents.moves import last_move
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Consequence, Verb
@@ -53,7 +53,7 @@ def first_belief(prior: Prior, observation: Observation) -> Belief:
         spills=no_spills(max_changes),
         documented=documented,
         found=jnp.zeros_like(documented),
-        reach=bits.closure(documented),
+        reach=graphs.closure(documented),
         inspected=jnp.zeros((), jnp.uint32),
         failures=observation.failures.count,
         tick=observation.tick,
@@ -107,7 +107,7 @@ def _with_edges(
     new = bits.when(looked, bits.pack(observation.graph == UNDOCUMENTED)) & ~belief.found
     found = belief.found | new
     discovered = jnp.any(new != 0)
-    reach = bits.closure(belief.documented | found)
+    reach = graphs.closure(belief.documented | found)
 
     possible = ~(bits.has(inspected, source) | bits.has(inspected, target))
     confirmed = bits.has(new[source], target)

@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.config import Config
 from bdr_jax.core.tables import NONE, Family
 
@@ -94,7 +94,7 @@ def stray_edge(reach: Array, chance: Array) -> Array:
 
 def first_faults(prior: Prior, documented: Array, vague_kind: Array) -> tuple[Array, Array]:
     """P(site, edge) and P(a fault follows | site, edge) for each chain, both float32[C, N, E]."""
-    size, reach = documented.size, bits.closure(documented)
+    size, reach = documented.size, graphs.closure(documented)
     stray = stray_edge(reach, prior.edge_chance)
     anywhere = stray * jnp.full((size, 1), 1 / size)
     upstream = stray * _normalised((documented != 0) * 1.0)[:, None]

@@ -13,7 +13,7 @@ from jax import Array
 
 from bdr_agents import habits, moves
 from bdr_agents.inference.timing import Windows
-from bdr_jax.core import bits
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading
 
@@ -82,7 +82,7 @@ def _neighbour_sums(graph: Array, signals: Array) -> list[Array]:
     """Sums of `signals`, float32[N, K], over direct dependencies, all below, and all above."""
     size = graph.shape[0]
     direct = graph != 0
-    below = bits.unpack(bits.closure(bits.pack(direct)) & ~bits.only(np.arange(size)), size)
+    below = bits.unpack(graphs.closure(bits.pack(direct)) & ~bits.only(np.arange(size)), size)
     relations = jnp.concatenate([direct.T, below, below.T]).astype(jnp.float32)
     parents, downstream, upstream = (relations @ signals).reshape(3, size, -1)
     return [0.5 * parents, 0.33 * downstream, 0.33 * upstream]

@@ -17,10 +17,13 @@ from jax import Array
 from bdr_jax.adapters import fields
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.core import env as core
+from bdr_jax.core import stored
 from bdr_jax.core.knobs import Knobs
-from bdr_jax.core.report import AgentReport, report_if
-from bdr_jax.core.restarts import next_keys, restarted
+from bdr_jax.core.report import AgentReport
+from bdr_jax.core.restarts import next_keys, restarted, started_batch
+from bdr_jax.core.rows import to_rows
 from bdr_jax.core.state import State
+from bdr_jax.core.storage import with_fixed_terms
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.sources import Source, generated_environment
@@ -67,9 +70,9 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
             if seeds[index] is not None or self._state is None:
                 keys[index] = shared.first_key(seeding.np_random(seeds[index])[0])
         if self._state is None:
+            start = functools.partial(started_batch, self.game._knobs, self.game.config.max_changes)
             self._state = jax.tree.map(
-                lambda leaf: jnp.zeros((self.num_envs, *leaf.shape), leaf.dtype),
-                fields.shapes(self.game)[0],
+                lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(start, keys)
             )
         return self._restart(keys, chosen), self._info(chosen)
 
@@ -103,9 +106,10 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        state = jax.device_get(self._running())
+        state = jax.device_get(to_rows(self._running()))
+        terms = self.game._knobs.terms
         return tuple(
-            shared.rendered(self.game, row(state, i), self.render_mode)
+            shared.rendered(self.game, with_fixed_terms(row(state, i), terms), self.render_mode)
             for i in range(self.num_envs)
         )
 
@@ -195,13 +199,11 @@ def _final_info(observation: Any, info: dict[str, Any], ended: np.ndarray) -> di
 def _restart(
     knobs: Knobs, settings: core.Settings, state: State, keys: Array, chosen: Array, flat: bool
 ) -> tuple[State, tuple[Any, Array]]:
-    def shown(episode: State) -> tuple[Any, Array]:
-        ts = core.timestep(settings, episode, jnp.zeros(()))
-        mask = ts.action_mask
-        return fields.presented(ts.observation, mask, flat), mask.astype(jnp.int8)
-
     state = restarted(knobs, settings.max_changes, state, keys, chosen)
-    return state, jax.vmap(shown)(state)
+    ts = stored.standing(knobs, settings, state, jnp.zeros(chosen.shape))
+    mask = ts.action_mask
+    shown = jax.vmap(functools.partial(fields.presented, flat=flat))(ts.observation, mask)
+    return state, (shown, mask.astype(jnp.int8))
 
 
 @functools.partial(jax.jit, static_argnames="flat", donate_argnames="state")
@@ -215,8 +217,8 @@ def _step(
     flat: bool,
 ) -> tuple[State, tuple[Any, Array], tuple[Array, Array, Array], AgentReport]:
     """The rows of `restarts`, bool[B], ignore their action and begin a new episode."""
-    played, reward = jax.vmap(functools.partial(core.play, settings))(state, actions)
+    played, reward = stored.play_all(knobs, settings, state, actions)
     state, shown = _restart(knobs, settings, played, keys, restarts, flat)
     terminated, truncated = core.endings(settings, state)
     signals = (jnp.where(restarts, 0, reward), terminated, truncated)
-    return state, shown, signals, report_if(terminated | truncated, state, settings.weights)
+    return state, shown, signals, stored.reports(knobs, settings, state)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import generator
+from bdr_jax.core import bits, generator
 from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
@@ -98,9 +98,10 @@ def _compare(
 
 def _answers(state: State) -> tuple[Array, ...]:
     """What the world has told the agent, read from the state and not from the view under test."""
-    inspected = state.ledger.answers[Reading.DEPENDENCY] != 0
-    edges = jnp.where(inspected[:, None] | inspected, state.graph, 0)
-    return state.ledger.answers, state.ledger.validation, edges, state.failures.count
+    evidence, graph = state.evidence, bits.unpack(state.true_dependants, state.size)
+    inspected = bits.unpack(evidence.asked[Reading.DEPENDENCY], state.size)
+    edges = graph & (inspected[:, None] | inspected)
+    return evidence.asked, evidence.yes, evidence.validation, edges, state.failures.count
 
 
 def _equal(first: tuple[Array, ...], second: tuple[Array, ...]) -> Array:

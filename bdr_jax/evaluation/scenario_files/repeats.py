@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits, generator
+from bdr_jax.core import bits, generator, graphs
 from bdr_jax.core.chance import Draws, below, independent_streams
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.scenario import Scenario
@@ -51,7 +51,7 @@ def _on_given_edges(template: Template, drawn: Scenario, stream: Array) -> Scena
     cascades = (family == Family.CASCADE) | draws.happens(knobs.mixed_family_chance)
     sites = jnp.where(cascades, bits.pack(documented != 0), bits.first(knobs.num_components))
     first_site = draws.member(jnp.where(widens, template.widening_sites, sites))
-    reach = bits.closure(documented | undocumented)
+    reach = graphs.closure(documented | undocumented)
     site = generator.draw_chains(knobs, first_site, cascades, reach, draws)
     kind = jnp.where(site == NONE, np.int32(NONE), below(draws.words(site.shape), len(Kind)))
     hidden = drawn.hidden.replace(undocumented=undocumented, fault_site=site, fault_kind=kind)

@@ -1,0 +1,76 @@
+"""Lets one text of the rules serve one episode or many.
+
+A batch keeps its episodes on the *last* axis of every array, one in each lane, so that a CPU's
+vector instruction covers several. A table is indexed by its first axis, and a value per episode
+broadcasts against it as a scalar would. The shapes stated in the core leave the lanes out. An
+array that all episodes share has one lane.
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from bdr_jax.core import bits
+
+Tree = TypeVar("Tree")
+
+
+def shared(tree: Tree) -> Tree:
+    return jax.tree.map(lambda leaf: leaf[..., None], tree)
+
+
+def places(size: int, like: Array) -> np.ndarray:
+    """int32[size]: 0, 1, 2 and so on, to set against `like`, which is one value per episode."""
+    return np.arange(size, dtype=like.dtype if like.dtype.kind == "i" else np.int32).reshape(
+        size, *[1] * like.ndim
+    )
+
+
+def pick(table: Array, index: Array) -> Array:
+    """`table[index]`, or zero if the index is out of range."""
+    if not index.ndim:
+        return table.at[index.astype(np.int32)].get(
+            mode="fill", fill_value=0, wrap_negative_indices=False
+        )
+    # A gather would serve one lane at a time.
+    zero = np.zeros((), table.dtype)
+    chosen = jnp.where(places(len(table), index) == index, table, zero)
+    return jax.lax.reduce(chosen, zero, jax.lax.bitwise_or, (0,))
+
+
+def amount(table: Array, index: Array) -> Array:
+    """`pick` in int32, in which it is safe to add."""
+    return pick(table, index).astype(np.int32)
+
+
+def select(condition: ArrayLike, if_true: Tree, if_false: Tree) -> Tree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def union(sets: Array) -> Array:
+    """[K] sets -> a set."""
+    return bits.union(sets, axis=0)
+
+
+def pack(flags: Array, dtype: DTypeLike = np.uint32) -> Array:
+    """bool[K] -> a set."""
+    return union(bits.when(flags, singletons(len(flags), flags[0], dtype)))
+
+
+def unpack(members: Array, size: int) -> Array:
+    """A set -> bool[size]."""
+    return members & singletons(size, members, members.dtype) != 0
+
+
+def singletons(size: int, like: Array, dtype: DTypeLike) -> np.ndarray:
+    """[size] sets, each of its own place."""
+    return (1 << places(size, like).astype(np.int64)).astype(dtype)
+
+
+def total(values: ArrayLike) -> Array:
+    """[K] -> int32[]."""
+    return jnp.sum(values, axis=0, dtype=jnp.int32)

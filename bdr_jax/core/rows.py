@@ -1,0 +1,72 @@
+"""Turns a batch between lanes, which the rules use, and rows, which everyone else does."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bdr_jax.core.staging import WIDEST_VECTORISED, on_cpu, staged
+
+Tree = TypeVar("Tree")
+
+
+def from_rows(batch: Tree) -> Tree:
+    """[E, ...] -> [..., E] in every leaf."""
+    return _but_tally(batch, lambda leaves: [jnp.moveaxis(leaf, 0, -1) for leaf in leaves])
+
+
+def to_rows(batch: Tree) -> Tree:
+    """[..., E] -> [E, ...] in every leaf."""
+    return _but_tally(batch, _transposed)
+
+
+def _but_tally(batch: Tree, turn: Callable[[list[Array]], list[Array]]) -> Tree:
+    """The tally is in rows either way."""
+
+    def is_tally(path: Any) -> bool:
+        return path[-1].name == "tally"
+
+    turned = iter(
+        turn([leaf for path, leaf in jax.tree.leaves_with_path(batch) if not is_tally(path)])
+    )
+    return jax.tree.map_with_path(
+        lambda path, leaf: leaf if is_tally(path) else next(turned), batch
+    )
+
+
+def _transposed(given: list[Array]) -> list[Array]:
+    if not on_cpu():
+        return [jnp.moveaxis(leaf, -1, 0) for leaf in given]
+    # XLA's transposition moves one element at a time. A few interleavings do the same in vectors.
+    leaves, factors = given, [_factors(math.prod(leaf.shape[:-1])) for leaf in given]
+    while any(factors):
+        counts = [each.pop() if each else 1 for each in factors]
+        leaves = staged(
+            lambda leaves, counts=counts: list(map(_interleaved, leaves, counts)), leaves
+        )
+    shapes = [(leaf.shape[-1], *leaf.shape[:-1]) for leaf in given]
+    return list(map(jnp.reshape, leaves, shapes))
+
+
+def _factors(number: int) -> list[int]:
+    if number == 1:
+        return []
+    small = [factor for factor in range(2, WIDEST_VECTORISED + 1) if number % factor == 0]
+    factor = max(small, default=number)
+    return [factor, *_factors(number // factor)]
+
+
+def _interleaved(values: Any, count: int) -> Array:
+    """Cuts the values into `count` runs, and takes one from each in turn."""
+    if count == 1:
+        return values
+    runs = values.reshape(count, -1)
+    # As a gather, it is a loop that XLA leaves as it stands.
+    return (
+        runs.at[:, jnp.arange(runs.shape[1])]
+        .get(mode="promise_in_bounds", wrap_negative_indices=False)
+        .T
+    )
