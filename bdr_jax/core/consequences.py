@@ -34,10 +34,10 @@ def recovery_price(state: State) -> Array:
 
 def cascaded(state: State) -> Array:
     """The damage after it has spread one step along the true graph."""
-    return staged(
-        lambda state: state.damage | graphs.dependants_of(state.damage, state.true_dependants),
-        state,
-    )
+    tables = (state.scenario.public.dependants, state.scenario.hidden.undocumented)
+    # One table at a time: the compiler does not vectorise a long pass over two.
+    documented, undocumented = (staged(graphs.dependants_of, state.damage, each) for each in tables)
+    return state.damage | documented | undocumented
 
 
 def landing(queue: Queue, tick: Array, slots_open: Array) -> Landing:

@@ -18,6 +18,8 @@ from bdr_jax.core import bits
 
 Tree = TypeVar("Tree")
 
+_LONGEST_SCANNED = 64  # Bytes in each lane.
+
 
 def shared(tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: leaf[..., None], tree)
@@ -36,7 +38,9 @@ def pick(table: Array, index: Array) -> Array:
         return table.at[index.astype(np.int32)].get(
             mode="fill", fill_value=0, wrap_negative_indices=False
         )
-    # A gather would serve one lane at a time.
+    if len(table) * table.dtype.itemsize > _LONGEST_SCANNED and table.shape[1:] == index.shape:
+        return jax.vmap(pick, (-1, 0))(table, index)
+    # A gather serves one lane at a time, so it is quicker to look at all of a short table.
     zero = np.zeros((), table.dtype)
     chosen = jnp.where(places(len(table), index) == index, table, zero)
     return jax.lax.reduce(chosen, zero, jax.lax.bitwise_or, (0,))
