@@ -1,4 +1,4 @@
-"""Spreads sets out into tables of a byte per member, as observations and masks show them."""
+"""Spreads sets out into tables of a byte per member, as observations show them."""
 
 import functools
 from collections.abc import Callable
@@ -29,9 +29,8 @@ def cells(value: Callable[..., Array], size: int, *sets: Array) -> Array:
     @spread.def_vmap
     def as_more_rows(rows: int, mapped: list[bool], *sets: Array) -> tuple[Array, bool]:
         pairs = zip(sets, mapped, strict=True)
-        return spread(
-            *(x if own else jnp.broadcast_to(x, (rows, *x.shape)) for x, own in pairs)
-        ), True
+        whole = [x if own else jnp.broadcast_to(x, (rows, *x.shape)) for x, own in pairs]
+        return spread(*whole), True
 
     return spread(*sets)
 

@@ -26,7 +26,7 @@ def independent_streams(key: Array, number: int) -> Array:
 
 
 def _threefry(key: Array, left: Array, right: Array) -> tuple[Array, Array]:
-    """Threefry-2x32 with 20 rounds. On a CPU, JAX's own is a loop of 40 tiny kernels."""
+    """Threefry-2x32 with 20 rounds. On a CPU, JAX's own is a loop of tiny kernels."""
     keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
     left, right = left + keys[0], right + keys[1]
     for block in range(1, 6):

@@ -24,7 +24,7 @@ class Effect(struct.PyTreeNode):
     cures: Array  # bool[C]
     chains: Chains
     chain_slots: Queue  # [C]: the chains' slots afterwards
-    spill_slot: Array  # int32[], or -1 if it does not spill
+    spill_slot: Array  # int8[], or -1 if it does not spill
     spill: Queue  # One entry.
 
 
@@ -56,10 +56,8 @@ def revise_plan(plan: Plan, move: Move) -> Plan:
 def would_cure(state: State, faults: Faults) -> Array:
     """bool[C]: the faults that the selected branch would cure at the suspect."""
     plan = state.plan
-    fits = (plan.branch != NONE) & bits.has(
-        lanes.pick(state.terms.branch_cures, plan.branch), faults.kind
-    )
-    return state.chains.live & (faults.site == plan.suspect) & fits
+    kinds = lanes.pick(state.terms.branch_cures, plan.branch)
+    return state.chains.live & (faults.site == plan.suspect) & bits.has(kinds, faults.kind)
 
 
 class _Outcome(NamedTuple):
@@ -67,7 +65,7 @@ class _Outcome(NamedTuple):
     masks: Array  # bool[C]
     spills: Array  # bool[]
     reach: Array  # set: the target's
-    spill_damage: Array  # set
+    spilled: Array  # set: what a spill would damage
     fault_due: Array  # int16[]
     spill_due: Array  # int16[]
     debt: Array  # int16[]
@@ -75,10 +73,9 @@ class _Outcome(NamedTuple):
 
 def effect_of_change(state: State, faults: Faults, executes: Array) -> Effect:
     chains, target, num_chains = state.chains, state.plan.suspect, len(faults.site)
-    cures, masks, spills, reach, damage, due, spill_due, debt = staged(
-        _outcome, state, faults, executes
-    )
-    masked = chains.masked | bits.when(masks, reach)
+    outcome = staged(_outcome, state, faults, executes)
+    cures, masks, due, debt = outcome.cures, outcome.masks, outcome.fault_due, outcome.debt
+    masked = chains.masked | bits.when(masks, outcome.reach)
 
     woken, _ = state.fault_at(chains.cured + 1)
     wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken), jnp.int32(0))
@@ -88,14 +85,14 @@ def effect_of_change(state: State, faults: Faults, executes: Array) -> Effect:
     slots = select(masks & ((slots.due == NONE) | (due < slots.due)), relapse, slots)
     slots = select(cures, select(woken == NONE, NO_ENTRY, wake), slots)
 
-    spill = _entry(
-        state, spill_due, Consequence.SPILL, target, damage, debt + state.terms.spill_penalty
-    )
+    debt += state.terms.spill_penalty
+    spill = _entry(state, outcome.spill_due, Consequence.SPILL, target, outcome.spilled, debt)
+    spill_slot = jnp.where(outcome.spills, num_chains + state.changes.count, NONE)
     return Effect(
         cures=cures,
         chains=Chains(chains.cured + cures, chains.live & ~cures, bits.when(~cures, masked)),
         chain_slots=stored_like(state.queue, slots),
-        spill_slot=jnp.where(spills, num_chains + state.changes.count, NONE).astype(np.int8),
+        spill_slot=spill_slot.astype(np.int8),
         spill=stored_like(state.queue, spill),
     )
 
@@ -109,23 +106,18 @@ def _outcome(state: State, faults: Faults, executes: Array) -> _Outcome:
         (state.reach, state.scenario.public.dependants, hidden.undocumented, hidden.tolerance),
         target,
     )
-    risk = lanes.amount(terms.branch_risk, plan.branch) + lanes.amount(
-        terms.strategy_risk, plan.strategy
-    )
+    risk = plan.total(terms.branch_risk, terms.strategy_risk)
     overlooked = (undocumented != 0) & ~bits.has(state.evidence.asked[Reading.DEPENDENCY], target)
     near = documented | undocumented | state.as_set(bits.only(target))
-    debt = lanes.pick(terms.branch_recovery, plan.branch) + lanes.pick(
-        terms.strategy_recovery, plan.strategy
-    )
     return _Outcome(
         cures=cures,
         masks=executes & bits.has(faults.degraded, target) & ~jnp.any(cures, axis=0),
         spills=executes & ((risk > tolerance) | overlooked),
         reach=reach,
-        spill_damage=jnp.where(lanes.pick(terms.branch_wide_spill, plan.branch), reach, near),
+        spilled=jnp.where(lanes.pick(terms.branch_wide_spill, plan.branch), reach, near),
         fault_due=_due(state, Channel.FAULT_DELAY).astype(np.int16),
         spill_due=_due(state, Channel.SPILL_DELAY).astype(np.int16),
-        debt=debt.astype(np.int16),
+        debt=plan.total(terms.branch_recovery, terms.strategy_recovery).astype(np.int16),
     )
 
 

@@ -17,7 +17,7 @@ class Landing(struct.PyTreeNode):
     slots: Array  # set
     relapses: Array  # set of the slots that hold relapses
     damage: Array  # set
-    debt: Array  # int32[]
+    debt: Array  # []
 
     def counts(self, num_chains: int) -> Array:
         """int32[3], by `Consequence`."""

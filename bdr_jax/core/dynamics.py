@@ -8,9 +8,9 @@ from jax import Array
 from bdr_jax.core import bits, changes, consequences, lanes
 from bdr_jax.core.changes import Effect
 from bdr_jax.core.consequences import Landing, recovery_price
-from bdr_jax.core.ledger import Answer, recorded, repeats_query
+from bdr_jax.core.ledger import recorded, repeats_query
 from bdr_jax.core.legality import Move, change_price, decode, is_query
-from bdr_jax.core.sensors import ask
+from bdr_jax.core.sensors import Answer, ask
 from bdr_jax.core.staging import staged
 from bdr_jax.core.state import NO_ENTRY, Counters, Faults, State
 from bdr_jax.core.storage import stored_like
@@ -20,7 +20,7 @@ from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status, V
 class Tick(struct.PyTreeNode):
     """All that happens on one tick, worked out from the state before it."""
 
-    status: Array  # int32[], before the deadline is checked
+    status: Array  # int8[], before the deadline is checked
     redundant: Array  # bool[]
     recovers: Array  # bool[]
     price: Array  # int32[]
@@ -64,24 +64,17 @@ def _resolved(state: State, faults: Faults, move: Move) -> Tick:
 def _applied(state: State, move: Move, tick: Tick) -> State:
     clock, landed, slots = state.tick + 1, tick.landed, len(state.queue.due)
     executes, replans = move.verb == Verb.EXECUTE, move.verb == Verb.REPLAN
-    counts, event = staged(
-        lambda landed, acts: (
-            landed.counts(len(state.chains.live)).astype(state.failures.count.dtype),
-            acts | (landed.slots != 0),
-        ),
-        landed,
-        executes | tick.recovers,
-    )
+    counts, event = staged(_events, state, landed, executes | tick.recovers)
     timed_out = (tick.status == Status.RUNNING) & (clock >= state.terms.deadline)
     receipt = jnp.where(tick.redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
     queue = changes.queued(state.queue, tick.effect)
     return state.replace(
         tick=clock,
         spent=state.spent + tick.price,
-        status=jnp.where(timed_out, Status.TIMEOUT, tick.status).astype(jnp.int32),
+        status=jnp.where(timed_out, Status.TIMEOUT, tick.status),
         epoch=state.epoch + event,
         last_action=move.action,
-        receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt).astype(jnp.int32),
+        receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt),
         damage=tick.spread | landed.damage,
         debt=state.debt * ~tick.recovers + landed.debt,
         evidence=recorded(state.evidence, tick.answer, event, counts[Consequence.NEW_FAULT] > 0),
@@ -92,6 +85,12 @@ def _applied(state: State, move: Move, tick: Tick) -> State:
         queue=lanes.select(lanes.unpack(landed.slots, slots), NO_ENTRY, queue),
         counters=_counted(state.counters, move, tick),
     )
+
+
+def _events(state: State, landed: Landing, acts: Array) -> tuple[Array, Array]:
+    """How many of each `Consequence` land, [3], and whether the tick redraws the noise."""
+    counts = landed.counts(len(state.chains.live))
+    return stored_like(state.failures.count, counts), acts | (landed.slots != 0)
 
 
 def is_repaired(state: State) -> Array:

@@ -26,29 +26,22 @@ def shared(tree: Tree) -> Tree:
 
 
 def places(size: int, like: Array) -> np.ndarray:
-    """int32[size]: 0, 1, 2 and so on, to set against `like`, which is one value per episode."""
-    return np.arange(size, dtype=like.dtype if like.dtype.kind == "i" else np.int32).reshape(
-        size, *[1] * like.ndim
-    )
+    """int[size]: 0, 1, 2 and so on, to set against `like`, which is one value per episode."""
+    dtype = like.dtype if like.dtype.kind == "i" else np.int32
+    return np.arange(size, dtype=dtype).reshape(size, *[1] * like.ndim)
 
 
 def pick(table: Array, index: Array) -> Array:
-    """`table[index]`, or zero if the index is out of range."""
+    """`table[index]`, or zero if the index is out of range. It keeps the table's type."""
     if not index.ndim:
-        return table.at[index.astype(np.int32)].get(
-            mode="fill", fill_value=0, wrap_negative_indices=False
-        )
+        entry = table.at[index.astype(np.int32)]
+        return entry.get(mode="fill", fill_value=0, wrap_negative_indices=False)
     if len(table) * table.dtype.itemsize > _LONGEST_SCANNED and table.shape[1:] == index.shape:
         return jax.vmap(pick, (-1, 0))(table, index)
     # A gather serves one lane at a time, so it is quicker to look at all of a short table.
     zero = np.zeros((), table.dtype)
     chosen = jnp.where(places(len(table), index) == index, table, zero)
     return jax.lax.reduce(chosen, zero, jax.lax.bitwise_or, (0,))
-
-
-def amount(table: Array, index: Array) -> Array:
-    """`pick` in int32, in which it is safe to add."""
-    return pick(table, index).astype(np.int32)
 
 
 def select(condition: ArrayLike, if_true: Tree, if_false: Tree) -> Tree:

@@ -15,9 +15,9 @@ from bdr_jax.core.tables import NONE, NUM_SENSORS, Consequence, Verb
 class Move(struct.PyTreeNode):
     """A decoded action. An invalid one has the verb -1, so no rule applies to it."""
 
-    action: Array  # int32[]; -1 if out of range
-    verb: Array  # int32[]
-    argument: Array  # int32[]
+    action: Array  # int16[]; -1 if out of range
+    verb: Array  # int8[]
+    argument: Array  # int8[]
 
 
 def space_of(state: State) -> ActionSpace:
@@ -29,9 +29,7 @@ def change_price(state: State) -> Array:
     """What `execute` costs with the selected branch and strategy."""
     terms, plan, landed = state.terms, state.plan, state.failures.count
     setbacks = landed[Consequence.RELAPSE] + landed[Consequence.SPILL]
-    listed = lanes.amount(terms.branch_cost, plan.branch) + lanes.amount(
-        terms.strategy_cost, plan.strategy
-    )
+    listed = plan.total(terms.branch_cost, terms.strategy_cost)
     return listed + terms.surcharge * setbacks
 
 

@@ -46,12 +46,13 @@ def restarted(knobs: Knobs, max_changes: int, batch: State, keys: Array, chosen:
     """A stored batch, with the scenario of `keys`, uint32[E, 2], begun where bool[E] is true."""
 
     def draw(rows: Array, parts: _Parts) -> _Parts:
-        new = _parts(started_batch(knobs, max_changes, keys[rows]))
-        *drawn, tally = parts
-        drawn = jax.tree.map(
-            lambda leaf, part: leaf.at[..., rows].set(part, mode="drop"), drawn, list(new[:2])
+        new = started_batch(knobs, max_changes, keys[rows])
+        scenario, reach = jax.tree.map(
+            lambda leaf, part: leaf.at[..., rows].set(part, mode="drop"),
+            parts[:2],
+            (new.scenario, new.reach),
         )
-        return drawn[0], drawn[1], tally.at[rows].set(0, mode="drop")
+        return scenario, reach, parts[2].at[rows].set(0, mode="drop")
 
     scenario, reach, tally = in_chunks(chosen, draw, _parts(batch))
     # The rest is cleared in every lane at once, inside the kernels that wrote it.

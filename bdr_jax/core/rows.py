@@ -59,14 +59,11 @@ def _factors(number: int) -> list[int]:
     return [factor, *_factors(number // factor)]
 
 
-def _interleaved(values: Any, count: int) -> Array:
+def _interleaved(values: Array, count: int) -> Array:
     """Cuts the values into `count` runs, and takes one from each in turn."""
     if count == 1:
         return values
     runs = values.reshape(count, -1)
     # As a gather, it is a loop that XLA leaves as it stands.
-    return (
-        runs.at[:, jnp.arange(runs.shape[1])]
-        .get(mode="promise_in_bounds", wrap_negative_indices=False)
-        .T
-    )
+    columns = runs.at[:, jnp.arange(runs.shape[1])]
+    return columns.get(mode="promise_in_bounds", wrap_negative_indices=False).T

@@ -3,18 +3,28 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_jax.core import bits, graphs, lanes
 from bdr_jax.core.chance import below, rules_word
-from bdr_jax.core.ledger import Answer
 from bdr_jax.core.legality import Move
 from bdr_jax.core.staging import staged
 from bdr_jax.core.state import Faults, State
 from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Channel, Reading, Verb
 
 COIN = 50
+
+
+class Answer(struct.PyTreeNode):
+    """What one action learnt; nothing unless `verb` is a sensor."""
+
+    verb: Array  # int8[]
+    asked: Array  # set of components
+    yes: Array  # set: those of them whose answer is yes
+    kind_bit: Array  # bool[]: what a probe adds to a yes
+    problem: Array  # bool[]: what `query_validation` says
 
 
 def ask(state: State, faults: Faults, move: Move) -> Answer:

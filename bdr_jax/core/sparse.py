@@ -15,7 +15,7 @@ from bdr_jax.core.trees import row
 
 Tree = TypeVar("Tree")
 
-_CHUNKS = 40  # Episodes last some 50 ticks or fewer, so one chunk seldom goes to waste.
+_CHUNKS = 40  # A chunk is about as many rows as end on one tick of long episodes.
 _SMALLEST_CHUNK = 32  # Below this, a pass costs the same however few rows it serves.
 
 

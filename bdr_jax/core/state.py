@@ -1,7 +1,8 @@
 """The state of an episode. It holds the hidden half, so no agent may see it.
 
 Shapes: N components, C chains, M changes at most, Q = C + M queue slots. Arrays are int32 unless
-they say otherwise, a "set" is a uint32, and -1 stands for none.
+they say otherwise, a "set" is a uint32, and -1 stands for none. A batch has an axis
+more (see `lanes`) and narrower types (see `storage`).
 """
 
 from typing import Any
@@ -33,6 +34,11 @@ class Plan(struct.PyTreeNode):
     suspect: Array  # []
     branch: Array  # []
     strategy: Array  # []
+
+    def total(self, by_branch: Array, by_strategy: Array) -> Array:
+        """int32[]: the selected branch's figure, of [B], plus the selected strategy's, of [S]."""
+        of_branch = lanes.pick(by_branch, self.branch).astype(np.int32)
+        return of_branch + lanes.pick(by_strategy, self.strategy)
 
 
 class Changes(struct.PyTreeNode):
