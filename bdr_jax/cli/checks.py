@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
     percent,
@@ -33,7 +34,7 @@ def parity(
     from bdr_jax.core.config import TIERS
     from bdr_jax.evaluation.parity import check_parity
 
-    with progress_bar("Comparing", steps) as advance:
+    with compile_cache(), progress_bar("Comparing", steps) as advance:
         result = check_parity(steps, seed, tier or tuple(TIERS), advance)
     if as_json:
         print_json(result.to_dict())
@@ -110,7 +111,7 @@ def audit(
     from bdr_jax.evaluation.audit.run import audit as run_audit
 
     checks = [name.lower() for name in check or CHECKS]
-    with progress_bar("Auditing", 1) as advance:
+    with compile_cache(), progress_bar("Auditing", 1) as advance:
         result = run_audit(tier, episodes=episodes, checks=checks, on_progress=advance)
     if as_json:
         print_json(result)

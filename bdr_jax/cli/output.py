@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated, Any, TextIO
 
 import typer
 from rich import box
 from rich.console import Console
-from rich.progress import Progress, TextColumn, TimeElapsedColumn
+from rich.progress import Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from bdr_jax.evaluation.printing import printable
@@ -46,6 +47,11 @@ def print_table(
     console().print(table)
 
 
+def rule(width: int) -> str:
+    """As under the head of a table."""
+    return ("-" if console().options.ascii_only else box.SIMPLE_HEAD.head_row_horizontal) * width
+
+
 def percent(rate: float | None) -> str:
     return "-" if rate is None else f"{100 * rate:.1f}%"
 
@@ -58,10 +64,33 @@ def print_json(value: dict[str, Any]) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
+@dataclass(frozen=True)
+class Bar:
+    """Call it with an amount to move it on."""
+
+    progress: Progress
+    task: TaskID
+    stdout: TextIO
+
+    def __call__(self, amount: float) -> None:
+        self.progress.advance(self.task, amount)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Takes the bar off the screen and gives stdout back, to print a part of the result."""
+        shown = not self.progress.disable
+        if shown:
+            self.progress.stop()
+        with redirect_stdout(self.stdout):
+            yield
+        if shown:
+            self.progress.start()
+
+
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[float], None]]:
-    """Gives a function that moves the bar on. The bar shows only in a terminal."""
-    errors = console(stderr=True)
+def progress_bar(label: str, total: int) -> Iterator[Bar]:
+    """The bar shows only in a terminal."""
+    errors, stdout = console(stderr=True), sys.stdout
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     hidden = not errors.is_terminal
     # What a user's agent prints goes to stderr meanwhile, so that stdout holds the result alone.
@@ -69,8 +98,7 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[float], None]]:
         redirect_stdout(sys.stderr),
         Progress(*columns, console=errors, transient=True, disable=hidden) as progress,
     ):
-        task = progress.add_task(label, total=total)
-        yield lambda amount: progress.advance(task, amount)
+        yield Bar(progress, progress.add_task(label, total=total), stdout)
 
 
 @contextmanager

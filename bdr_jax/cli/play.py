@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import OverwriteFlag, say
 from bdr_jax.cli.story import print_cause, print_ending, print_steps
 from bdr_jax.errors import InputError
@@ -58,7 +59,8 @@ def play(
     if save:
         check_writable(save, overwrite)
 
-    played = TextEpisode.of(env, splits.scenario_reader(env, split, seed)(episode))
+    with compile_cache():
+        played = TextEpisode.of(env, splits.scenario_reader(env, split, seed)(episode))
     _take_turns(played)
     labels = {"agent": "person", "tier": tier, "split": split, "episode": episode}
     labels |= {"seed": seed} if split == "train" else {}

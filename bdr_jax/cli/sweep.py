@@ -1,13 +1,17 @@
 """`bdr sweep`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from bdr_jax.cli import model_options as llm
+from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
-from bdr_jax.cli.sweep_tables import print_sweep
+from bdr_jax.cli.sweep_tables import print_details, print_scores
 from bdr_jax.errors import InputError
 
 
@@ -79,8 +83,9 @@ def sweep(
     resume: llm.Resume = None,
 ) -> None:
     """Score agents on a split of scenarios."""
-    from bdr_jax.evaluation.players import LADDER
-    from bdr_jax.evaluation.sweep import sweep as run_sweep
+    with _lasting_objects():
+        from bdr_jax.evaluation.players import LADDER
+        from bdr_jax.evaluation.sweep import sweep as run_sweep
 
     knob, values = _variation(vary)
     agents = llm.with_model(
@@ -101,11 +106,17 @@ def sweep(
         journal=journal,
         resume=resume,
     )
-    with progress_bar("Sweeping", 1) as advance:
+    split = split.lower()
+    with compile_cache(read_only=split == "hidden"), progress_bar("Sweeping", 1) as bar:
+
+        def show(scored: dict[str, Any]) -> None:
+            with bar.set_aside():
+                print_scores(scored)
+
         result = run_sweep(
             agents,
             tier,
-            split=split.lower(),
+            split=split,
             episodes=episodes,
             seed=seed,
             observation=observation and observation.lower(),
@@ -117,12 +128,24 @@ def sweep(
             rows=rows,
             trajectories=trajectories,
             overwrite=overwrite,
-            on_progress=advance,
+            on_progress=bar,
+            _on_scored=None if as_json else show,
         )
     if as_json:
         print_json(result)
     else:
-        print_sweep(result)
+        print_details(result)
+
+
+@contextmanager
+def _lasting_objects() -> Iterator[None]:
+    """What imports make is never garbage, and searching it again and again delays the first row."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _variation(text: str | None) -> tuple[str | None, list[float] | None]:

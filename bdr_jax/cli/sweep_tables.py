@@ -2,14 +2,43 @@
 
 from typing import Any
 
-from bdr_jax.cli.output import percent, percent_range, print_table, say
+from rich.cells import cell_len
+
+from bdr_jax.cli.output import percent, percent_range, print_table, rule, say
+from bdr_jax.evaluation.printing import printable
 
 Entry = dict[str, Any]
 
-_FIGURES = ("success", "95% interval", "cost", "progress", "right\nsite")
+# Each with room for its widest value, since the first row is printed before the others exist.
+_FIGURES = {"success": 7, "95% interval": 14, "cost": 6, "progress": 8, "right site": 10}
 
 
-def print_sweep(result: dict[str, Any]) -> None:
+def print_scores(scored: dict[str, Any]) -> None:
+    """One agent's rows of the main table, and its head before the first agent's."""
+    agents, results, knob = scored["agents"], scored["results"], scored["knob"]
+    name_width = max(cell_len(printable(name)) for name in ("agent", *agents))
+    columns = dict(_FIGURES)
+    if knob:
+        columns = {knob: max(len(knob), *(len(str(r["value"])) for r in results)), **columns}
+
+    def line(name: str, cells: list[str]) -> str:
+        padding = " " * (name_width - cell_len(printable(name)))
+        aligned = map(str.rjust, cells, columns.values())
+        return "  ".join([f" {name}{padding}", *aligned])
+
+    if results[0]["agent"] == agents[0]:
+        title = f"Tier {scored['tier']}, split {scored['split']}, {scored['episodes']:,} episodes"
+        if scored["secret_fingerprint"]:
+            title += f", secret fingerprint {scored['secret_fingerprint']}"
+        head = line("agent", list(columns))
+        for text in (title, "", head, " " + rule(len(head) - 1)):
+            say(text)
+    for r in results:
+        say(line(r["agent"], [*([str(r["value"])] if knob else []), *_figures(r)]))
+
+
+def print_details(result: dict[str, Any]) -> None:
+    """All that follows the main table."""
     results, knob = result["results"], result["knob"]
 
     def table(title: str, columns: list[str], rows: list[tuple[Entry, list[Any]]]) -> None:
@@ -17,15 +46,11 @@ def print_sweep(result: dict[str, Any]) -> None:
         lines = [[*(entry[head] for head in heads), *cells] for entry, cells in rows]
         print_table(title, ["agent", *([knob] if knob else []), *columns], lines)
 
-    title = f"Tier {result['tier']}, split {result['split']}, {result['episodes']:,} episodes"
-    if result["secret_fingerprint"]:
-        title += f", secret fingerprint {result['secret_fingerprint']}"
-    references = list(results[0]["regret"])
-    table(
-        title,
-        [*_FIGURES, *(f"regret\n{name}" for name in references)],
-        [(r, [*_figures(r), *_regrets(r)]) for r in results],
-    )
+    say()
+    if references := results[0]["regret"]:
+        paired = next(iter(references.values()))["episodes"]
+        title = f"Regret: the success given up, on the first {paired:,} episodes"
+        table(title, [f"to {name}" for name in references], [(r, _regrets(r)) for r in results])
     modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in results[0]["failure_modes"]]
     lost = [(r, [f"{count:,}" for count in r["failure_modes"].values()]) for r in results]
     table("Episodes lost, by cause", modes, lost)
@@ -41,9 +66,6 @@ def print_sweep(result: dict[str, Any]) -> None:
         table("By scenario", ["scenario", "success", "steps", "score"], rows)
     _print_groups(result)
 
-    if references:
-        paired = results[0]["regret"][references[0]]["episodes"]
-        say(f"Regret is the success given up, on the first {paired:,} episodes.")
     if any(r["endpoint_errors"] for r, _ in models):
         say("Attempts that the endpoint cut off count as not won, and under no cause of loss.")
     verified = sum(r["verified"] for r in results)

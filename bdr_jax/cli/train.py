@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
     native_output_to_stderr,
@@ -94,6 +95,7 @@ def train(
         cluster.join_hosts(coordinator, hosts, host_id)
 
     with (
+        compile_cache(),
         native_output_to_stderr(),
         status_bar("Training", "compiling", hidden=not cluster.is_leader()) as show,
     ):

@@ -102,12 +102,14 @@ class Summary:
     """All that a sweep reports of one agent at one setting."""
 
     GROUPINGS = ("family", "topology", "shift", "scenario_id")
+    _PAIRED = ("success", "final_reward")
 
     def __init__(self, repeats: int = 1) -> None:
         self.verified = 0
         self._overall = Totals(repeats)
         self._groups: dict[str, dict[str, Totals]] = {grouping: {} for grouping in self.GROUPINGS}
         self._regret: dict[str, tuple[Mean, Mean]] = {}
+        self._paired: list[tuple[np.ndarray, ...]] = []  # By chunk: each of `_PAIRED`, float[B].
 
     def add(self, rows: Rows) -> None:
         self._overall.add(rows)
@@ -116,12 +118,18 @@ class Summary:
                 totals = groups.setdefault(name, Totals(self._overall.repeats))
                 totals.add(rows, rows[grouping] == name)
 
-    def add_regret(self, reference: str, theirs: Rows, rounds: Sequence[Rows]) -> None:
-        """`theirs` covers the first episodes of each of our rounds of attempts."""
-        means = self._regret.setdefault(reference, (Mean(), Mean()))
-        for mean, column in zip(means, ("success", "final_reward"), strict=True):
-            ours = np.mean([rows[column] for rows in rounds], axis=0)
-            mean.add(theirs[column] - ours[: len(theirs[column])])
+    def keep_paired(self, rounds: Sequence[Rows], count: int) -> None:
+        """Keeps the first `count` episodes of a chunk for `add_regret`, as means over attempts."""
+        if count > 0:
+            means = (np.mean([rows[c][:count] for rows in rounds], axis=0) for c in self._PAIRED)
+            self._paired.append(tuple(means))
+
+    def add_regret(self, name: str, reference: "Summary") -> None:
+        """Both must have kept the same episodes."""
+        means = self._regret[name] = Mean(), Mean()
+        for theirs, ours in zip(reference._paired, self._paired, strict=True):
+            for mean, their_column, our_column in zip(means, theirs, ours, strict=True):
+                mean.add(their_column - our_column)
 
     def to_dict(self) -> dict[str, Any]:
         regret = {

@@ -16,7 +16,7 @@ from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.secret import load_secret
 from bdr_jax.evaluation.splits import MAX_SEED, is_from_file
-from bdr_jax.evaluation.sweep_run import Run
+from bdr_jax.evaluation.sweep_run import Part, Run
 from bdr_jax.evaluation.trajectories import trajectory_writer
 from bdr_jax.evaluation.variation import checked_variation
 
@@ -41,6 +41,7 @@ def sweep(
     trajectories: str | Path | None = None,
     overwrite: bool = False,
     on_progress: Callable[[float], None] | None = None,
+    _on_scored: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
     """Plays each agent on the same scenarios, and returns what `bdr sweep --json` prints.
 
@@ -73,10 +74,18 @@ def sweep(
         "knob": knob,
     }
 
+    totals = (episodes, min(regret, episodes), episodes if verify == "all" else int(verify))
+    parts = [
+        Part(env, *(len(range(i, total, len(envs))) for total in totals))
+        for i, env in enumerate(envs[:episodes])
+    ]
     on_progress = on_progress or (lambda share: None)
-    run = Run(names, entrants, outsider, about, settings, episodes, secret, on_progress)
-    totals = (episodes, regret, episodes if verify == "all" else int(verify))
-    shares = [[len(range(i, total, len(envs))) for total in totals] for i in range(len(envs))]
+    run = Run(names, entrants, outsider, about, settings, parts, secret, on_progress)
+
+    def on_scored(results: list[dict[str, Any]]) -> None:
+        if _on_scored:  # The command prints each agent's rows while the next one plays.
+            _on_scored({**about, "episodes": episodes, "agents": names, "results": results})
+
     with ExitStack() as outputs:
         if rows is not None:
             run.write_rows = outputs.enter_context(row_writer(Path(rows), overwrite, about))
@@ -85,11 +94,9 @@ def sweep(
                 raise InputError(f"{rows}: the rows and the trajectories need a file each")
             writer = trajectory_writer(Path(trajectories), overwrite)
             run.write_trajectory = outputs.enter_context(writer)
-        run.play_outside([(env, s[0]) for env, s in zip(envs, shares, strict=True)], overwrite)
-        for env, share in zip(envs, shares, strict=True):
-            run.play_all(env, *share)
+        run.play(overwrite, on_scored)
 
-    results = run.results()
+    results = run.results(names)
     seconds = time.perf_counter() - started
     alone = results[0] if len(results) == 1 else {}
     return {**about, "episodes": episodes, **alone, "results": results, "seconds": seconds}

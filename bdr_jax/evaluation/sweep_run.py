@@ -1,9 +1,11 @@
-"""Plays a sweep's agents a chunk of episodes at a time, and keeps the totals."""
+"""Plays a sweep's agents in turn, a chunk of episodes at a time, and keeps the totals."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +16,7 @@ from bdr_jax.core.trees import row
 from bdr_jax.evaluation import checking
 from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
 from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
-from bdr_jax.evaluation.players import Entrant, Player, entrant_of
+from bdr_jax.evaluation.players import LADDER, Entrant, Player, entrant_of
 from bdr_jax.evaluation.secret import Secret
 from bdr_jax.evaluation.splits import drawer
 from bdr_jax.evaluation.statistics import Rows, Summary
@@ -27,6 +29,15 @@ REFERENCES = ("bayes", "oracle")
 Entry = tuple[str, float | None]  # An agent's name, and the knob's value.
 
 
+class Part(NamedTuple):
+    """An environment, and how many of the sweep's episodes fall on it."""
+
+    env: Env
+    episodes: int
+    paired: int
+    checked: int
+
+
 @dataclass
 class Run:
     names: list[str]  # Of all entries, in the order of the results.
@@ -34,7 +45,7 @@ class Run:
     outsider: OutsideAgent | None
     about: dict[str, Any]
     settings: Sequence[float | None]
-    episodes: int
+    parts: list[Part]
     secret: Secret | None
     on_progress: Callable[[float], None]
     write_rows: Callable[[Rows], None] | None = None
@@ -43,56 +54,98 @@ class Run:
     attempts: Attempts = field(default_factory=dict)
     attempt_totals: dict[Entry, AttemptTotals] = field(default_factory=dict)
 
-    def results(self) -> list[dict[str, Any]]:
+    def play(self, overwrite: bool, on_scored: Callable[[list[dict[str, Any]]], None]) -> None:
+        """`on_scored` is given each agent's results as soon as they stand, without regret."""
+        self._play_outside(overwrite)
+        entrants = {entrant.name: entrant for entrant in self.entrants}
+        # A user's agent may be refused, which they should hear before the others have played.
+        first = self.parts[0].env
+        ready = {name: e.player_for(first) for name, e in entrants.items() if name not in LADDER}
+        for name in self.names:
+            for part in self.parts:
+                if name in entrants:
+                    player = ready.pop(name, None) or entrants[name].player_for(part.env)
+                    self._score(entrants[name], player, part)
+                else:
+                    for chunk in self._chunks(part):
+                        self._add(name, part, chunk, self._replayed(name, chunk))
+            on_scored(self.results([name]))
+        for reference in self._references:
+            if reference not in self.names:
+                self._play_paired(entrant_of(reference))
+            for name, value in itertools.product(self.names, self.settings):
+                self.summaries[name, value].add_regret(reference, self.summaries[reference, value])
+
+    def results(self, names: Sequence[str]) -> list[dict[str, Any]]:
         def figures(entry: Entry) -> dict[str, Any]:
             further = self.attempt_totals[entry].to_dict() if entry in self.attempt_totals else {}
             return self.summaries[entry].to_dict() | further
 
         return [
             {"agent": name, "value": value, **figures((name, value))}
-            for name in self.names
+            for name in names
             for value in self.settings
         ]
 
-    def play_outside(self, counts: Sequence[tuple[Env, int]], overwrite: bool) -> None:
+    @property
+    def _references(self) -> tuple[str, ...]:
+        return REFERENCES if self.parts[0].paired else ()
+
+    @functools.cached_property
+    def _total_episodes(self) -> int:
+        """Of all agents, and of the references that play for regret alone."""
+        unswept = len(set(self._references) - set(self.names))
+        return len(self.settings) * sum(
+            len(self.names) * part.episodes + unswept * part.paired for part in self.parts
+        )
+
+    def _play_outside(self, overwrite: bool) -> None:
         """All scenarios at once, so that a slow endpoint is kept busy."""
         if self.outsider is None:
             return
         cases = dict[Case, tuple[Env, Scenario]]()
-        for env, episodes in counts:
-            for chunk in self._chunks(env, episodes):
-                scenarios = jax.device_get(chunk.draw.scenarios)
+        for part in self.parts:
+            for chunk in self._chunks(part):
+                env, scenarios = part.env, jax.device_get(chunk.draw.scenarios)
                 cases |= {case: (env, row(scenarios, i)) for i, case in enumerate(chunk.cases)}
         share = 1 / (len(cases) * len(self.outsider._arms()) * self.outsider.attempts)
         self.attempts = self.outsider._play(
             cases, self.about, overwrite, lambda: self.on_progress(share)
         )
 
-    def play_all(self, env: Env, episodes: int, paired: int, checked: int) -> None:
-        if not episodes:
-            return
-        players = {entrant.name: entrant.player_for(env) for entrant in self.entrants}
-        references = {name: entrant_of(name).player_for(env) for name in REFERENCES if paired}
+    def _score(self, entrant: Entrant, player: Player, part: Part) -> None:
+        with closing(self._played(entrant, player, self._chunks(part))) as finished:
+            for chunk, played in finished:
+                self._add(entrant.name, part, chunk, [played])
 
-        def play(chunk: Chunk) -> tuple[Chunk, dict[str, Played], dict[str, Rows]]:
-            played = {name: chunk.play(player) for name, player in players.items()}
-            return chunk, played, _reference_rows(references, played, chunk, paired - chunk.start)
+    def _play_paired(self, entrant: Entrant) -> None:
+        """For a reference that is not swept."""
+        for part in (part for part in self.parts if part.paired):
+            chunks = self._paired_chunks(part)
+            with closing(self._played(entrant, entrant.player_for(part.env), chunks)) as finished:
+                for chunk, played in finished:
+                    summary = self.summaries.setdefault((entrant.name, chunk.value), Summary())
+                    summary.keep_paired([played.rows], chunk.count)
 
-        threads = useful_threads() if all(e.is_thread_safe for e in self.entrants) else 1
-        with closing(in_order(play, self._chunks(env, episodes), threads)) as finished:
-            for chunk, played, reference_rows in finished:
-                for name in self.names:
-                    rounds = [played[name]] if name in played else self._replayed(name, chunk)
-                    entry = name, chunk.value
-                    summary = self.summaries.setdefault(entry, Summary(len(rounds)))
-                    for attempt, ours in enumerate(rounds):
-                        self._record(name, attempt, chunk, ours, chunk.share(checked, episodes))
-                    for reference, theirs in reference_rows.items():
-                        summary.add_regret(reference, theirs, [ours.rows for ours in rounds])
+    def _played(
+        self, entrant: Entrant, player: Player, chunks: Iterator[Chunk]
+    ) -> Generator[tuple[Chunk, Played], None, None]:
+        threads = useful_threads() if entrant.is_thread_safe else 1
+        with closing(in_order(lambda c: (c, c.play(player)), chunks, threads)) as finished:
+            for chunk, played in finished:
+                yield chunk, played
                 if self.outsider is None:  # Beside a model's turns, the rest takes no time.
-                    self.on_progress(chunk.count / (self.episodes * len(self.settings)))
+                    self.on_progress(chunk.count / self._total_episodes)
 
-    def _chunks(self, env: Env, episodes: int) -> Iterator[Chunk]:
+    def _paired_chunks(self, part: Part) -> Iterator[Chunk]:
+        for chunk in self._chunks(part):
+            if chunk.start >= part.paired:
+                return
+            yield chunk.first(part.paired - chunk.start)
+
+    def _chunks(self, part: Part) -> Iterator[Chunk]:
+        """Drawn anew for each agent, which is cheap beside playing, and keeps memory flat."""
+        env, episodes = part.env, part.episodes
         seed, size = self.about["seed"], chunk_size(episodes)
         draw = drawer(env, self.about["split"], seed, self.secret)
         for start in range(0, episodes, size):
@@ -113,6 +166,12 @@ class Run:
         totals = self.attempt_totals.setdefault((name, chunk.value), AttemptTotals(self.outsider))
         totals.add([each.rows for each in rounds], [a for attempts in by_case for a in attempts])
         return rounds
+
+    def _add(self, name: str, part: Part, chunk: Chunk, rounds: list[Played]) -> None:
+        summary = self.summaries.setdefault((name, chunk.value), Summary(len(rounds)))
+        for attempt, played in enumerate(rounds):
+            self._record(name, attempt, chunk, played, chunk.share(part.checked, part.episodes))
+        summary.keep_paired([played.rows for played in rounds], part.paired - chunk.start)
 
     def _record(self, name: str, attempt: int, chunk: Chunk, played: Played, to_check: int) -> None:
         (episodes, rows), value = played, chunk.value
@@ -137,16 +196,3 @@ class Run:
                 self.write_trajectory(
                     record(chunk.env, row(scenarios, i), episodes.actions_of(i), labels=labels)
                 )
-
-
-def _reference_rows(
-    references: dict[str, Player], played: dict[str, Played], chunk: Chunk, paired: int
-) -> dict[str, Rows]:
-    """The rows of each reference on the chunk's first `paired` episodes."""
-    if paired <= 0:
-        return {}
-    chunk, found = chunk.first(paired), dict[str, Rows]()
-    for name, player in references.items():
-        rows = (played.get(name) or chunk.play(player)).rows
-        found[name] = {field: column[: chunk.count] for field, column in rows.items()}
-    return found
