@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _shared_compiles(tmp_path_factory):
-    """One cache on disk for both workers and for the commands that they start."""
+    """One cache for both workers and their commands, which also keeps those out of the home."""
     base = tmp_path_factory.getbasetemp()
     folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder

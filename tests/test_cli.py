@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -14,6 +15,18 @@ def act(memory, observation, mask, key):
     return memory, len(mask) - 1
 
 quitter = Agent(act, jittable=False)
+"""
+# It plays only once the test has read the row before its own.
+WAITING_AGENT = """
+import select, sys
+from bdr_agents import Agent
+
+def act(memory, observation, mask, key):
+    print("thinking")
+    assert select.select([sys.stdin], [], [], 60)[0]
+    return memory, len(mask) - 1
+
+agent = Agent(act, jittable=False)
 """
 QUICK = ("-n", "40", "--regret", "0")
 
@@ -35,6 +48,33 @@ def test_a_sweep_prints_tables_and_its_trajectories_verify(run_bdr):
     assert "oracle 100.0% 91.2 to 100.0" in " ".join(done.stdout.split())
     assert "The Verifier checked and agreed with 80 episodes" in done.stdout
     assert run_bdr("verify", "t.jsonl").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_row_comes_through_a_pipe_before_the_next_agent_has_played(tmp_path):
+    (tmp_path / "mine.py").write_text(WAITING_AGENT)
+    agents = ("--agent", "oracle", "--agent", "mine:agent")
+    with subprocess.Popen(
+        [sys.executable, "-m", "bdr_jax.cli", "sweep", *agents, *QUICK, "--vary", "noise=0.25,1"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as sweep:
+        early = [sweep.stdout.readline() for _ in range(6)]
+        sweep.stdin.close()
+        late = sweep.stdout.readlines()
+    assert sweep.returncode == 0
+    table = early[2:] + late[:2]
+    assert [line.split()[:3] for line in table[2:]] == [
+        ["oracle", "0.25", "100.0%"],
+        ["oracle", "1.0", "100.0%"],
+        ["mine:agent", "0.25", "0.0%"],
+        ["mine:agent", "1.0", "0.0%"],
+    ]
+    assert len(set(map(len, table))) == 1
+    assert "thinking\n" not in late
 
 
 def test_several_devices_give_the_same_result_as_one(run_bdr):

@@ -8,7 +8,7 @@ import pytest
 import bdr_jax
 from bdr_agents import Agent, script_agent
 from bdr_jax import Disagreement, InputError, sweep
-from bdr_jax.evaluation import rollout, rows
+from bdr_jax.evaluation import rollout, rows, sweep_run
 from bdr_jax.evaluation.players import LADDER
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.reference import changes
@@ -62,6 +62,35 @@ def test_regret_is_the_same_when_the_references_are_not_swept(ladder):
     alone = sweep("script", episodes=300)
     assert alone["regret"] == ladder[0]["script"]["regret"]
     assert alone["episodes"] == 300
+
+
+@pytest.mark.slow
+def test_chunks_played_in_groups_give_the_same_results(monkeypatch):
+    def results():
+        options = {"episodes": 400, "vary": "noise", "values": [0.5, 1, 2], "regret": 0}
+        return sweep(["random", "blind", "alarm", "script"], **options)["results"]
+
+    sizes, play_group = [], sweep_run.play_group
+    monkeypatch.setattr(
+        sweep_run, "play_group", lambda *given: sizes.append(len(given[0])) or play_group(*given)
+    )
+    grouped = results()
+    monkeypatch.setattr(sweep_run, "grouping_pays", lambda *_: False)
+    assert results() == grouped
+    assert sizes == [16, 5] * 4
+
+
+def test_progress_sums_to_1_with_a_reference_that_is_not_swept(ladder):
+    shares = []
+    sweep(["random", "oracle"], episodes=70, regret=3, on_progress=shares.append)
+    assert sum(shares) == pytest.approx(1)
+
+
+def test_an_agent_is_refused_before_any_other_plays():
+    shares = []
+    with pytest.raises(InputError, match="must be a bdr_agents"):
+        sweep(["random", lambda config: None], episodes=40, on_progress=shares.append)
+    assert not shares
 
 
 def test_each_failure_mode_goes_to_the_agent_that_earns_it(ladder):

@@ -17,6 +17,7 @@ from bdr_jax.evaluation.splits import Draw, agent_keys
 from bdr_jax.evaluation.statistics import Rows
 
 LARGE_BATCH = 4096
+GROUP = 16  # Small chunks that a quick agent plays as one batch.
 
 
 class Played(NamedTuple):
@@ -47,7 +48,9 @@ class Chunk:
         return replace(self, draw=draw, indices=self.indices[kept], count=count)
 
     def play(self, player: Player) -> Played:
-        episodes = player(self.draw.scenarios, agent_keys(self.indices, self.seed))
+        return self.scored(player(self.draw.scenarios, agent_keys(self.indices, self.seed)))
+
+    def scored(self, episodes: Episodes) -> Played:
         indices = self.indices[: self.count]
         return Played(episodes, episode_rows(self.env, self.draw, episodes.outcome, indices))
 
@@ -71,6 +74,23 @@ class Chunk:
             for done in (self.start, self.start + self.count)
         )
         return after - before
+
+
+def play_group(chunks: Sequence[Chunk], player: Player) -> list[Played]:
+    """As `play` on each of at most `GROUP` chunks, in one batch.
+
+    A tick of a small chunk takes less time than the calls that set it going.
+    """
+    filled = [*chunks, *[chunks[-1]] * (GROUP - len(chunks))]
+    each = jax.device_get([(c.draw.scenarios, agent_keys(c.indices, c.seed)) for c in filled])
+    episodes = player(*jax.tree.map(lambda *leaves: np.concatenate(leaves), *each))
+    size = len(chunks[0].indices)
+    return [c.scored(row(episodes, slice(i * size, (i + 1) * size))) for i, c in enumerate(chunks)]
+
+
+def grouping_pays(chunks: int, size: int, agents: int) -> bool:
+    """A group is one more size to compile, and a short one is filled up with waste."""
+    return size < LARGE_BATCH and chunks > GROUP // 2 and chunks * agents >= 3 * GROUP
 
 
 def chunk_size(episodes: int) -> int:

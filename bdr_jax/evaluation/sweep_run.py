@@ -14,7 +14,7 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation import checking
-from bdr_jax.evaluation.chunks import Chunk, Played, chunk_size
+from bdr_jax.evaluation.chunks import GROUP, Chunk, Played, chunk_size, grouping_pays, play_group
 from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
 from bdr_jax.evaluation.players import LADDER, Entrant, Player, entrant_of
 from bdr_jax.evaluation.secret import Secret
@@ -25,6 +25,7 @@ from bdr_jax.evaluation.trajectories import record
 from bdr_jax.evaluation.variation import varied
 
 REFERENCES = ("bayes", "oracle")
+_QUICK = ("random", "blind", "alarm", "script")  # These play alike in a batch of any size.
 
 Entry = tuple[str, float | None]  # An agent's name, and the knob's value.
 
@@ -114,7 +115,10 @@ class Run:
         )
 
     def _score(self, entrant: Entrant, player: Player, part: Part) -> None:
-        with closing(self._played(entrant, player, self._chunks(part))) as finished:
+        size, quick = chunk_size(part.episodes), set(_QUICK) & set(self.names)
+        count = -(-part.episodes // size) * len(self.settings)
+        grouped = entrant.name in quick and grouping_pays(count, size, len(quick))
+        with closing(self._played(entrant, player, self._chunks(part), grouped)) as finished:
             for chunk, played in finished:
                 self._add(entrant.name, part, chunk, [played])
 
@@ -128,11 +132,16 @@ class Run:
                     summary.keep_paired([played.rows], chunk.count)
 
     def _played(
-        self, entrant: Entrant, player: Player, chunks: Iterator[Chunk]
+        self, entrant: Entrant, player: Player, chunks: Iterator[Chunk], grouped: bool = False
     ) -> Generator[tuple[Chunk, Played], None, None]:
+        def play(group: list[Chunk]) -> Iterator[tuple[Chunk, Played]]:
+            played = play_group(group, player) if grouped else [group[0].play(player)]
+            return zip(group, played, strict=True)
+
+        groups = iter(lambda: list(itertools.islice(chunks, GROUP if grouped else 1)), [])
         threads = useful_threads() if entrant.is_thread_safe else 1
-        with closing(in_order(lambda c: (c, c.play(player)), chunks, threads)) as finished:
-            for chunk, played in finished:
+        with closing(in_order(play, groups, threads)) as finished:
+            for chunk, played in itertools.chain.from_iterable(finished):
                 yield chunk, played
                 if self.outsider is None:  # Beside a model's turns, the rest takes no time.
                     self.on_progress(chunk.count / self._total_episodes)

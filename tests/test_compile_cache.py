@@ -1,0 +1,155 @@
+"""The commands' cache of compiled code. Each test has a home folder of its own."""
+
+import json
+import math
+import os
+import stat
+import subprocess
+import sys
+
+import jax
+import platformdirs
+import pytest
+
+from bdr_jax.cli.compile_cache import MOST_BYTES, compile_cache
+
+FOLDER, LEAST_TIME = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+COMPILE = """
+import jax, numpy as np
+from bdr_jax.cli.compile_cache import compile_cache
+
+events = []
+jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
+with compile_cache():
+    assert jax.jit(lambda x: 3 * x)(np.arange(4)).tolist() == [0, 3, 6, 9]
+    assert jax.jit(lambda x: x + 1)(np.arange(4)).tolist() == [1, 2, 3, 4]
+print(events.count("/jax/compilation_cache/cache_hits"))
+"""
+# It makes a constant of what it sees, as a careless agent might.
+COMPILING_AGENT = """
+import jax
+from bdr_agents import Agent
+
+def act(memory, observation, mask, key):
+    def remembered(x):
+        return x + observation.tolerance_hint
+
+    jax.jit(remembered)(1)
+    return memory, len(mask) - 1
+
+agent = Agent(act, jittable=False)
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Where the cache belongs, for a user who has told JAX nothing."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.delenv(FOLDER.upper())
+    shared = jax.config.values[FOLDER]
+    jax.config.update(FOLDER, None)
+    found = platformdirs.user_cache_path("bdr_jax")
+    assert found.is_relative_to(tmp_path)
+    yield found
+    jax.config.update(FOLDER, shared)
+
+
+def settings_within(**options):
+    with compile_cache(**options):
+        return dict(jax.config.values)
+
+
+def hits(**environment):
+    """Of two small compiles in a new process, which has to succeed in silence."""
+    done = subprocess.run(
+        [sys.executable, "-c", COMPILE],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return int(done.stdout)
+
+
+def test_the_cache_is_private_and_bounded_and_ends_with_the_command(folder):
+    before, within = dict(jax.config.values), settings_within()
+    assert within[FOLDER] == str(folder)
+    assert within["jax_compilation_cache_max_size"] == MOST_BYTES
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert jax.config.values == before
+
+
+def test_a_folder_that_others_can_reach_is_not_used(folder, capsys):
+    folder.mkdir(parents=True)
+    folder.chmod(0o777)
+    assert settings_within()[FOLDER] is None
+    assert "not yours alone" in capsys.readouterr().err
+
+
+def test_a_folder_that_cannot_be_made_is_done_without(folder):
+    folder.parent.parent.mkdir(parents=True)
+    folder.parent.write_text("a file is in the way")
+    assert settings_within()[FOLDER] is None
+
+
+def test_the_users_own_folder_is_left_to_jax_but_kept_from_the_secret():
+    assert settings_within() == jax.config.values
+    assert settings_within(read_only=True)[LEAST_TIME] == math.inf
+
+
+@pytest.mark.slow
+def test_a_second_process_compiles_nothing_and_damage_is_mended(folder):
+    assert (hits(), hits()) == (0, 2)
+    for damaged in (lambda data: data[:100], lambda data: data[:500] + b"junk" + data[504:]):
+        for entry in folder.glob("*-cache"):
+            entry.write_bytes(damaged(entry.read_bytes()))
+        assert (hits(), hits()) == (0, 2)
+
+
+@pytest.mark.slow
+def test_an_entry_cut_off_by_a_kill_does_not_block_the_others(folder):
+    folder.mkdir(mode=0o700, parents=True)
+    (folder / "jit_other-0123-cache").write_bytes(b"half")
+    assert (hits(), hits()) == (0, 2)
+
+
+@pytest.mark.slow
+def test_a_folder_that_cannot_be_written_is_done_without(folder):
+    folder.mkdir(mode=0o700, parents=True)
+    (folder / ".lockfile").mkdir()  # Unlike a mode, this stops root too.
+    assert (hits(), hits()) == (0, 0)
+
+
+@pytest.mark.slow
+def test_jaxs_own_variables_come_first(folder, tmp_path):
+    hits(JAX_ENABLE_COMPILATION_CACHE="false")
+    hits(JAX_COMPILATION_CACHE_DIR=str(tmp_path / "mine"), **{LEAST_TIME.upper(): "0"})
+    assert not folder.exists()
+    sizes = [entry.stat().st_size for entry in (tmp_path / "mine").glob("*-cache")]
+    hits(**{LEAST_TIME.upper(): "1000"})
+    assert not list(folder.glob("*-cache"))
+    hits(JAX_COMPILATION_CACHE_MAX_SIZE=str(max(sizes) * 3 // 2))
+    assert (len(sizes), len(list(folder.glob("*-cache")))) == (2, 1)
+
+
+@pytest.mark.slow
+def test_the_library_caches_nothing(folder):
+    code = "import bdr_jax.cli.main; bdr_jax.sweep('random', 'easy', episodes=1, regret=0)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not folder.exists()
+
+
+@pytest.mark.slow
+def test_a_hidden_sweep_adds_nothing_to_the_cache(folder, run_bdr, tmp_path):
+    (tmp_path / "mine.py").write_text(COMPILING_AGENT)
+
+    def entries_after(split):
+        options = ("--tier", "easy", "--split", split, "-n", "1", "--regret", "0", "--json")
+        assert json.loads(run_bdr("sweep", "--agent", "mine:agent", *options).stdout)["episodes"]
+        return {entry.name for entry in folder.glob("*-cache")}
+
+    shown = entries_after("shifted")
+    assert any(name.startswith("jit_remembered") for name in shown)
+    assert entries_after("Hidden") == shown
