@@ -9,7 +9,7 @@ from bdr_agents.ppo import masking
 from bdr_agents.ppo.advantages import SPREAD_FLOOR, advantages, normalised
 from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.loss import Samples, clipped_loss
-from bdr_agents.ppo.networks import GRU
+from bdr_agents.ppo.networks import GRU, _wide_product
 from bdr_agents.ppo.settings import Algorithm, Architecture
 from bdr_jax import InputError
 
@@ -132,3 +132,12 @@ def test_each_epoch_uses_each_sample_once(recurrent):
 def test_a_batch_that_does_not_divide_is_refused(ours, devices, message):
     with pytest.raises(InputError, match=message):
         ours.check_division(devices)
+
+
+def test_the_wide_product_has_the_gradients_of_a_plain_one():
+    rng = np.random.default_rng(0)
+    inputs, kernel, slope = (rng.normal(size=s).astype("f") for s in [(3, 7), (7, 2), (3, 2)])
+    value, back = jax.vjp(_wide_product, inputs, kernel)
+    expected = inputs @ kernel, slope @ kernel.T, inputs.T @ slope
+    for found, plain in zip((value, *back(slope)), expected, strict=True):
+        np.testing.assert_allclose(found, plain, atol=1e-5)

@@ -26,10 +26,8 @@ from bdr_jax.training.folder import held, resumed_plan
 from bdr_jax.training.logs import Log, Record, open_log, summarised
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.training.signals import caught_signals
-from bdr_jax.training.trainer import StageTrainer, TrainingState
+from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, TrainingState
 from bdr_jax.training.validation import Validation
-
-UPDATES_PER_LOG = 16  # The devices work through this many without waiting for the host.
 
 
 def train(
@@ -120,25 +118,23 @@ class _Run:
                 if done == stage.start:
                     state = trainer.enter(state.learning if state else None)
                 assert state is not None
-                update = trainer.update.lower(state).compile()
+                advance = trainer.advance.lower(state, np.int32(0)).compile()
             while self.position.updates < stage.stop:
-                state, stops = self._advance(update, state, trainer)
+                state, stops = self._advance(advance, state, trainer)
                 if stops:
                     return
 
     def _advance(
-        self, update: Any, state: TrainingState, trainer: StageTrainer
+        self, advance: Any, state: TrainingState, trainer: StageTrainer
     ) -> tuple[TrainingState, bool]:
         """As far as the next line of the log. It also says whether to stop there."""
         plan, position = self.plan, self.position
         before, seconds_before = position.updates, position.training_seconds
-        count = min(UPDATES_PER_LOG, trainer.stage.stop - before)
+        count = min(UPDATES_PER_CALL, trainer.stage.stop - before)
         with self._timed("training_seconds"):
-            metrics = []
-            for _ in range(count):
-                state, latest = update(state)
-                metrics.append(latest)
-            metrics = jax.device_get(metrics)
+            state, stacked = advance(state, np.int32(count))
+            stacked = jax.device_get(stacked)
+        metrics = [{name: each[:, i] for name, each in stacked.items()} for i in range(count)]
         self._check_finite(metrics, state)
         position.updates += count
 

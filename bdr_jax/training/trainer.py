@@ -20,6 +20,7 @@ from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.game import TrainingGame
 from bdr_jax.training.plan import Plan, Stage, plan_for
 
+UPDATES_PER_CALL = 16
 _AXIS = "environments"
 
 
@@ -114,17 +115,35 @@ class StageTrainer:
         )
 
     @functools.cached_property
-    def update(self) -> Any:
-        """From a state, which it consumes, to the next one and metrics, float32[seeds] each."""
+    def advance(self) -> Any:
+        """Makes `count` updates of a state, which it consumes, in one call: each pays for memory.
 
-        def for_seed(state: TrainingState) -> tuple[TrainingState, Metrics]:
+        It also returns the metrics, float32[seeds, UPDATES_PER_CALL] each, and zero past `count`.
+        """
+
+        @jax.jit  # So that asking for its shapes does not trace it a second time.
+        def update(state: TrainingState) -> tuple[TrainingState, Metrics]:
             learning, players, metrics = self.learner.update(state.learning, state.players, _AXIS)
             return TrainingState(learning, players), metrics
 
+        def step(index: Array, carry: tuple[TrainingState, Metrics]) -> Any:
+            state, latest = update(carry[0])
+            return state, {
+                name: kept.at[index].set(latest[name]) for name, kept in carry[1].items()
+            }
+
+        def for_seeds(state: TrainingState, count: Array) -> tuple[TrainingState, Metrics]:
+            def for_seed(state: TrainingState) -> tuple[TrainingState, Metrics]:
+                names = update.eval_shape(state)[1]
+                metrics = {name: jnp.zeros(UPDATES_PER_CALL, jnp.float32) for name in names}
+                return jax.lax.fori_loop(0, count, step, (state, metrics))
+
+            return self._over_seeds(for_seed)(state)
+
         sharded = jax.shard_map(
-            self._over_seeds(for_seed),
+            for_seeds,
             mesh=self.mesh,
-            in_specs=(_SPECS,),
+            in_specs=(_SPECS, PartitionSpec()),
             out_specs=(_SPECS, PartitionSpec()),
             check_vma=False,  # The game's loops start from constants, which the check refuses.
         )

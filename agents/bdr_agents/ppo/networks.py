@@ -41,13 +41,37 @@ class Output(struct.PyTreeNode):
     kind_logits: Array  # float32[T * E, 4]: what the fault is, if it is at the suspect
 
 
-def _dense(name: str, width: int, gain: float = 1.0, bias: bool = True) -> nn.Dense:
+def _dense(name: str, width: int, gain: float = 1.0, bias: bool = True, **options: Any) -> nn.Dense:
     initializer = nn.initializers.variance_scaling(gain, "fan_in", "normal")
-    return nn.Dense(width, use_bias=bias, kernel_init=initializer, name=name)
+    return nn.Dense(width, use_bias=bias, kernel_init=initializer, name=name, **options)
 
 
 def _layer(name: str, width: int, *inputs: Array) -> Array:
     return nn.relu(_dense(name, width, _BEFORE_RELU)(jnp.concatenate(inputs, axis=-1)))
+
+
+@jax.custom_vjp
+def _wide_product(inputs: Array, kernel: Array) -> Array:
+    """float32[B, F] @ [F, W], for F far above W."""
+    return inputs @ kernel
+
+
+def _wide_product_back(saved: tuple[Array, Array], slope: Array) -> tuple[Array, Array]:
+    inputs, kernel = saved
+    # XLA's CPU kernel is faster with the long side last. The barrier keeps it from swapping back.
+    turned = jax.lax.optimization_barrier(jnp.einsum("bw,bf->wf", slope, inputs))
+    return slope @ kernel.T, turned.T
+
+
+_wide_product.defvjp(lambda *both: (_wide_product(*both), both), _wide_product_back)
+
+
+def flat_input_layer(name: str, width: int, seen: Array) -> Array:
+    """As `_layer`, for the flat observation, float32[B, F]."""
+    dense = _dense(
+        name, width, _BEFORE_RELU, dot_general=lambda a, b, *_, **__: _wide_product(a, b)
+    )
+    return nn.relu(dense(seen))
 
 
 class GRU(nn.Module):
@@ -146,7 +170,7 @@ class FlatActor(nn.Module):
     @nn.compact
     def __call__(self, memory: Array, seen: Array, first: Array) -> tuple[Array, Output]:
         width, space = self.architecture.width, self.space
-        hidden = _layer("input", width, seen)
+        hidden = flat_input_layer("input", width, seen)
         if self.architecture.recurrent:
             memory, remembered = GRU(name="gru")(memory, hidden, first)
             hidden += remembered
