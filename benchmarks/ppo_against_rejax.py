@@ -9,6 +9,7 @@ import json
 import statistics
 import sys
 import time
+from importlib.util import find_spec
 from typing import Any
 
 import flax.linen as nn
@@ -24,7 +25,7 @@ from bdr_agents.ppo.model import Inputs, Model, Params, Prediction
 from bdr_agents.ppo.networks import Output, flat_input_layer
 from bdr_jax.adapters.fields import presented
 from bdr_jax.core.env import check_count
-from bdr_jax.errors import InputError
+from bdr_jax.errors import InputError, install_hint
 from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.hosts import split_cpu
 from bdr_jax.training.plan import Plan, plan_for
@@ -150,7 +151,7 @@ def check_same_networks(ours: Params, theirs: Params) -> None:
 
 def measure(tier: str, settings: dict[str, int], repeats: int) -> dict[str, Any]:
     check_count("repeats", repeats)
-    # At rejax's default rate, neither policy moves far enough to change how long episodes last.
+    # rejax has no other optimiser, and this is its default rate.
     fixed = {"network": "mlp", "optimizer": "adam", "learning_rate": 3e-4}
     plan = plan_for(tier, settings | fixed)
     steps = UPDATES_PER_CALL * plan.algorithm.steps_per_update
@@ -219,6 +220,8 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     given = vars(parser.parse_args())
     settings = {name: given[name] for name in SETTINGS if given[name] is not None}
+    if not find_spec("rejax"):
+        parser.error(f"this needs rejax: {install_hint('dev')}")
     try:
         split_cpu(None)
         result = measure(given["tier"], settings, given["repeats"])
