@@ -101,7 +101,7 @@ def never_terminal(game, report=views.report):
         (failures, "cascade", lambda game: None, "state.damage"),
         (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
         (sensors, "COIN_FLIP", 40, "state.evidence.yes["),
-        (views, "UNDOCUMENTED", 1, "timestep.observation.graph["),
+        (views, "UNDOCUMENTED", 1, "state.linked"),
         (views, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
         (rewards, "potential", one_more(rewards.potential, 1e-3), "timestep.reward"),
         (views, "report", never_terminal, "report.terminal"),

@@ -1,43 +1,71 @@
-"""Spreads sets out into tables of a byte per member, as observations show them."""
+"""Spreads sets out into tables of a byte per member, as observations show them.
 
-import functools
+On the way a set is cut into *digits*: bytes that each hold the same number of members in their low
+bits. XLA's CPU backend vectorises a last axis that short, if it lies under a single long one.
+"""
+
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 
+from bdr_jax.core import bits
 from bdr_jax.core.staging import WIDEST_VECTORISED, staged
 
 
-def cells(value: Callable[..., Array], size: int, *sets: Array) -> Array:
-    """Sets of shape [...] -> [..., size]: `value` of each one's bool for each member."""
+def digits(sets: Array, size: int) -> Array:
+    """[..., K] sets of up to `size` members -> uint8[..., K * size / width]."""
+    width = _width(size)
+    shifts = np.arange(0, size, width, dtype=sets.dtype)
+
+    def cut(sets: Array) -> Array:
+        return (sets[:, None] >> shifts).astype(np.uint8) & np.uint8(2**width - 1)
+
+    return _on_one_axis(cut, sets)
+
+
+def cells(value: Callable[..., Array], size: int, *tables: Array) -> Array:
+    """The digits of [..., K] sets -> [..., K, size]: `value` of each table's bool in each cell."""
+    places = (1 << np.arange(_width(size))).astype(np.uint8)
+    flat = _on_one_axis(lambda *runs: value(*(run[:, None] & places != 0 for run in runs)), *tables)
+    return flat.reshape(*flat.shape[:-1], flat.shape[-1] // size, size)
+
+
+def touching(graph: Array, members: Array, size: int) -> Array:
+    """Of the digits of a graph, the edges that have an end among `members`, a set."""
+    width = _width(size)
+    source, place = np.divmod(np.arange(graph.shape[-1]), size // width)
+
+    def kept(graph: Array, sources: list[Array], targets: list[Array]) -> Array:
+        whole = bits.in_bytes([byte[..., None] for byte in sources], source) * np.uint8(255)
+        for number, digit in enumerate(targets):
+            whole |= digit[..., None] & ((place == number) * 255).astype(np.uint8)
+        return graph & whole
+
+    targets = [(members >> shift).astype(np.uint8) for shift in range(0, size, width)]
+    return staged(kept, graph, bits.bytes_of(members, size), targets)
+
+
+def _width(size: int) -> int:
+    return max(width for width in range(1, WIDEST_VECTORISED + 1) if size % width == 0)
+
+
+def _on_one_axis(expand: Callable[..., Array], *arrays: Array) -> Array:
+    """[..., K] -> [..., K * J], where `expand` takes [L] to [L, J]. `vmap` only lengthens L."""
 
     @custom_vmap
-    def spread(*sets: Array) -> Array:
-        # XLA's CPU backend vectorises a short last axis only under a single long one.
-        width = max(width for width in range(1, WIDEST_VECTORISED + 1) if size % width == 0)
-        digits = staged(functools.partial(_digits, size, width), *(each.ravel() for each in sets))
-        places = (1 << np.arange(width)).astype(np.uint8)
-        table = staged(
-            lambda *flat: value(*(each[:, None] & places != 0 for each in flat)),
-            *(each.ravel() for each in digits),
-        )
-        return table.reshape(*sets[0].shape, size)
+    def flat(*arrays: Array) -> Array:
+        expanded = staged(expand, *(array.ravel() for array in arrays))
+        return expanded.reshape(*arrays[0].shape[:-1], arrays[0].shape[-1] * expanded.shape[1])
 
-    @spread.def_vmap
-    def as_more_rows(rows: int, mapped: list[bool], *sets: Array) -> tuple[Array, bool]:
-        pairs = zip(sets, mapped, strict=True)
-        whole = [x if own else jnp.broadcast_to(x, (rows, *x.shape)) for x, own in pairs]
-        return spread(*whole), True
+    @flat.def_vmap
+    def as_more_rows(rows: int, mapped: list[bool], *arrays: Any) -> tuple[Array, bool]:
+        pairs = zip(arrays, mapped, strict=True)
+        return flat(
+            *(x if own else jnp.broadcast_to(x, (rows, *x.shape)) for x, own in pairs)
+        ), True
 
-    return spread(*sets)
-
-
-def _digits(size: int, width: int, *sets: Array) -> list[Array]:
-    """[K] sets -> uint8[K, size / width], with `width` members in the low bits of each."""
-    return [
-        (each[:, None] >> np.arange(0, size, width, dtype=each.dtype)).astype(jnp.uint8)
-        for each in sets
-    ]
+    return flat(*arrays)

@@ -15,6 +15,7 @@ from bdr_jax.core.staging import staged
 from bdr_jax.core.state import NO_ENTRY, Counters, Faults, State
 from bdr_jax.core.storage import stored_like
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status, Verb
+from bdr_jax.core.tally import tallied
 
 
 class Tick(struct.PyTreeNode):
@@ -68,6 +69,7 @@ def _applied(state: State, move: Move, tick: Tick) -> State:
     timed_out = (tick.status == Status.RUNNING) & (clock >= state.terms.deadline)
     receipt = jnp.where(tick.redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
     queue = changes.queued(state.queue, tick.effect)
+    tally = tallied(state, tick.answer, counts[Consequence.NEW_FAULT] > 0)
     return state.replace(
         tick=clock,
         spent=state.spent + tick.price,
@@ -77,7 +79,8 @@ def _applied(state: State, move: Move, tick: Tick) -> State:
         receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt),
         damage=tick.spread | landed.damage,
         debt=state.debt * ~tick.recovers + landed.debt,
-        evidence=recorded(state.evidence, tick.answer, event, counts[Consequence.NEW_FAULT] > 0),
+        evidence=recorded(state.evidence, tick.answer, event),
+        display=state.display.replace(tally=tally),
         plan=changes.revise_plan(state.plan, move),
         changes=changes.logged(state.changes, state.plan, state.tick, executes),
         failures=consequences.noted(state.failures, counts, clock, tick.recovers, replans),

@@ -23,7 +23,8 @@ from bdr_jax.core.observation import Observation, Sight, observe
 from bdr_jax.core.report import AgentReport, report
 from bdr_jax.core.reward import RewardWeights, reward
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.state import State, initial_state, true_reach
+from bdr_jax.core.start import initial_state, true_reach
+from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, OBSERVATION_MODES, REWARD_MODES, Status
 from bdr_jax.core.trees import select
 from bdr_jax.errors import InputError

@@ -8,7 +8,6 @@ from bdr_jax.core.legality import Move, is_query
 from bdr_jax.core.sensors import Answer
 from bdr_jax.core.state import Evidence
 from bdr_jax.core.tables import Reading, Verb
-from bdr_jax.core.tally import tallied
 
 
 def repeats_query(evidence: Evidence, move: Move) -> Array:
@@ -25,7 +24,7 @@ def cells_asked(verb: Array, components: Array, said_yes: Array) -> Array:
     return bits.when(answered, components)
 
 
-def recorded(evidence: Evidence, answer: Answer, event: Array, new_fault: Array) -> Evidence:
+def recorded(evidence: Evidence, answer: Answer, event: Array) -> Evidence:
     """The ledger after a tick. An event redraws the noise; edges have none, so they stay fresh."""
     reading = lanes.places(len(Reading), answer.verb)
     is_noisy = reading != Reading.DEPENDENCY
@@ -37,7 +36,6 @@ def recorded(evidence: Evidence, answer: Answer, event: Array, new_fault: Array)
         asked=evidence.asked | asked,
         yes=evidence.yes & ~asked | yes,
         fresh=bits.when(~(is_noisy & event), evidence.fresh | asked),
-        tally=tallied(evidence, answer, new_fault),
         validation=jnp.where(validates, jnp.where(answer.problem, 1, -1), validation),
         validation_fresh=(evidence.validation_fresh | validates) & ~event,
     )

@@ -6,11 +6,11 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core import bits, lanes
-from bdr_jax.core.cells import cells
+from bdr_jax.core.cells import cells, digits, touching
 from bdr_jax.core.ledger import cells_asked
 from bdr_jax.core.legality import meaning, space_of
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.state import Changes, Evidence, Failures, Plan, State
+from bdr_jax.core.state import Changes, Display, Evidence, Failures, Plan, State
 from bdr_jax.core.storage import widened
 from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Reading, Receipt, Verb
 
@@ -65,8 +65,7 @@ class Observation(_Shown):
 class Sight(_Shown):
     """An observation whose tables are still sets. A batch's packed observation is one of these."""
 
-    documented: Array  # [N] sets
-    found: Array  # [N] sets: the undocumented edges that are known
+    display: Display  # With only those undocumented edges that are known.
     evidence: Evidence
 
 
@@ -76,16 +75,19 @@ def observe(state: State, mode: str) -> Observation:
 
 
 def see(state: State, mode: str) -> Sight:
-    evidence = _latest_only(state) if mode == "stream" else state.evidence
-    public, undocumented = state.scenario.public, state.scenario.hidden.undocumented
-    # An undocumented edge shows once either of its ends has been inspected.
-    inspected = evidence.asked[Reading.DEPENDENCY]
-    shown = jnp.where(lanes.unpack(inspected, state.size), ~jnp.zeros_like(inspected), inspected)
+    evidence, display = state.evidence, state.display
+    if mode == "stream":
+        evidence = _latest_only(state)
+        tally = _answers(evidence.asked.T, evidence.yes.T, state.size)
+        display = display.replace(tally=tally)
+    if mode != "full":
+        # An undocumented edge shows once either of its ends has been inspected.
+        found = touching(display.undocumented, evidence.asked[Reading.DEPENDENCY], state.size)
+        display = display.replace(undocumented=found)
     return Sight(
-        documented=public.dependants,
-        found=undocumented if mode == "full" else undocumented & shown,
+        display=display,
         evidence=evidence,
-        tolerance_hint=public.tolerance_hint,
+        tolerance_hint=state.scenario.public.tolerance_hint,
         plan=state.plan,
         changes=state.changes,
         failures=state.failures,
@@ -100,14 +102,14 @@ def see(state: State, mode: str) -> Sight:
 
 def spread_out(sight: Sight) -> Observation:
     """Of one episode, or of rows with any leading axes."""
-    evidence, size = sight.evidence, sight.documented.shape[-1]
+    evidence, display, size = sight.evidence, sight.display, sight.tolerance_hint.shape[-1]
     shown = {name: getattr(sight, name) for name in _Shown.__dataclass_fields__}
     return Observation(
-        graph=cells(_edge, size, sight.documented, sight.found),
+        graph=cells(_edge, size, display.documented, display.undocumented),
         ledger=Ledger(
-            answers=cells(_answer, size, evidence.asked, evidence.yes),
-            tally=evidence.tally,
-            fresh=cells(jnp.asarray, size, evidence.fresh),
+            answers=_answers(evidence.asked, evidence.yes, size),
+            tally=display.tally,
+            fresh=cells(jnp.asarray, size, digits(evidence.fresh, size)),
             validation=widened(evidence.validation),
             validation_fresh=evidence.validation_fresh,
         ),
@@ -119,8 +121,13 @@ def _edge(documented: Array, found: Array) -> Array:
     return jnp.where(documented, np.int8(DOCUMENTED), found * np.int8(UNDOCUMENTED))
 
 
-def _answer(asked: Array, yes: Array) -> Array:
-    return jnp.where(yes, np.int8(1), asked * np.int8(-1))
+def _answers(asked: Array, yes: Array, size: int) -> Array:
+    """[..., 7] sets -> int8[..., 7, N]."""
+
+    def answer(asked: Array, yes: Array) -> Array:
+        return jnp.where(yes, np.int8(1), asked * np.int8(-1))
+
+    return cells(answer, size, digits(asked, size), digits(yes, size))
 
 
 def _latest_only(state: State) -> Evidence:
@@ -131,13 +138,11 @@ def _latest_only(state: State) -> Evidence:
     columns = jnp.where(verb == Verb.INSPECT_SYSTEM, bits.first(state.size), bits.only(component))
     asked = cells_asked(verb, columns, bits.has(evidence.yes[Reading.PROBE], component))
     asked = state.as_set(asked)
-    yes = asked & evidence.yes
     validated = verb == Verb.QUERY_VALIDATION
     return Evidence(
         asked=asked,
-        yes=yes,
+        yes=asked & evidence.yes,
         fresh=asked & evidence.fresh,
-        tally=cells(_answer, state.size, asked.T, yes.T),
         validation=jnp.where(validated, evidence.validation, 0),
         validation_fresh=validated & evidence.validation_fresh,
     )

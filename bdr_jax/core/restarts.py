@@ -11,12 +11,15 @@ from bdr_jax.core.generator import generate_with_reach
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.sparse import in_chunks
 from bdr_jax.core.staging import staged
-from bdr_jax.core.state import State, initial_state
+from bdr_jax.core.start import initial_state, no_progress
+from bdr_jax.core.state import State
 from bdr_jax.core.storage import narrowed, stored_like, without_fixed_terms
 
-_Parts = tuple[Any, Array, Array]  # The scenario, the reach and the tally.
-
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
+
+
+_DRAWN = ("scenario", "reach", "linked")
+_PROGRESS = [name for name in State.__dataclass_fields__ if name not in (*_DRAWN, "display")]
 
 
 def training_key(words: Any) -> Any:
@@ -45,27 +48,19 @@ def started_batch(knobs: Knobs, max_changes: int, keys: Array) -> State:
 def restarted(knobs: Knobs, max_changes: int, batch: State, keys: Array, chosen: Array) -> State:
     """A stored batch, with the scenario of `keys`, uint32[E, 2], begun where bool[E] is true."""
 
-    def draw(rows: Array, parts: _Parts) -> _Parts:
+    def draw(rows: Array, batch: State) -> State:
         new = started_batch(knobs, max_changes, keys[rows])
-        scenario, reach = jax.tree.map(
-            lambda leaf, part: leaf.at[..., rows].set(part, mode="drop"),
-            parts[:2],
-            (new.scenario, new.reach),
+        put = jax.tree.map(
+            lambda old, part: old.at[..., rows].set(part, mode="drop"),
+            *({name: getattr(each, name) for name in _DRAWN} for each in (batch, new)),
         )
-        return scenario, reach, parts[2].at[rows].set(0, mode="drop")
+        display = jax.tree.map(
+            lambda old, part: old.at[rows].set(part, mode="drop"), batch.display, new.display
+        )
+        return batch.replace(display=display, **put)
 
-    scenario, reach, tally = in_chunks(chosen, draw, _parts(batch))
+    progress = {name: getattr(batch, name) for name in _PROGRESS}
+    drawn = in_chunks(chosen, draw, batch.replace(**dict.fromkeys(progress)))
     # The rest is cleared in every lane at once, inside the kernels that wrote it.
-    blank = stored_like(batch, initial_state(scenario, reach, max_changes))
-    rest = lanes.select(chosen, *(_with_parts(state, None, None, None) for state in (blank, batch)))
-    return _with_parts(rest, scenario, reach, tally)
-
-
-def _parts(state: State) -> _Parts:
-    return state.scenario, state.reach, state.evidence.tally
-
-
-def _with_parts(state: State, scenario: Any, reach: Any, tally: Any) -> State:
-    return state.replace(
-        scenario=scenario, reach=reach, evidence=state.evidence.replace(tally=tally)
-    )
+    blank = stored_like(progress, no_progress(drawn.scenario, max_changes))
+    return drawn.replace(**lanes.select(chosen, blank, progress))

@@ -1,40 +1,29 @@
 """Turns a batch between lanes, which the rules use, and rows, which everyone else does."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bdr_jax.core.observation import Sight
 from bdr_jax.core.staging import WIDEST_VECTORISED, on_cpu, staged
+from bdr_jax.core.state import State
 
-Tree = TypeVar("Tree")
-
-
-def from_rows(batch: Tree) -> Tree:
-    """[E, ...] -> [..., E] in every leaf."""
-    return _but_tally(batch, lambda leaves: [jnp.moveaxis(leaf, 0, -1) for leaf in leaves])
+Shown = TypeVar("Shown", State, Sight)
 
 
-def to_rows(batch: Tree) -> Tree:
-    """[..., E] -> [E, ...] in every leaf."""
-    return _but_tally(batch, _transposed)
+def from_rows(batch: Shown) -> Shown:
+    """[E, ...] -> [..., E] in every leaf but those of the display, which stays in rows."""
+    rest = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), batch.replace(display=None))
+    return rest.replace(display=batch.display)
 
 
-def _but_tally(batch: Tree, turn: Callable[[list[Array]], list[Array]]) -> Tree:
-    """The tally is in rows either way."""
-
-    def is_tally(path: Any) -> bool:
-        return path[-1].name == "tally"
-
-    turned = iter(
-        turn([leaf for path, leaf in jax.tree.leaves_with_path(batch) if not is_tally(path)])
-    )
-    return jax.tree.map_with_path(
-        lambda path, leaf: leaf if is_tally(path) else next(turned), batch
-    )
+def to_rows(batch: Shown) -> Shown:
+    """The other way."""
+    leaves, structure = jax.tree.flatten(batch.replace(display=None))
+    return jax.tree.unflatten(structure, _transposed(leaves)).replace(display=batch.display)
 
 
 def _transposed(given: list[Array]) -> list[Array]:

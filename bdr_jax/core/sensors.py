@@ -1,7 +1,5 @@
 """What the sensors answer."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -29,10 +27,9 @@ class Answer(struct.PyTreeNode):
 
 def ask(state: State, faults: Faults, move: Move) -> Answer:
     """The answer to the move, if it is a query."""
-    survey = staged(_surveyed, state, faults)
-    yes, other_bit = _about_component(state, faults, survey, move)
+    yes, other_bit = _about_component(state, faults, move)
     is_board = move.verb == Verb.INSPECT_SYSTEM
-    alarms = staged(_alarms, state, faults.symptoms, survey.neighbours)
+    alarms = staged(_alarms, state, faults.symptoms, staged(_neighbours, state, faults))
     return Answer(
         verb=move.verb,
         asked=state.as_set(jnp.where(is_board, bits.first(state.size), bits.only(move.argument))),
@@ -42,26 +39,14 @@ def ask(state: State, faults: Faults, move: Move) -> Answer:
     )
 
 
-class _Survey(NamedTuple):
-    """Sets that take a pass over a graph."""
-
-    neighbours: Array  # An exposed site is documented to depend on them.
-    explained: Array  # They are documented to depend on something with symptoms.
-    linked: Array  # They are at either end of an undocumented edge.
-
-
-def _surveyed(state: State, faults: Faults) -> _Survey:
-    documented, undocumented = state.scenario.public.dependants, state.scenario.hidden.undocumented
-    itself = lanes.singletons(state.size, state.tick, documented.dtype)
-    return _Survey(
-        neighbours=lanes.pack(documented & faults.exposed_sites != 0, documented.dtype),
-        explained=graphs.dependants_of(faults.symptoms, documented),
-        linked=lanes.union(bits.when(undocumented != 0, undocumented | itself)),
-    )
-
-
 def _roll(state: State, channel: ArrayLike, index: ArrayLike) -> Array:
     return below(rules_word(state.scenario.hidden.chance, state.epoch, channel, index), 100)
+
+
+def _neighbours(state: State, faults: Faults) -> Array:
+    """The set that the exposed sites are documented to depend on."""
+    documented = state.scenario.public.dependants
+    return lanes.pack(documented & faults.exposed_sites != 0, documented.dtype)
 
 
 def _alarms(state: State, symptoms: Array, neighbours: Array) -> Array:
@@ -77,11 +62,10 @@ def _alarms(state: State, symptoms: Array, neighbours: Array) -> Array:
     )
 
 
-def _about_component(
-    state: State, faults: Faults, survey: _Survey, move: Move
-) -> tuple[Array, Array]:
+def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, Array]:
     """The answer about one component, and the kind bit that a probe would add to a yes."""
     terms, verb, component = state.terms, move.verb, move.argument
+    explained = staged(graphs.dependants_of, faults.symptoms, state.scenario.public.dependants)
     at_site = bits.has(faults.exposed_sites, component)
     kind = jnp.zeros_like(component)
     for chain in reversed(range(len(faults.site))):
@@ -90,10 +74,10 @@ def _about_component(
 
     truths = {
         Verb.INSPECT_METRICS: bits.has(faults.symptoms, component),
-        Verb.INSPECT_COMPONENT: bits.has(faults.symptoms & ~survey.explained, component),
+        Verb.INSPECT_COMPONENT: bits.has(faults.symptoms & ~explained, component),
         Verb.INSPECT_HISTORY: at_site & bits.has(bits.constant(HISTORY_BIT), kind),
         Verb.PROBE_STATE: at_site,
-        Verb.INSPECT_DEPENDENCY: bits.has(survey.linked, component),
+        Verb.INSPECT_DEPENDENCY: bits.has(state.linked, component),
     }
     truth = jnp.zeros((), bool)
     for sensor, holds in truths.items():

@@ -7,15 +7,14 @@ more (see `lanes`) and narrower types (see `storage`).
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits, graphs, lanes
+from bdr_jax.core import bits, lanes
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import NONE, Consequence, Reading
+from bdr_jax.core.tables import NONE
 
 
 class Evidence(struct.PyTreeNode):
@@ -24,10 +23,16 @@ class Evidence(struct.PyTreeNode):
     asked: Array  # [7] sets
     yes: Array  # [7] sets: the latest answer was yes
     fresh: Array  # [7] sets: asking now would repeat the answer
-    # No rule reads the tally, so a batch keeps it in rows, as the observation shows it.
-    tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
     validation: Array  # []: 1 if the last change was found wanting, -1 if it looked fine
     validation_fresh: Array  # bool[]
+
+
+class Display(struct.PyTreeNode):
+    """What only the observation reads. A batch keeps these in rows, as it shows them."""
+
+    tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
+    documented: Array  # The graph of the public half, as `cells.digits`.
+    undocumented: Array  # That of the hidden half.
 
 
 class Plan(struct.PyTreeNode):
@@ -109,6 +114,7 @@ class Faults(struct.PyTreeNode):
 class State(struct.PyTreeNode):
     scenario: Scenario
     reach: Array  # [N] sets: what a fault at each component degrades in the true graph
+    linked: Array  # set: the ends of the undocumented edges
 
     tick: Array  # []
     spent: Array  # []
@@ -120,6 +126,7 @@ class State(struct.PyTreeNode):
     debt: Array  # []
 
     evidence: Evidence
+    display: Display
     plan: Plan
     changes: Changes
     failures: Failures
@@ -159,9 +166,7 @@ class State(struct.PyTreeNode):
     def faults(self) -> Faults:
         chains = self.chains
         site, kind = self.fault_at(chains.cured)
-        degraded = bits.when(
-            chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site])
-        )
+        degraded = bits.when(chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site]))
         exposed = chains.live & ~bits.has(chains.masked, site)
         return Faults(
             site=site,
@@ -171,53 +176,3 @@ class State(struct.PyTreeNode):
             exposed_sites=self.as_set(lanes.union(bits.when(exposed, bits.only(site)))),
             symptoms=lanes.union(degraded & ~chains.masked),
         )
-
-
-def true_reach(scenario: Scenario) -> Array:
-    return graphs.closure(scenario.public.dependants | scenario.hidden.undocumented)
-
-
-def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
-    size, num_chains = len(reach), len(scenario.hidden.fault_site)
-
-    def full(value: int, *shape: int, dtype: type = np.int32) -> Array:
-        return jnp.full((*shape, *reach.shape[1:]), value, dtype)
-
-    zero, no, empty = full(0), full(0, dtype=bool), full(0, dtype=np.uint32)
-    log, unasked = full(NONE, max_changes), full(0, len(Reading), dtype=np.uint32)
-    slots = num_chains + max_changes
-    return State(
-        scenario=scenario,
-        reach=reach,
-        tick=zero,
-        spent=zero,
-        status=zero,
-        epoch=zero,
-        last_action=full(NONE),
-        receipt=zero,
-        damage=empty,
-        debt=zero,
-        evidence=Evidence(
-            asked=unasked,
-            yes=unasked,
-            fresh=unasked,
-            tally=jnp.zeros((*reach.shape[1:], len(Reading), size), np.int8),
-            validation=zero,
-            validation_fresh=no,
-        ),
-        plan=Plan(suspect=full(NONE), branch=full(NONE), strategy=full(NONE)),
-        changes=Changes(count=zero, component=log, branch=log, strategy=log, tick=log),
-        failures=Failures(
-            active=full(0, len(Consequence), dtype=bool),
-            count=full(0, len(Consequence)),
-            last_tick=full(NONE, len(Consequence)),
-            replan_owed=no,
-        ),
-        chains=Chains(
-            cured=full(0, num_chains),
-            live=scenario.hidden.fault_site[:, 0] != NONE,
-            masked=full(0, num_chains, dtype=np.uint32),
-        ),
-        queue=jax.tree.map(lambda value: full(value, slots, dtype=value.dtype), NO_ENTRY),
-        counters=Counters(empty, zero, zero, zero, zero, zero, zero, zero, zero, zero),
-    )

@@ -12,7 +12,7 @@ from bdr_jax.core.state import State
 Tree = TypeVar("Tree")
 
 # By the last name of a field's path. The limits on a config make every value fit.
-_COMPONENT_SETS = "dependants undocumented reach asked yes fresh masked damage"
+_COMPONENT_SETS = "dependants undocumented reach linked asked yes fresh masked damage"
 _TYPES = {
     np.uint8: "branch_cost branch_risk strategy_cost strategy_risk milestones",
     np.int8: """tolerance tolerance_hint fault_site fault_kind family topology symptom_profile
@@ -30,9 +30,13 @@ def narrowed(state: State) -> State:
     """Each field in the narrowest type that holds it."""
     types: dict[str, Any] = {name: type for type, names in _TYPES.items() for name in names.split()}
     types |= dict.fromkeys(_COMPONENT_SETS.split(), np.min_scalar_type(2**state.size - 1))
-    return jax.tree.map_with_path(
-        lambda path, leaf: leaf.astype(types.get(path[-1].name, leaf.dtype)), state
-    )
+
+    def narrow(path: Any, leaf: Array) -> Array:
+        return (
+            leaf.astype(types.get(path[-1].name, leaf.dtype)) if leaf.dtype.itemsize > 1 else leaf
+        )
+
+    return jax.tree.map_with_path(narrow, state)
 
 
 def stored_like(example: Tree, tree: Tree) -> Tree:

@@ -10,7 +10,7 @@ from jax import Array
 from bdr_jax.core import bits, lanes
 from bdr_jax.core.sensors import Answer
 from bdr_jax.core.staging import staged
-from bdr_jax.core.state import Evidence
+from bdr_jax.core.state import State
 from bdr_jax.core.tables import Reading, Verb
 
 
@@ -24,17 +24,18 @@ class _Votes(NamedTuple):
     kept_rows: list[Array]
 
 
-def tallied(evidence: Evidence, answer: Answer, new_fault: Array) -> Array:
+def tallied(state: State, answer: Answer, new_fault: Array) -> Array:
     """int8[7, N]. A new fault clears it, but for the edges, which no fault changes."""
     # As one flat run of bytes, the cells vectorise far better than as a table.
-    cells = evidence.tally.reshape(*evidence.tally.shape[:-2], -1)
-    votes = staged(_votes, evidence, answer, new_fault)
-    return staged(_added, cells, votes).reshape(evidence.tally.shape)
+    tally = state.display.tally
+    cells = tally.reshape(*tally.shape[:-2], -1)
+    votes = staged(_votes, state, answer, new_fault)
+    return staged(_added, cells, votes).reshape(tally.shape)
 
 
-def _votes(evidence: Evidence, answer: Answer, new_fault: Array) -> _Votes:
+def _votes(state: State, answer: Answer, new_fault: Array) -> _Votes:
     verb, kind = answer.verb, Reading.PROBE_KIND
-    rows, size = evidence.tally.shape[-2:]
+    evidence, rows, size = state.evidence, len(Reading), state.size
     # A probe's yes and its kind bit are about one component, but either may be a repeat.
     new = bits.when(verb < kind, answer.asked & ~lanes.pick(evidence.fresh, verb))
     new_kind = (verb == Verb.PROBE_STATE) & (answer.yes & ~evidence.fresh[kind] != 0)
