@@ -10,6 +10,7 @@ from bdr_jax.core.cells import cells, digits, touching
 from bdr_jax.core.ledger import cells_asked
 from bdr_jax.core.legality import meaning, space_of
 from bdr_jax.core.scenario import Terms
+from bdr_jax.core.staging import staged
 from bdr_jax.core.state import Changes, Display, Evidence, Failures, Plan, State
 from bdr_jax.core.storage import widened
 from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Reading, Receipt, Verb
@@ -79,7 +80,7 @@ def see(state: State, mode: str) -> Sight:
     if mode == "stream":
         evidence = _latest_only(state)
         tally = _answers(evidence.asked.T, evidence.yes.T, state.size)
-        display = display.replace(tally=tally)
+        display = display.replace(tally=tally.reshape(display.tally.shape))
     if mode != "full":
         # An undocumented edge shows once either of its ends has been inspected.
         found = touching(display.undocumented, evidence.asked[Reading.DEPENDENCY], state.size)
@@ -104,11 +105,14 @@ def spread_out(sight: Sight) -> Observation:
     """Of one episode, or of rows with any leading axes."""
     evidence, display, size = sight.evidence, sight.display, sight.tolerance_hint.shape[-1]
     shown = {name: getattr(sight, name) for name in _Shown.__dataclass_fields__}
+    hints = shown["tolerance_hint"]
+    if hints.dtype.itemsize == 1:  # As a table, they would be widened one at a time.
+        shown["tolerance_hint"] = staged(widened, hints.ravel()).reshape(hints.shape)
     return Observation(
         graph=cells(_edge, size, display.documented, display.undocumented),
         ledger=Ledger(
             answers=_answers(evidence.asked, evidence.yes, size),
-            tally=display.tally,
+            tally=display.tally.reshape(*sight.tick.shape, len(Reading), size),
             fresh=cells(jnp.asarray, size, digits(evidence.fresh, size)),
             validation=widened(evidence.validation),
             validation_fresh=evidence.validation_fresh,

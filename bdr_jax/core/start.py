@@ -38,7 +38,7 @@ def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
         reach=reach,
         linked=lanes.pack(undocumented != 0) | lanes.union(undocumented),
         display=Display(
-            tally=jnp.zeros((*reach.shape[1:], len(Reading), size), np.int8),
+            tally=jnp.zeros((*reach.shape[1:], len(Reading) * size), np.int8),
             documented=cells.digits(documented.T, size),
             undocumented=cells.digits(undocumented.T, size),
         ),

@@ -30,7 +30,7 @@ class Evidence(struct.PyTreeNode):
 class Display(struct.PyTreeNode):
     """What only the observation reads. A batch keeps these in rows, as it shows them."""
 
-    tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
+    tally: Array  # int8[7 * N]: the ledger's, as one run, which vectorises better than a table
     documented: Array  # The graph of the public half, as `cells.digits`.
     undocumented: Array  # That of the hidden half.
 

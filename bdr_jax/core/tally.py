@@ -25,12 +25,8 @@ class _Votes(NamedTuple):
 
 
 def tallied(state: State, answer: Answer, new_fault: Array) -> Array:
-    """int8[7, N]. A new fault clears it, but for the edges, which no fault changes."""
-    # As one flat run of bytes, the cells vectorise far better than as a table.
-    tally = state.display.tally
-    cells = tally.reshape(*tally.shape[:-2], -1)
-    votes = staged(_votes, state, answer, new_fault)
-    return staged(_added, cells, votes).reshape(tally.shape)
+    """int8[7 * N]. A new fault clears it, but for the edges, which no fault changes."""
+    return _added(state.display.tally, staged(_votes, state, answer, new_fault))
 
 
 def _votes(state: State, answer: Answer, new_fault: Array) -> _Votes:
@@ -51,7 +47,6 @@ def _votes(state: State, answer: Answer, new_fault: Array) -> _Votes:
 
 
 def _added(cells: Array, votes: _Votes) -> Array:
-    """int8[7 * N]."""
     row, column = np.divmod(np.arange(cells.shape[-1]), cells.shape[-1] // len(Reading))
     votes = jax.tree.map(lambda byte: byte[..., None], votes)
     is_new = bits.in_bytes(votes.rows, row) & bits.in_bytes(votes.columns, column)

@@ -19,7 +19,7 @@ def snapshot(game: Game) -> dict[str, Any]:
         "reach": world.reach_bits,
         "linked": _sets((undocumented | undocumented.T).sum(axis=0) > 0),
         "display": {
-            "tally": ledger.pop("tally"),
+            "tally": ledger.pop("tally").ravel(),
             "documented": _digits(documented),
             "undocumented": _digits(undocumented),
         },
