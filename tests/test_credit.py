@@ -30,7 +30,7 @@ def test_advantages_are_those_that_the_trainer_computes(tmp_path, recurrent):
     learner, env = trainer.learner, bdr_jax.make("easy")
     players = jax.jit(learner.start_players)(jax.random.key(7))
     _, rollout = jax.jit(lambda: roll_out(learner.game, learner.model, params, players, 64))()
-    scenarios, rollout = jax.device_get((players.game.episodes.scenario, rollout))
+    scenarios, rollout = jax.device_get((jax.vmap(env.generate)(players.game.keys), rollout))
     # Past its first ending a column holds later episodes, which `record` leaves out.
     episodes = [bdr_jax.record(env, row(scenarios, i), rollout.action[:, i]) for i in range(128)]
     assert any(change["outcome"] == "cure" for each in episodes for change in each.changes)

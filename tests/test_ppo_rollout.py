@@ -6,7 +6,6 @@ import bdr_jax
 from bdr_agents.ppo.masking import log_prob_of
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.rollout import episode_totals, roll_out
-from bdr_jax.core.trees import row
 from bdr_jax.training.logs import summarised
 from bdr_jax.training.plan import plan_for
 from bdr_jax.training.trainer import enter, learner_for
@@ -95,7 +94,7 @@ def test_the_agent_carries_the_memory_that_training_had(played):
     env = bdr_jax.make("easy")
     column = int(np.argmax(between.episode_length < CAP))
     start = T - int(between.episode_length[column])
-    state, seen = env.reset(row(between.game.episodes.scenario, column))
+    state, seen = env.reset(env.generate(between.game.keys[column]))
     agent = Policy(plan.architecture, params["actor"], plan.config, "ledger", {}).agent
     memory, act = agent.init(seen.observation), jax.jit(agent.act)
     assert memory.shape == players.memory.shape[1:]

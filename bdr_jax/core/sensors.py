@@ -51,15 +51,11 @@ def _neighbours(state: State, faults: Faults) -> Array:
 
 def _alarms(state: State, symptoms: Array, neighbours: Array) -> Array:
     terms, size = state.terms, state.size
-    false_alarm = jnp.where(
-        lanes.unpack(neighbours, size), terms.neighbour_alarm, terms.false_alarm
-    )
-    error = jnp.where(
-        lanes.unpack(symptoms, size), terms.sensor_error[Verb.INSPECT_SYSTEM], false_alarm
-    )
-    return symptoms ^ lanes.pack(
-        _roll(state, Reading.ALARM, lanes.places(size, state.tick)) < error
-    )
+    missed = terms.sensor_error[Verb.INSPECT_SYSTEM]
+    false = jnp.where(lanes.unpack(neighbours, size), terms.neighbour_alarm, terms.false_alarm)
+    error = jnp.where(lanes.unpack(symptoms, size), missed, false)
+    rolls = _roll(state, Reading.ALARM, lanes.places(size, state.tick))
+    return symptoms ^ lanes.pack(rolls < error)
 
 
 def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, Array]:

@@ -166,7 +166,9 @@ class State(struct.PyTreeNode):
     def faults(self) -> Faults:
         chains = self.chains
         site, kind = self.fault_at(chains.cured)
-        degraded = bits.when(chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site]))
+        degraded = bits.when(
+            chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site])
+        )
         exposed = chains.live & ~bits.has(chains.masked, site)
         return Faults(
             site=site,

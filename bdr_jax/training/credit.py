@@ -116,7 +116,7 @@ def _estimate(
         view = View(seen.observation, seen.action_mask, jax.vmap(hints)(state))
         memory, predicted = model.predict(params, memory, model.inputs(view, state.tick == 0))
         after, seen = jax.vmap(game.env.step)(state, action)
-        reward = seen.reward + game.bonus(state, after)
+        reward = seen.reward + jax.vmap(game.bonus)(state, after)
         return (after, seen, memory), (reward, predicted.value, seen.terminated)
 
     state, seen = jax.vmap(game.env.reset)(scenarios)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bdr_agents.ppo.game import Hints, Result, View
+from bdr_jax.core import lanes
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.batched import BatchedEnv, BatchedState, transition
 from bdr_jax.core.changes import would_cure
@@ -33,32 +34,36 @@ class TrainingGame:
 
     def reset(self, key: Array, num_envs: int) -> tuple[BatchedState, View]:
         state, seen = BatchedEnv(self.env, num_envs).reset(key)
-        state = BatchedState(to_rows(state.episodes), state.keys)
-        return state, View(seen.observation, seen.action_mask, self.hints(state.episodes))
+        return self.paused(state), View(
+            seen.observation, seen.action_mask, self._hints(state.episodes)
+        )
+
+    def resumed(self, state: BatchedState) -> BatchedState:
+        return state.replace(episodes=from_rows(state.episodes))
+
+    def paused(self, state: BatchedState) -> BatchedState:
+        return state.replace(episodes=to_rows(state.episodes))
 
     def step(self, state: BatchedState, actions: Array) -> tuple[BatchedState, View, Result]:
-        """The state is in rows, which devices can share out and checkpoints store."""
-        in_lanes = BatchedState(from_rows(state.episodes), state.keys)
-        after, seen, played = transition(self.env._knobs, self.env._settings, in_lanes, actions)
-        after, played = BatchedState(to_rows(after.episodes), after.keys), to_rows(played)
+        after, seen, played = transition(self.env._knobs, self.env._settings, state, actions)
         result = Result(
             reward=seen.reward + self.bonus(state.episodes, played),
             terminated=seen.terminated,
             truncated=seen.truncated,
             success=seen.report.success,
             # Only its value is read, which the mask does not touch.
-            last_view=View(seen.final_observation, seen.action_mask, self.hints(played)),
+            last_view=View(seen.final_observation, seen.action_mask, self._hints(played)),
         )
-        view = View(seen.observation, seen.action_mask, self.hints(after.episodes))
+        view = View(seen.observation, seen.action_mask, self._hints(after.episodes))
         return after, view, result
 
-    def hints(self, episodes: State) -> Hints:
+    def _hints(self, episodes: State) -> Hints:
         terms = self.env._knobs.terms
-        return jax.vmap(lambda state: hints(with_fixed_terms(state, terms)))(episodes)
+        return jax.vmap(lambda state: hints(with_fixed_terms(state, terms)))(to_rows(episodes))
 
     def bonus(self, before: State, after: State) -> Array:
-        """float32[E], for one step of a batch."""
-        return self.cure_bonus * jnp.sum(after.chains.cured - before.chains.cured, axis=1)
+        """float32[], for one step."""
+        return self.cure_bonus * lanes.total(after.chains.cured - before.chains.cured)
 
 
 def hints(state: State) -> Hints:

@@ -44,4 +44,10 @@ class Game(Protocol):
 
     def reset(self, key: Array, num_envs: int) -> tuple[Any, View]: ...
 
+    def resumed(self, state: Any) -> Any:
+        """From rows, which devices share out and checkpoints store, to what `step` takes."""
+
     def step(self, state: Any, actions: Array) -> tuple[Any, View, Result]: ...
+
+    def paused(self, state: Any) -> Any:
+        """Back to rows, as `reset` gives them."""

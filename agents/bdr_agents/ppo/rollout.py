@@ -89,7 +89,9 @@ def roll_out(
 
     kept, spent = jax.vmap(jax.random.split, out_axes=1)(players.keys)
     uniforms = jax.vmap(lambda key: jax.random.uniform(key, (length,)), out_axes=1)(spent)
-    players, rollout = jax.lax.scan(tick, players.replace(keys=kept), uniforms)
+    players = players.replace(keys=kept, game=game.resumed(players.game))
+    players, rollout = jax.lax.scan(tick, players, uniforms)
+    players = players.replace(game=game.paused(players.game))
     last_value = model.predict(params, players.memory, players.inputs)[1].value
     following = jnp.concatenate([rollout.value[1:], last_value[None]])
     next_value = jnp.where(rollout.truncated, rollout.next_value, following)
