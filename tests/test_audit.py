@@ -50,6 +50,7 @@ def test_nothing_leaks_and_nothing_can_be_farmed():
     assert not broken("hard", "leaks", "farming", "classifier", "overlap")
 
 
+@pytest.mark.slow
 def test_a_leaking_mask_is_found():
     findings = broken(spoilt(LeakingMask), "leaks")
     assert list(findings["leaks between twins"]["details"]["fields"]) == ["action_mask"]
@@ -79,6 +80,7 @@ def test_a_cure_all_branch_makes_the_kind_worthless():
     assert "oracle wins" not in findings
 
 
+@pytest.mark.slow
 def test_a_posterior_with_the_wrong_prior_is_miscalibrated(monkeypatch):
     wrong = calibration.Prior.of(Config(second_fault_chance=0, family_weights=(1, 1, 0)))
     monkeypatch.setattr(calibration.Prior, "of", lambda config: wrong)

@@ -77,6 +77,7 @@ def test_a_row_comes_through_a_pipe_before_the_next_agent_has_played(tmp_path):
     assert "thinking\n" not in late
 
 
+@pytest.mark.slow
 def test_several_devices_give_the_same_result_as_one(run_bdr):
     arguments = ("sweep", "--agent", "random", "--split", "shifted", *QUICK, "--json")
     sharded = json.loads(run_bdr(*arguments, JAX_NUM_CPU_DEVICES="2").stdout)

@@ -7,7 +7,6 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 import bdr_jax
 from bdr_jax import InputError
 from bdr_jax.adapters.gymnasium import GymnasiumVectorEnv
-from bdr_jax.core.trees import row
 from bdr_jax.reference.oracle import plan
 
 ID = "bdr_jax.adapters.gymnasium:BDR-v1"
@@ -75,7 +74,7 @@ def test_it_plays_the_same_episodes_as_a_sync_vector_env(mode):
 def test_the_oracle_wins_in_every_row():
     envs, core = native(), bdr_jax.make("easy")
     envs.reset(seed=0)
-    scenarios = [row(envs._state.scenario, np.asarray(index)) for index in range(ROWS)]
+    scenarios = [core.generate(key) for key in envs._keys]
     plans = [plan(core, scenario) for scenario in scenarios]
     reports = {}
     for tick in range(max(map(len, plans))):

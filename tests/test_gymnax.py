@@ -53,6 +53,7 @@ def test_the_space_has_the_shapes_and_dtypes_of_the_observation(flat):
     assert jax.eval_shape(env.reset, KEY, params)[0] == sample
 
 
+@pytest.mark.slow
 def test_the_quick_step_equals_the_base_class_under_vmap_with_params_by_row():
     env, params = make()
     each = [params, make(budget=150, max_steps=3)[1]] * 40

@@ -10,10 +10,11 @@ from jax.tree_util import Partial
 
 import bdr_agents
 import bdr_jax
+from bdr_agents.simple import alarm_agent
 
 EPISODES, SMALL, TICKS = 4096, 64, 24
 AGENTS = {
-    "alarm": lambda config: bdr_agents.alarm_agent(),
+    "alarm": lambda config: alarm_agent(),
     "script": lambda config: bdr_agents.script_agent(),
     "ppo": bdr_agents.ppo_agent,
     "bayes": bdr_agents.bayes_agent,

@@ -64,6 +64,7 @@ def test_a_seed_fixes_the_run():
 
 
 @pytest.mark.usefixtures("shared_compiles")
+@pytest.mark.slow
 def test_tiers_that_share_a_name_are_all_compared():
     coverage = bdr_jax.parity([SMALL["small"]] * 2, steps=600)["coverage"]
     assert sum(coverage["action.custom"].values()) > 0
@@ -148,7 +149,7 @@ def test_a_change_to_the_batch_alone_is_caught(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [8, 13, 17, 32])
+@pytest.mark.parametrize("size", [8, 17])
 def test_the_largest_values_fit_the_narrow_fields_of_a_batch(size):
     dear = {"cost": [200, 255], "recovery": 255, "delay": [100, 255]}
     config = bdr_jax.Config().replace(

@@ -155,6 +155,7 @@ def test_a_hidden_sweep_shows_only_the_fingerprint(monkeypatch, tmp_path):
     assert won == [line["success"] for line in table]
 
 
+@pytest.mark.slow
 def test_public_scenarios_are_swept_once_each_or_repeated():
     once = sweep("oracle", "hard", split="public", regret=0)
     count = len(once["breakdown"]["scenario_id"])

@@ -6,18 +6,15 @@ from bdr_agents.inference.marginals import Posterior, posterior
 from bdr_agents.ppo.storage import load_policy, ppo_agent
 from bdr_agents.protocol import Agent
 from bdr_agents.script import script_agent
-from bdr_agents.simple import alarm_agent, random_agent
 
 __all__ = [
     "Agent",
     "Posterior",
-    "alarm_agent",
     "bayes_agent",
     "init_belief",
     "load_policy",
     "posterior",
     "ppo_agent",
-    "random_agent",
     "script_agent",
     "update_belief",
 ]

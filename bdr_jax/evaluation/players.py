@@ -14,10 +14,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from bdr_agents import Agent, alarm_agent, bayes_agent, ppo_agent, random_agent, script_agent
+from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
 from bdr_agents.ppo.policy import Policy
+from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
