@@ -14,6 +14,7 @@ from jax import Array
 
 from bdr_jax.core import bits, lanes
 from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.core.staging import staged
 from bdr_jax.core.tables import NONE
 
 
@@ -166,9 +167,10 @@ class State(struct.PyTreeNode):
     def faults(self) -> Faults:
         chains = self.chains
         site, kind = self.fault_at(chains.cured)
-        degraded = bits.when(
-            chains.live, jnp.stack([lanes.pick(self.reach, each) for each in site])
+        reached = staged(
+            lambda reach, sites: [lanes.pick(reach, s) for s in sites], self.reach, site
         )
+        degraded = bits.when(chains.live, jnp.stack(reached))
         exposed = chains.live & ~bits.has(chains.masked, site)
         return Faults(
             site=site,
