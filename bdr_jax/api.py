@@ -45,7 +45,7 @@ def make_batched(
 ) -> BatchedEnv:
     """A batch of the game that `make(tier, **options)` gives, for a tier, a config or its file.
 
-    With `packed`, observations take about a quarter of the bytes, and `unpack` restores them.
+    With `packed`, observations take about a third of the bytes, and `unpack` restores them.
     Scenario files and public scenarios are refused: they are for evaluation, not for training.
     """
     return BatchedEnv(generated_environment(tier, **options), num_envs, packed)

@@ -12,7 +12,7 @@ Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
 class Subject(NamedTuple):
-    run: Callable[[], Any]  # Already warm; it returns when the work is done.
+    run: Callable[[], Any]  # It returns when the work is done.
     steps: int  # Of each environment, in one run.
     num_envs: int
     compile_seconds: float | None = None
@@ -51,7 +51,6 @@ def scanned(step: Step, state: Any, inputs: Any) -> Subject:
     def run() -> Any:
         return jax.block_until_ready(executable(*arguments))
 
-    run()
     sizes = (sum(leaf.nbytes for leaf in jax.tree.leaves(tree)) for tree in (state, blank))
     return Subject(run, steps, num_envs, seconds, *(size // num_envs for size in sizes))
 
@@ -68,7 +67,6 @@ def looped(reset: Callable[[], Any], step: Callable[[Any], Any], actions: np.nda
     reset()
     step(each[0])
     seconds = time.perf_counter() - started
-    run()
     return Subject(run, len(actions), actions.shape[1], seconds)
 
 
@@ -77,6 +75,8 @@ def in_turn(
 ) -> list[dict[str, Any]]:
     """The subjects take turns, so that a machine that drifts slows them all alike."""
     rates: list[list[float]] = [[] for _ in subjects]
+    for subject in subjects:
+        subject.run()  # Untimed: the first run pays for fresh memory, and for any compile.
     for _ in range(repeats):
         for subject, own in zip(subjects, rates, strict=True):
             started = time.perf_counter()
