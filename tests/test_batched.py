@@ -156,3 +156,22 @@ def test_bad_sizes_are_named(start):
         bdr_jax.make_batched("easy", 0)
     with pytest.raises(bdr_jax.InputError, match=r"actions: expected shape \(100,\)"):
         BATCH.step(start[0], np.zeros(3, int))
+
+
+@pytest.mark.slow
+def test_the_code_for_accelerators_plays_alike(monkeypatch):
+    def played():
+        jax.clear_caches()
+        batch = bdr_jax.make_batched("easy", 1, max_steps=6)
+        steps = [batch.reset(jax.random.key(0))]
+        for action in np.random.default_rng(0).integers(40, size=(30, 1)):
+            steps.append(batch.step(steps[-1][0], action))
+        return steps, str(jax.make_jaxpr(batch.step)(steps[0][0], action))
+
+    on_cpu, program = played()
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    elsewhere, plain_program = played()
+    jax.clear_caches()
+    assert "optimization_barrier" in program
+    assert "optimization_barrier" not in plain_program
+    chex.assert_trees_all_equal(on_cpu, elsewhere)

@@ -16,8 +16,6 @@ from bdr_jax.core.state import State
 from bdr_jax.core.storage import narrowed, stored_like, without_fixed_terms
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
-
-
 _DRAWN = ("scenario", "reach", "linked")
 _PROGRESS = [name for name in State.__dataclass_fields__ if name not in (*_DRAWN, "display")]
 

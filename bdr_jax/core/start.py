@@ -28,11 +28,8 @@ def true_reach(scenario: Scenario) -> Array:
 
 
 def initial_state(scenario: Scenario, reach: Array, max_changes: int) -> State:
-    documented, undocumented, size = (
-        scenario.public.dependants,
-        scenario.hidden.undocumented,
-        len(reach),
-    )
+    documented, undocumented = scenario.public.dependants, scenario.hidden.undocumented
+    size = len(reach)
     return State(
         scenario=scenario,
         reach=reach,

@@ -32,9 +32,8 @@ def narrowed(state: State) -> State:
     types |= dict.fromkeys(_COMPONENT_SETS.split(), np.min_scalar_type(2**state.size - 1))
 
     def narrow(path: Any, leaf: Array) -> Array:
-        return (
-            leaf.astype(types.get(path[-1].name, leaf.dtype)) if leaf.dtype.itemsize > 1 else leaf
-        )
+        is_byte = leaf.dtype.itemsize == 1  # The display's graphs share their names with sets.
+        return leaf if is_byte else leaf.astype(types.get(path[-1].name, leaf.dtype))
 
     return jax.tree.map_with_path(narrow, state)
 
