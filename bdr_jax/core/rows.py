@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.observation import Sight
-from bdr_jax.core.staging import WIDEST_VECTORISED, on_cpu, staged
+from bdr_jax.core.staging import WIDEST_VECTORISED, staged
 from bdr_jax.core.state import State
 
 Shown = TypeVar("Shown", State, Sight)

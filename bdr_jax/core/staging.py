@@ -12,13 +12,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from bdr_jax.core.backend import on_cpu
+
 Result = TypeVar("Result")
 
 WIDEST_VECTORISED = 8  # The backend takes a last axis of 9 to about 32 one element at a time.
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 def staged(function: Callable[..., Result], *arguments: Any) -> Result:
