@@ -1,0 +1,143 @@
+"""Programs written for a release keep working, and what it stored opens whole.
+
+`data/README.md` says how the folders were made. If a test here fails, mend the product, not them.
+"""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import bdr_jax
+import interface
+import releases
+from bdr_jax import plots
+from runs import records, weights
+
+RELEASES = sorted((Path(__file__).parent / "data").glob("release_*"))
+
+
+def stored(path):
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def differences(then, now, place="", tolerance=1e-5):
+    """Where `now` contradicts or lacks something of `then`. It may have further keys."""
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        then, now = dict(enumerate(then)), dict(enumerate(now))
+    if isinstance(then, dict) and isinstance(now, dict):
+        return [
+            difference
+            for key, value in then.items()
+            for difference in differences(value, now.get(key, ...), f"{place}/{key}", tolerance)
+        ]
+    if isinstance(then, float):
+        is_same = now == pytest.approx(then, abs=tolerance)
+    else:
+        is_same = (type(now), now) == (type(then), then)
+    return [] if is_same else [f"{place}: was {then!r}, is {'gone' if now is ... else repr(now)}"]
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.mark.parametrize(
+    ("folder", "part"),
+    [
+        pytest.param(folder, part, id=f"{folder.name}: {part}")
+        for folder in RELEASES
+        for part in stored(folder / "output.json")
+    ],
+)
+def test_a_program_gives_what_it_gave(folder, part):
+    # A sum of a million float32 values moves by this much if they are rounded another way.
+    then, now = stored(folder / "output.json")[part], releases.parts(folder)[part]()
+    assert differences(then, now, tolerance=2e-4) == []
+
+
+def test_names_signatures_and_flags_remain(release):
+    offered = interface.names() | interface.commands()
+    assert interface.broken(stored(release / "interface.json"), offered) == []
+
+
+def test_a_stopped_run_resumes_as_the_release_resumed_it(release, tmp_path):
+    copy, metrics = releases.resumed(release, tmp_path)
+    assert differences(stored(release / "resumed" / "metrics.json"), metrics, tolerance=1e-3) == []
+    for seed in (0, 1):
+        expected = weights(release / "resumed", seed)
+        assert np.abs(expected - weights(release / "run", seed)).max() > 2e-3
+        np.testing.assert_allclose(weights(copy, seed), expected, atol=2e-5)
+
+
+def test_results_and_metrics_open_as_frames(release):
+    frame = plots.results_frame(release / "results.json", by="family")
+    assert frame["wins"].sum() == stored(release / "results.json")["wins"] > 0
+    frame = plots.metrics_frame(release / "run")
+    assert frame["loss"].tolist() == [record["loss"] for record in records(release / "run")]
+
+
+def rows(path):
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.read_table(path).to_pylist()
+    with path.open(newline="", encoding="utf-8") as file:
+        lines = list(csv.DictReader(file))
+    return [line | {"final_reward": float(line["final_reward"])} for line in lines]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_a_sweep_writes_the_results_and_rows_that_it_wrote(release, name, tmp_path):
+    then = stored(release / "results.json")
+    now = bdr_jax.sweep(**releases.SWEEP, rows=tmp_path / name)
+    for timed in (then, *then["results"]):
+        timed.pop("seconds", None)
+    assert differences(then, json.loads(json.dumps(now))) == []
+    assert differences(rows(release / name), rows(tmp_path / name)) == []
+
+
+def test_trajectories_verify_and_replay_in_the_core(release):
+    episodes = list(bdr_jax.read_trajectories(release / "trajectories.jsonl"))
+    assert [episode.edits() for episode in episodes] == [[]] * 3
+    for episode in episodes:
+        env = bdr_jax.make(**episode.environment.config)
+        state, _ = env.reset(episode.scenario)
+        for action in episode.actions:
+            state, _ = env.step(state, action)
+        assert differences(episode.report, env.report(state).to_dict()) == []
+
+
+def test_a_journal_resumes_without_a_request(release, tmp_path):
+    journal = shutil.copy(release / "journal.jsonl", tmp_path)
+    assert releases.journalled(journal, resume=True) == (1, 0)
+
+
+def test_a_changed_or_missing_value_is_found_and_a_new_one_is_not():
+    then = {"a": [1, 0.5], "b": "x", "c": None}
+    assert differences(then, then | {"a": [1, 0.500001], "new": 1}) == []
+    assert differences(then, {"a": [1.0, 0.51], "b": "y"}) == [
+        "/a/0: was 1, is 1.0",
+        "/a/1: was 0.5, is 0.51",
+        "/b: was 'x', is 'y'",
+        "/c: was None, is gone",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("later", "fault"),
+    [
+        (lambda a=0, b=1, d=3, c=2: 0, None),
+        (lambda a, b=1: 0, "f: c is gone"),
+        (lambda a, b=5, *, c=2: 0, "f: the default of b was 1 and is 5"),
+        (lambda a, *, b=1, c=2: 0, "f: b was 1 and is keyword_only"),
+        (lambda a, b=1, *, c=2, d: 0, "f: d is new and required"),
+    ],
+)
+def test_a_broken_signature_is_found_and_a_wider_one_is_not(later, fault):
+    promised = {"f": interface.parameters(lambda a, b=1, *, c=2: 0), "g": None}
+    faults = interface.broken(promised, {"f": interface.parameters(later)})
+    assert faults == [*filter(None, [fault]), "g is gone"]
