@@ -50,7 +50,7 @@ DICT_OBSERVATION = {
     for group, names in (OBSERVATION | {"": OBSERVATION[""] + " action_mask"}).items()
 }
 
-# How much the player likes each verb. It gets as far as changes, failures, recoveries and wins.
+# How much the player likes each verb. It gets as far as changes, failures and recoveries.
 LIKING = {
     "inspect_system": 2,
     "query_validation": 3,
@@ -168,6 +168,20 @@ def episodes(tier, count, observation="ledger", **options):
         log.add("verdict", sorted(bdr_jax.verify(env, scenario, actions).failed) or [""])
         log.fields("after the end", env.step(state, 0)[1], FLAGS)
     return log.result()
+
+
+def wins():
+    found = {}
+    for reward in ("sparse", "progress", "guided"):
+        env, log = bdr_jax.make("easy", reward=reward), Log()
+        for episode in bdr_jax.read_trajectories(HERE / "trajectories.jsonl"):
+            state, _ = env.reset(episode.scenario)
+            for action in episode.actions:
+                state, ts = env.step(state, action)
+                log.fields("flags", ts, FLAGS)
+            log.report(env.report(state))
+        found[reward] = log.result()
+    return found
 
 
 def batch(tier, num_envs, steps, observation="ledger", **options):
@@ -313,6 +327,7 @@ PARTS = {
     "scenario files": scenario_files,
     "episodes of easy": lambda: episodes("easy", 12),
     "episodes of hard, full": lambda: episodes("hard", 6, "full", reward="guided", max_steps=40),
+    "wins": wins,
     "batch of hard": lambda: batch("hard", 48, 200),
     # All the rows end together at first, and more thinly later.
     "batch of easy, stream, packed": lambda: batch(
