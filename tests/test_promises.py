@@ -36,7 +36,7 @@ def differences(then, now, place="", tolerance=1e-5):
             for difference in differences(value, now.get(key, ...), f"{place}/{key}", tolerance)
         ]
     if isinstance(then, float):
-        is_same = now == pytest.approx(then, abs=tolerance)
+        is_same = now == pytest.approx(then, abs=tolerance, nan_ok=True)
     else:
         is_same = (type(now), now) == (type(then), then)
     return [] if is_same else [f"{place}: was {then!r}, is {'gone' if now is ... else repr(now)}"]
@@ -102,7 +102,7 @@ def test_a_sweep_writes_the_results_and_rows_that_it_wrote(release, name, tmp_pa
 
 def test_trajectories_verify_and_replay_in_the_core(release):
     episodes = list(bdr_jax.read_trajectories(release / "trajectories.jsonl"))
-    assert [episode.edits() for episode in episodes] == [[]] * 3
+    assert [episode.edits() for episode in episodes] == [()] * 3
     for episode in episodes:
         env = bdr_jax.make(**episode.environment.config)
         state, _ = env.reset(episode.scenario)
