@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow notebooks clean-room lint
+# uv writes no bytecode, so without this every process would compile JAX's sources anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-slow test-full notebooks clean-room lint
 
 run: $(VENV)/.run
 	$(BIN)/bdr sweep
@@ -11,13 +14,17 @@ test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+
+test-full: $(VENV)/.dev
+	XLA_FLAGS= $(BIN)/pytest --numprocesses 2 -m full
+	$(BIN)/bdr audit
 
 notebooks: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute --inplace notebooks/*.ipynb
 
-clean-room:
-	PYTHON=$(PYTHON) .ci/clean-room
+clean-room: | $(BIN)/uv
+	PYTHON=$(PYTHON) VENV=$(VENV) .ci/clean-room
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,10 +35,15 @@ lint: $(VENV)/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
 $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[dev]"
+# uv is many times faster, but it does not read pip's settings, such as a mirror.
+$(VENV)/.dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --quiet --editable ".[dev]" \
+		|| $(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@ $(VENV)/.run

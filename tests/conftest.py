@@ -1,24 +1,47 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
+from pathlib import Path
 
-import jax
 import pytest
 from hypothesis import settings
-
-from engines import CoreEpisode, ReferenceEpisode
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+QUICK_FLAGS = [
+    "--xla_backend_optimization_level=1",
+    "--xla_llvm_disable_expensive_passes=true",
+    "--xla_cpu_parallel_codegen_split_count=1",
+]
+if version("jaxlib").startswith("0.10."):  # Later releases abort on this flag.
+    QUICK_FLAGS.append("--xla_cpu_use_fusion_emitters=false")
 
-@pytest.fixture(scope="session", autouse=True)
-def _shared_compiles(tmp_path_factory):
-    """One cache for both workers and their commands, which also keeps those out of the home."""
-    base = tmp_path_factory.getbasetemp()
-    folder = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "compiled")
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
-    jax.config.update("jax_compilation_cache_dir", folder)
+# These must be set before JAX is imported, and every process that a test starts inherits them.
+DEFAULTS = {
+    "XLA_FLAGS": " ".join(QUICK_FLAGS),
+    "JAX_COMPILATION_CACHE_DIR": str(Path(__file__).parents[1] / "build" / "compiled"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    # A process may read an entry that another is still writing. It then compiles for itself.
+    "PYTHONWARNINGS": "ignore:Error reading persistent compilation cache entry",
+}
+for name, value in DEFAULTS.items():
+    os.environ.setdefault(name, value)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Most tests compile much and run little, so the optimiser would cost more than it saves."""
+    if os.environ["XLA_FLAGS"] != DEFAULTS["XLA_FLAGS"]:
+        return
+    import jax
+
+    option, is_off = "jax_disable_most_optimizations", not item.get_closest_marker("optimised")
+    if jax.config.values[option] and not is_off:
+        jax.clear_caches()  # They would serve the unoptimised code.
+    jax.config.update(option, is_off)
+    os.environ[option.upper()] = str(is_off)
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +68,8 @@ def run_bdr(tmp_path):
     return run
 
 
-@pytest.fixture(params=[CoreEpisode, ReferenceEpisode], ids=["core", "reference"])
+@pytest.fixture(params=["core", "reference"])
 def start(request):
-    return request.param
+    from engines import CoreEpisode, ReferenceEpisode  # This imports JAX.
+
+    return {"core": CoreEpisode, "reference": ReferenceEpisode}[request.param]

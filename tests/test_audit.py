@@ -8,6 +8,8 @@ from bdr_jax import Config, Env, audit
 from bdr_jax.evaluation import splits
 from bdr_jax.evaluation.audit import calibration
 
+pytestmark = pytest.mark.optimised
+
 EPISODES = 256
 HARD = bdr_jax.make("hard")
 
@@ -71,7 +73,7 @@ def test_overlapping_splits_are_found(monkeypatch):
     assert broken("hard", "overlap")["scenarios in two splits"]["value"] == 8 * EPISODES
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_cure_all_branch_makes_the_kind_worthless():
     kinds = ["bad_release", "configuration_drift", "resource_exhaustion", "broken_link"]
     cure_all = Config().replace(branches={"rollback": {"cures": kinds}})
@@ -80,7 +82,7 @@ def test_a_cure_all_branch_makes_the_kind_worthless():
     assert "oracle wins" not in findings
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_posterior_with_the_wrong_prior_is_miscalibrated(monkeypatch):
     wrong = calibration.Prior.of(Config(second_fault_chance=0, family_weights=(1, 1, 0)))
     monkeypatch.setattr(calibration.Prior, "of", lambda config: wrong)

@@ -46,7 +46,8 @@ def folder(tmp_path, monkeypatch):
     """Where the cache belongs, for a user who has told JAX nothing."""
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    monkeypatch.delenv(FOLDER.upper())
+    for name in (FOLDER, LEAST_TIME, "PYTHONWARNINGS"):
+        monkeypatch.delenv(name.upper())
     shared = jax.config.values[FOLDER]
     jax.config.update(FOLDER, None)
     found = platformdirs.user_cache_path("bdr_jax")

@@ -10,17 +10,19 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import bdr_jax
-from adapted import MODES, TIERS, assert_shows, oracle_episode
+from adapted import assert_shows, oracle_episode
 from bdr_jax import InputError
 from bdr_jax.adapters import fields
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation.splits import drawer
 
 ID = "bdr_jax.adapters.gymnasium:BDR-v1"
-QUICK = [("easy", "ledger", False), ("easy", "full", True)]
-EVERY = [
-    pytest.param(*case, marks=[] if case in QUICK else [pytest.mark.slow])
-    for case in dict.fromkeys([*QUICK, *((tier, mode, False) for tier in TIERS for mode in MODES)])
+EVERY = [  # Each tier and each mode comes at least once.
+    ("easy", "ledger", False),
+    ("easy", "full", True),
+    pytest.param("medium", "stream", False, marks=pytest.mark.slow),
+    pytest.param("hard", "ledger", False, marks=pytest.mark.slow),
+    pytest.param("very_hard", "full", False, marks=pytest.mark.slow),
 ]
 
 

@@ -21,7 +21,7 @@ AGENTS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_last_rows_play_as_they_would_alone(name):
     env = bdr_jax.make("easy" if name == "bayes" else "hard")

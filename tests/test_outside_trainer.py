@@ -7,7 +7,7 @@ import pytest
 EXAMPLE = Path(__file__).parents[1] / "examples" / "rejax_ppo.py"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_rejax_learns_without_masks_and_beats_random_on_easy(capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(EXAMPLE)])
     runpy.run_path(str(EXAMPLE))

@@ -19,6 +19,8 @@ from bdr_jax import plots
 from runs import records, weights
 
 RELEASES = sorted((Path(__file__).parent / "data").glob("release_*"))
+# Each of these needs a compile that no other test shares, and a quicker part is like it.
+SLOW_PARTS = {"batch of very_hard, full", "episodes of hard, full", "gymnax, five values"}
 
 
 def stored(path):
@@ -50,7 +52,12 @@ def release(request):
 @pytest.mark.parametrize(
     ("folder", "part"),
     [
-        pytest.param(folder, part, id=f"{folder.name}: {part}")
+        pytest.param(
+            folder,
+            part,
+            id=f"{folder.name}: {part}",
+            marks=[pytest.mark.slow] if part in SLOW_PARTS else [],
+        )
         for folder in RELEASES
         for part in stored(folder / "output.json")
     ],

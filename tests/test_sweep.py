@@ -13,6 +13,8 @@ from bdr_jax.evaluation.players import LADDER
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.reference import changes
 
+pytestmark = pytest.mark.optimised
+
 NAMES = bdr_jax.make("hard").action_names
 
 

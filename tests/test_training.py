@@ -26,8 +26,9 @@ from runs import (
 )
 
 STORED = Path(__file__).parent / "data" / "run_v1"
-STEPS = 192 * 8192
-SHORT = ("--tier", "easy", "--steps", STEPS, "--devices", 1, "--validation-episodes", 256)
+STEPS = 192 * 32 * 8
+SMALL = ("--set=num_envs=32", "--set=rollout_length=8", "--set=width=16", "--set=component_width=8")
+SHORT = ("--tier", "easy", "--steps", STEPS, "--devices", 1, "--validation-episodes", 64, *SMALL)
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +44,20 @@ def copy(whole, tmp_path):
     return shutil.copytree(whole[0], tmp_path / "run")
 
 
-def test_a_short_run_learns_and_a_sweep_agrees_with_its_validation(whole):
-    folder, summary = whole
-    assert (summary["finished"], summary["steps"]) == (True, STEPS)
-    assert records(folder)[0]["success_rate"] < 0.02
-    scored = bdr_jax.sweep(str(folder), split="validation", episodes=256, regret=0)
+@pytest.mark.slow
+@pytest.mark.optimised
+def test_a_short_run_learns_and_a_sweep_agrees_with_its_validation(tmp_path):
+    options = {"steps": 192 * 8192, "devices": 1, "validation_episodes": 256}
+    summary = bdr_jax.train("easy", out=tmp_path / "run", **options)
+    assert records(tmp_path / "run")[0]["success_rate"] < 0.02
+    scored = bdr_jax.sweep(str(tmp_path / "run"), split="validation", episodes=256, regret=0)
     assert scored["tier"] == "easy"
     assert scored["success_rate"] == summary["seeds"][0]["validation_success_rate"] > 0.2
+
+
+def test_the_summary_is_that_of_the_records(whole):
+    folder, summary = whole
+    assert (summary["finished"], summary["steps"]) == (True, STEPS)
     assert len(records(folder, "validation")) == 5
     assert summary["steps_per_second"] == STEPS / records(folder)[-1]["training_seconds"]
 
@@ -61,9 +69,9 @@ def boarded(folder, tag):
 
 def test_tensorboard_reads_the_same_figures(whole):
     for kind in ("train", "validation"):
-        steps, values = boarded(whole[0], f"{kind}/success_rate")
+        steps, values = boarded(whole[0], f"{kind}/mean_return")
         assert steps == [record["steps"] for record in records(whole[0], kind)]
-        assert values == pytest.approx([r["success_rate"] for r in records(whole[0], kind)])
+        assert values == pytest.approx([r["mean_return"] for r in records(whole[0], kind)])
 
 
 @pytest.mark.slow

@@ -16,13 +16,12 @@ pytestmark = pytest.mark.slow
 
 TINY = {"num_envs": 16, "rollout_length": 8, "minibatches": 2, "epochs": 2, "width": 16}
 PER_UPDATE = 128
-QUICK = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
 
 
 def tiny(folder, *arguments, updates=2, **environment):
     settings = [f"--set={name}={value}" for name, value in TINY.items()]
     options = ("--steps", updates * PER_UPDATE, "--validations", 0, "--out", folder)
-    return start_training(*options, *settings, *arguments, **QUICK, **environment)
+    return start_training(*options, *settings, *arguments, **environment)
 
 
 def assert_alike(ours, theirs):
