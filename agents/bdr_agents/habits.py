@@ -16,7 +16,7 @@ def tried_kinds(observation: Observation) -> Array:
     """bool[N, K]: what the changes since the last new fault would have cured."""
     changes, size = observation.changes, observation.graph.shape[0]
     recent = changes.tick >= jnp.maximum(observation.failures.last_tick[Consequence.NEW_FAULT], 0)
-    here = recent & (changes.component == np.arange(size)[:, None])
+    here = recent[None] & (changes.component[None] == np.arange(size)[:, None])
     cures = observation.terms.branch_cures[changes.branch]
     return bits.unpack(bits.union(bits.when(here, cures)), len(Kind))
 
@@ -46,8 +46,7 @@ def change_at(
     inspect the site's dependencies first.
     """
     terms = observation.terms
-    price = terms.branch_cost[:, None] + terms.strategy_cost + moves.surcharge(observation)
-    risk = terms.branch_risk[:, None] + terms.strategy_risk
+    price, risk = moves.change_prices(observation), moves.change_risks(observation)
     excess = jnp.maximum(risk - observation.tolerance_hint[site] - margin, 0)
     possible = bits.unpack(terms.branch_strategies, terms.strategy_cost.size)
     possible &= price <= observation.budget_left

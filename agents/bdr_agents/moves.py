@@ -43,6 +43,17 @@ def surcharge(observation: Observation) -> Array:
     return observation.terms.surcharge * (landed[Consequence.RELAPSE] + landed[Consequence.SPILL])
 
 
+def change_prices(observation: Observation) -> Array:
+    """int32[B, S]: of each branch by each strategy, with the surcharge."""
+    terms = observation.terms
+    return terms.branch_cost[:, None] + terms.strategy_cost[None] + surcharge(observation)
+
+
+def change_risks(observation: Observation) -> Array:
+    """int32[B, S]."""
+    return observation.terms.branch_risk[:, None] + observation.terms.strategy_risk[None]
+
+
 def ticks_left(observation: Observation) -> Array:
     return observation.terms.deadline - observation.tick
 

@@ -114,5 +114,5 @@ def _liking(script: Script, observation: Observation, site: Array, tried: Array)
     kinds = jnp.where(tried, 0, 2.0**agreement)
     cures = bits.unpack(observation.terms.branch_cures, len(Kind)) * 1.0
     # A product, not a second sum: XLA's CPU backend miscompiles the two sums in a large batch.
-    liking = jnp.where(script.broad, cures @ kinds, jnp.max(cures * kinds, axis=1))
+    liking = jnp.where(script.broad, cures @ kinds, jnp.max(cures * kinds[None], axis=1))
     return liking / jnp.maximum(jnp.sum(kinds), 1e-9)

@@ -36,7 +36,7 @@ def _alarm(
     untreated = (ledger.answers[Reading.ALARM] > 0) & ~jnp.all(tried, axis=1)
     site = jnp.argmax(untreated)  # Documented edges run from lower to higher numbers.
     cures = bits.unpack(observation.terms.branch_cures, len(Kind))
-    liking = jnp.sum(cures & ~tried[site], axis=1)
+    liking = jnp.sum(cures & ~tried[site][None], axis=1)
     rules = [
         *moves.recovery_rules(observation),
         (habits.last_change_stands(observation), habits.wait_then_verify(observation)),

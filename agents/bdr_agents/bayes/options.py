@@ -57,12 +57,12 @@ def weigh_options(
         return loss + estimates.ruin * jax.nn.sigmoid(-left / estimates.ruin_margin)
 
     # Axes [T, B, S] until a strategy is chosen.
-    bill = terms.recovery_base + terms.branch_recovery[:, None] + terms.strategy_recovery
-    delay = (terms.branch_min_delay + terms.branch_max_delay)[:, None] / 2 + terms.strategy_delay
-    spill_bill = (
-        bill + terms.spill_penalty + terms.damage_price * _spill_size(observation, worlds, sites)
-    )
-    listed = terms.branch_cost[:, None] + terms.strategy_cost + moves.surcharge(observation)
+    bill = terms.recovery_base + terms.branch_recovery[:, None] + terms.strategy_recovery[None]
+    fuse = (terms.branch_min_delay + terms.branch_max_delay) / 2
+    delay = fuse[None, :, None] + terms.strategy_delay[None, None]
+    damage = terms.damage_price * _spill_size(observation, worlds, sites)
+    spill_bill = bill[None] + terms.spill_penalty + damage
+    listed = moves.change_prices(observation)[None]
     spill_loss = with_ruin(spill_bill + lasting, budget - listed - spill_bill)
     too_risky, overlooked = _spill_chances(observation, posterior, sites)
     looks = abilities.inspects_dependencies & (
@@ -70,11 +70,13 @@ def weigh_options(
     )
     spill_chance = 1 - (1 - too_risky) * (1 - overlooked * ~looks)
     missing = _missing_readings(observation, sites, looks)
-    evidence_price = bits.unpack(missing, len(EVIDENCE)) * terms.sensor_price[: len(EVIDENCE)]
+    evidence_price = jnp.where(
+        bits.unpack(missing, len(EVIDENCE)), terms.sensor_price[: len(EVIDENCE)], 0
+    )
     price = listed + jnp.sum(evidence_price, axis=-1)
     ticks = bits.count(missing) + _planning_ticks(observation, sites)
     possible = (
-        _allowed_strategies(abilities, observation)
+        _allowed_strategies(abilities, observation)[None]
         & (abilities.inspects_dependencies | ~bits.has(missing, Reading.DEPENDENCY))
         & (price <= budget)
         & (ticks < moves.ticks_left(observation))
@@ -92,10 +94,10 @@ def weigh_options(
 
     # Axes [T, B, N + 1, K] from here on.
     rows = np.arange(size + 1)
-    here = (sites[:, None] == rows)[:, None, :, None]
+    here = (sites[:, None] == rows[None])[:, None, :, None]
     cures = here & bits.unpack(terms.branch_cures, len(Kind))[None, :, None, :]
     was_masked = worlds.masks[:, :1] != 0
-    masks = was_masked | bits.has(worlds.reach[:, 0], sites[:, None])[:, None, :, None]
+    masks = was_masked[None, None] | bits.has(worlds.reach[:, 0], sites[:, None])[:, None, :, None]
     relapse_bill = chosen(bill + terms.damage_price)[..., None, None]
     retry = typical_change + jnp.where(here, estimates.new_kind, estimates.new_site)
     left = (
@@ -104,7 +106,7 @@ def weigh_options(
     setback = with_ruin(retry + masks * (relapse_bill + lasting), left)
     setback += 4 * per_tick + (1 - follows[:, None, None, None]) * chosen(waited)[..., None, None]
     uncured = np.repeat(rows[:, None] < size, len(Kind), axis=1)
-    change_loss = chosen(outlay)[..., None, None] + (uncured & ~cures) * setback
+    change_loss = chosen(outlay)[..., None, None] + (uncured[None, None] & ~cures) * setback
 
     in_flight = Windows.of(observation).ticks_open(observation.tick)
     relapse = estimates.patience * (jnp.mean(bill) + terms.damage_price + lasting)
@@ -132,9 +134,8 @@ def _spill_chances(
     observation: Observation, posterior: Posterior, sites: Array
 ) -> tuple[Array, Array]:
     """From too much risk, float32[T, B, S], and from an overlooked dependant, float32[T, 1, 1]."""
-    terms, levels = observation.terms, posterior.tolerance.shape[1]
-    risk = terms.branch_risk[:, None] + terms.strategy_risk
-    bearable = observation.tolerance_hint[sites, None] + np.arange(levels) - levels // 2
+    risk, levels = moves.change_risks(observation), posterior.tolerance.shape[1]
+    bearable = observation.tolerance_hint[sites, None] + np.arange(levels)[None] - levels // 2
     exceeds = risk[None, :, :, None] > bearable[:, None, None, :]
     too_risky = jnp.sum(exceeds * posterior.tolerance[sites][:, None, None, :], axis=-1)
     unlooked = observation.ledger.answers[Reading.DEPENDENCY, sites] == 0
@@ -145,7 +146,7 @@ def _spill_chances(
 def _missing_readings(observation: Observation, sites: Array, looks: Array) -> Array:
     """[T, B, S] sets."""
     terms = observation.terms
-    needed = terms.branch_requires[:, None] | terms.strategy_requires
+    needed = terms.branch_requires[None, :, None] | terms.strategy_requires[None, None]
     held = bits.pack(observation.ledger.answers[:, sites].T != 0)
     return (needed | bits.when(looks, bits.only(Reading.DEPENDENCY))) & ~held[:, None, None]
 
@@ -154,8 +155,8 @@ def _planning_ticks(observation: Observation, sites: Array) -> Array:
     """int32[T, B, S]: choices still to make, and `execute`."""
     plan, terms = observation.plan, observation.terms
     has_site = (sites == plan.suspect)[:, None, None]
-    has_branch = has_site & (np.arange(terms.branch_cost.size) == plan.branch)[:, None]
-    has_strategy = has_branch & (np.arange(terms.strategy_cost.size) == plan.strategy)
+    has_branch = has_site & (np.arange(terms.branch_cost.size) == plan.branch)[None, :, None]
+    has_strategy = has_branch & (np.arange(terms.strategy_cost.size) == plan.strategy)[None, None]
     return 4 - has_site * 1 - has_branch * 1 - has_strategy * 1
 
 
@@ -164,5 +165,5 @@ def _allowed_strategies(abilities: Abilities, observation: Observation) -> Array
     count = observation.terms.strategy_cost.size
     compatible = bits.unpack(observation.terms.branch_strategies, count)
     distance = jnp.where(compatible, abs(np.arange(count) - abilities.fixed_strategy), count)
-    nearest = np.arange(count) == jnp.argmin(distance, axis=1, keepdims=True)
+    nearest = np.arange(count)[None] == jnp.argmin(distance, axis=1, keepdims=True)
     return compatible & (nearest | (abilities.fixed_strategy == NONE))

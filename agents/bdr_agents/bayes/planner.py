@@ -86,7 +86,7 @@ def _proposal(
     _, sites = jax.lax.top_k(live, CANDIDATE_SITES)
     follows = chain.follows[sites, 0] * (worlds.downstream(sites)[:, 0] != 0)
     options = weigh_options(abilities, estimates, observation, marginals, worlds, sites, follows)
-    expected = jnp.sum(options.loss * chance, axis=(1, 2))
+    expected = jnp.sum(options.loss * chance[None], axis=(1, 2))
     best = jnp.unravel_index(jnp.argmin(expected[:-1]), options.price.shape)
     can_change = (jnp.min(expected[:-1]) < IMPOSSIBLE / 4) & (jnp.sum(live) > estimates.negligible)
 

@@ -42,8 +42,8 @@ def weigh_queries(
     symptoms = worlds.symptoms[:, 0]
     symptom = bits.unpack(symptoms, size).T
     parents = bits.pack(bits.unpack(documented, size).T)
-    local = symptom & (parents[:, None] & symptoms == 0)
-    at_site = (sites[:, None] == np.arange(size + 1)) & worlds.exposed
+    local = symptom & (parents[:, None] & symptoms[None] == 0)
+    at_site = (sites[:, None] == np.arange(size + 1)[None]) & worlds.exposed[None]
 
     def noisy(verb: Verb, truth: Array) -> Array:
         return says_yes(truth, terms.sensor_error[verb])
@@ -55,10 +55,12 @@ def weigh_queries(
         Verb.QUERY_VALIDATION: (sites[:1], _problem_found(observation, worlds)),
     }
     yes = jnp.concatenate([yes for _, yes in about_site.values()])
-    weighted = loss * chance
+    weighted = loss * chance[None]
     site_loss = jnp.sum(weighted, axis=2)
     outcomes = jnp.stack([yes, 1 - yes], axis=1)
-    site_worth = _worth(estimates, site_loss, by_site, outcomes @ site_loss.T, outcomes * by_site)
+    site_worth = _worth(
+        estimates, site_loss, by_site, outcomes @ site_loss.T, outcomes * by_site[None, None]
+    )
 
     history = likelihoods.history_yes(terms, at_site)
     probe, bit = (
@@ -72,7 +74,9 @@ def weigh_queries(
         ]
     )
     losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted)
-    kind_worth = _worth(estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance, axis=3))
+    kind_worth = _worth(
+        estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance[None, None], axis=3)
+    )
 
     asked = {verb: components for verb, (components, _) in about_site.items()}
     asked |= {Verb.INSPECT_HISTORY: sites, Verb.PROBE_STATE: sites, Verb.INSPECT_SYSTEM: sites[:1]}
@@ -132,9 +136,9 @@ def _board(
 def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
     """float32[T, N + 1]."""
     source, target = edge_ends(chain.live.shape[0])
-    touches = (source == sites[:, None]) | (target == sites[:, None])
+    touches = (source[None] == sites[:, None]) | (target[None] == sites[:, None])
     weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
-    return jnp.minimum((touches * 1.0) @ weights.T / jnp.maximum(by_site, 1e-30), 1)
+    return jnp.minimum((touches * 1.0) @ weights.T / jnp.maximum(by_site, 1e-30)[None], 1)
 
 
 def _problem_found(observation: Observation, worlds: Worlds) -> Array:

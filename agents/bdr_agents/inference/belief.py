@@ -119,8 +119,8 @@ def _with_edges(
     named = jnp.argmax(confirmed)
 
     def moved(weights: Array) -> Array:
-        onwards = jnp.any(confirmed) * weights[:, named, None] * next_edge + coincidence * weights
-        return jnp.where(discovered, onwards, weights) * possible
+        onwards = jnp.any(confirmed) * weights[:, named, None] * next_edge[None]
+        return jnp.where(discovered, onwards + coincidence * weights, weights) * possible[None]
 
     def updated(chain: Chain) -> Chain:
         follows = jnp.where(discovered, chain.follows[:, named, None], chain.follows)

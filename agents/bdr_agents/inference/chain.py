@@ -39,6 +39,7 @@ class Chain(struct.PyTreeNode):
         )
 
     def times(self, live: Array, cured: Array) -> "Chain":
+        """Each factor is a scalar, or has two axes."""
         return self.replace(live=self.live * live, cured=self.cured * cured)
 
     def normalised(self) -> "Chain":
@@ -49,7 +50,7 @@ class Chain(struct.PyTreeNode):
         """The two factors of a likelihood, float32[N + 1, E] and float32[N + 1, K]."""
         kind = self.kind * by_kind[:-1]
         by_site = jnp.sum(kind, axis=1, keepdims=True)
-        weighted = self.times(by_edge[:-1] * by_site, by_edge[-1] * by_kind[-1, 0])
+        weighted = self.times(by_edge[:-1] * by_site, by_edge[-1:] * by_kind[-1, 0])
         return weighted.replace(kind=kind / by_site)
 
     def with_change(self, observation: Observation, executed: Array, floor: float) -> "Chain":
@@ -58,9 +59,9 @@ class Chain(struct.PyTreeNode):
         site = changes.component[number]
         cures = bits.unpack(observation.terms.branch_cures[changes.branch[number]], len(Kind))
         is_change = executed & (np.arange(changes.tick.size) == number)
-        cured = is_change[:, None] * self.live[site] * jnp.sum(self.kind[site] * cures)
+        cured = is_change[:, None] * self.live[site][None] * jnp.sum(self.kind[site] * cures)
         is_site = executed & (np.arange(self.live.shape[0] + 1) == site)
-        survives = jnp.where(is_site[:, None] & cures, floor, 1)
+        survives = jnp.where(is_site[:, None] & cures[None], floor, 1)
         return self.with_answer(jnp.ones((is_site.size, 1)), survives).replace(
             cured=self.cured + cured, recent=self.recent | bits.pack(is_change)
         )
@@ -75,7 +76,7 @@ class Chain(struct.PyTreeNode):
         """The next fault is uniform over what lies downstream of the site that was cured."""
         downstream = worlds.downstream(sites)
         share = self.cured / jnp.maximum(bits.count(downstream), 1)
-        live = staged(_spread, share, downstream, prior.floor * (self.cured[0] + self.live))
+        live = staged(_spread, share, downstream, prior.floor * (self.cured[:1] + self.live))
         follows = jnp.where(self.stage + 2 < prior.chain_length, prior.further_fault_chance, 0)
         fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
         return fresh.replace(stage=self.stage + 1)

@@ -102,7 +102,8 @@ def _of_board(
 ) -> Array:
     alarmed = observation.ledger.answers[Reading.ALARM] > 0
     hit, false_alarm = alarm_rates(observation.terms, documented, worlds.exposed)
-    stray = elsewhere.symptom * hit + (1 - elsewhere.symptom) * false_alarm
+    explained = elsewhere.symptom[None]
+    stray = explained * hit + (1 - explained) * false_alarm
 
     with_symptom = jnp.maximum(jnp.where(alarmed, hit, 1 - hit), floor)
     without = jnp.maximum(jnp.where(alarmed, stray, 1 - stray), floor)

@@ -36,7 +36,7 @@ def weighed_chains(belief: Belief, observation: Observation) -> list[Chain]:
     """The chains with the evidence of spills, each summing to 1."""
     source, _ = edge_ends(belief.reach.size)
     by_source = _spill_evidence(belief, observation, _flat_tolerance(belief), settled=False)
-    fit = (by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor)[source]
+    fit = (by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor)[source][None]
     return [chain.times(fit, fit).normalised() for chain in belief.chains]
 
 
@@ -59,7 +59,7 @@ def marginals_of(belief: Belief, chains: list[Chain], observation: Observation) 
 
     repaired = ~observation.failures.replan_owed * 1.0
     for c, chain in enumerate(chains):
-        repaired *= jnp.sum((chain.cured - waking[c]) * (no_spill if c == 0 else 1))
+        repaired *= jnp.sum((chain.cured - waking[c]) * (no_spill[None] if c == 0 else 1))
     by_pair = np.zeros((size, size), np.int32)
     by_pair[source[1:], target[1:]] = np.arange(1, source.size)
     return Posterior(

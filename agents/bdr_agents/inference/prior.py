@@ -82,7 +82,7 @@ def edge_given_source(reach: Array) -> Array:
     """float32[N, E]: uniform over the edges from each component to one that is unrelated to it."""
     source, target = edge_ends(reach.size)
     unrelated = ~bits.has(reach[source], target) & ~bits.has(reach[target], source)
-    widens = (source == np.arange(reach.size)[:, None]) & unrelated
+    widens = (source == np.arange(reach.size)[:, None]) & unrelated[None]
     return widens / jnp.maximum(jnp.sum(widens, axis=1, keepdims=True), 1)
 
 
@@ -95,7 +95,7 @@ def stray_edge(reach: Array, chance: Array) -> Array:
 def first_faults(prior: Prior, documented: Array, vague_kind: Array) -> tuple[Array, Array]:
     """P(site, edge) and P(a fault follows | site, edge) for each chain, both float32[C, N, E]."""
     size, reach = documented.size, graphs.closure(documented)
-    stray = stray_edge(reach, prior.edge_chance)
+    stray = stray_edge(reach, prior.edge_chance)[None]
     anywhere = stray * jnp.full((size, 1), 1 / size)
     upstream = stray * _normalised((documented != 0) * 1.0)[:, None]
     widening = _normalised(edge_given_source(reach))

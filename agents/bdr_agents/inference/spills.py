@@ -52,9 +52,10 @@ def evidence(
     component, order = changes.component, np.arange(count)
 
     risk = terms.branch_risk[changes.branch] + terms.strategy_risk[changes.strategy]
-    bearable = observation.tolerance_hint[component][:, None] + np.arange(levels) - levels // 2
+    offsets = np.arange(levels) - levels // 2
+    bearable = observation.tolerance_hint[component][:, None] + offsets[None]
     # Axes from here on: change, whether its component is the edge's source, level, story.
-    is_source = bits.has(known_sources, component)[:, None] | np.array([False, True])
+    is_source = bits.has(known_sources, component)[:, None] | np.array([[False, True]])
     overlooked = bits.has(spills.unlooked, order)[:, None] & is_source
     spilt = (risk[:, None] > bearable)[:, None, :] | overlooked[:, :, None]
     spilt = (spilt & windows.made[:, None, None])[..., None] * 1.0
@@ -63,7 +64,7 @@ def evidence(
     fits = jnp.where(in_story, spilt, 1 - spilt * would_show[:, None, None, None])
 
     # Changes to one component share its tolerance; the first of them stands for them all.
-    same = (component[:, None] == component) & (component != NONE)
+    same = (component[:, None] == component[None]) & (component[None] != NONE)
     leads = windows.made & (jnp.argmax(same, axis=1) == order)
     together = _product([jnp.where(same[:, j, None, None, None], fits[j], 1) for j in order])
     weighted = together * tolerance[component][:, None, :, None]
@@ -72,8 +73,8 @@ def evidence(
 
     sources = np.arange(count + 1)[:, None]
     chosen = [jnp.where(sources == i, by_component[i, 1], by_component[i, 0]) for i in order]
-    totals = jnp.sum(_product(chosen) * spills.stories, axis=1)
-    is_leader_on = leads & (component == np.arange(size + 1)[:, None])
+    totals = jnp.sum(_product(chosen) * spills.stories[None], axis=1)
+    is_leader_on = leads[None] & (component[None] == np.arange(size + 1)[:, None])
     return totals[jnp.where(jnp.any(is_leader_on, axis=1), jnp.argmax(is_leader_on, axis=1), count)]
 
 

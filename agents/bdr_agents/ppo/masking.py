@@ -17,7 +17,7 @@ def sample(log_probs: Array, uniform: Array) -> Array:
     below = jnp.cumsum(chances, axis=-1) - chances
     # Taking the last action with a chance keeps rounding from ever choosing a masked one.
     reached = (chances > 0) & (below <= uniform[..., None])
-    return jnp.max(reached * jnp.arange(chances.shape[-1]), axis=-1)
+    return jnp.max(jnp.where(reached, jnp.arange(chances.shape[-1]), 0), axis=-1)
 
 
 def log_prob_of(log_probs: Array, action: Array) -> Array:

@@ -128,7 +128,8 @@ class GraphActor(nn.Module):
         local = nn.relu(
             _dense("components_again", each, bias=False)(local)
             + _dense("context_again", each)(summary)[..., None, :]
-            + belief[..., None] * self.param("belief", nn.initializers.normal(1.0), (each,))
+            + belief[..., None]
+            * self.param("belief", nn.initializers.normal(1.0), (each,))[None, None]
         )
         decision = summary + _layer("decision", width, summary)
         logits, kind_logits = self._heads(seen, local, decision, site_logits)
@@ -148,7 +149,7 @@ class GraphActor(nn.Module):
             jnp.swapaxes(_dense("verbs", verbs, _NEAR_ZERO, bias=False)(local), -1, -2)
             + (anywhere[..., None] - log_size)
             + at_suspect[..., None] * seen.suspect[..., None, :]
-            + self.param("trust", nn.initializers.zeros, (verbs,))[:, None]
+            + self.param("trust", nn.initializers.zeros, (verbs,))[None, :, None]
             * (nn.log_softmax(site_logits) + log_size)[..., None, :]
         )
         blocks: dict[Verb, Array] = {
@@ -178,7 +179,7 @@ class FlatActor(nn.Module):
         widths = [space.size, space.num_components]
         outputs = _dense("heads", sum(widths) + len(Kind), _NEAR_ZERO)(summary)
         logits, site_logits, kind_logits = jnp.split(outputs, np.cumsum(widths), axis=-1)
-        logits += np.float32(_VERIFY_BIAS) * (space.verbs == Verb.FINAL_VERIFY)
+        logits += np.float32(_VERIFY_BIAS) * (space.verbs[None] == Verb.FINAL_VERIFY)
         return memory, Output(logits, summary, site_logits, kind_logits)
 
 
