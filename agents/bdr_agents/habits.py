@@ -7,6 +7,7 @@ from jax.typing import ArrayLike
 
 from bdr_agents import moves
 from bdr_agents.inference.timing import Windows
+from bdr_agents.lookup import pick
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
@@ -17,7 +18,7 @@ def tried_kinds(observation: Observation) -> Array:
     changes, size = observation.changes, observation.graph.shape[0]
     recent = changes.tick >= jnp.maximum(observation.failures.last_tick[Consequence.NEW_FAULT], 0)
     here = recent[None] & (changes.component[None] == np.arange(size)[:, None])
-    cures = observation.terms.branch_cures[changes.branch]
+    cures = pick(observation.terms.branch_cures, changes.branch)
     return bits.unpack(bits.union(bits.when(here, cures)), len(Kind))
 
 

@@ -12,6 +12,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bdr_agents import habits, moves
+from bdr_agents.precision import matmul
 from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
@@ -56,7 +57,8 @@ def _act(
     below = bits.unpack(reach & ~bits.only(np.arange(size)), size) * 1.0
     tried, changed = habits.tried_kinds(observation), habits.last_change_stands(observation)
     board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]
-    stands = changed & ~(board_is_fresh & (jnp.max(board + below @ board) >= script.recheck))
+    loudest = jnp.max(board + matmul(below, board))
+    stands = changed & ~(board_is_fresh & (loudest >= script.recheck))
 
     treated = jnp.where(changed, jnp.any(tried, axis=1), jnp.all(tried, axis=1))
     (top, second), (site, _) = jax.lax.top_k(
@@ -98,8 +100,8 @@ def _scores(script: Script, observation: Observation, below: Array) -> Array:
     cured = changes.component[jnp.argmax(jnp.where(changes.tick < woke, changes.tick, -1))]
     return (
         alarms
-        + script.downstream * (below @ alarms)
-        - script.upstream * (jnp.maximum(alarms, 0) @ (observation.graph != 0))
+        + script.downstream * matmul(below, alarms)
+        - script.upstream * matmul(jnp.maximum(alarms, 0), observation.graph != 0)
         + script.probe_weight * tally[Reading.PROBE]
         + script.component_weight * tally[Reading.COMPONENT]
         - RULED_OUT * (woke >= 0) * (1 - below[cured])
@@ -114,5 +116,5 @@ def _liking(script: Script, observation: Observation, site: Array, tried: Array)
     kinds = jnp.where(tried, 0, 2.0**agreement)
     cures = bits.unpack(observation.terms.branch_cures, len(Kind)) * 1.0
     # A product, not a second sum: XLA's CPU backend miscompiles the two sums in a large batch.
-    liking = jnp.where(script.broad, cures @ kinds, jnp.max(cures * kinds[None], axis=1))
+    liking = jnp.where(script.broad, matmul(cures, kinds), jnp.max(cures * kinds[None], axis=1))
     return liking / jnp.maximum(jnp.sum(kinds), 1e-9)

@@ -12,6 +12,7 @@ from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.worlds import Worlds
+from bdr_agents.precision import FULL, matmul
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import Kind, Verb
@@ -59,7 +60,7 @@ def weigh_queries(
     site_loss = jnp.sum(weighted, axis=2)
     outcomes = jnp.stack([yes, 1 - yes], axis=1)
     site_worth = _worth(
-        estimates, site_loss, by_site, outcomes @ site_loss.T, outcomes * by_site[None, None]
+        estimates, site_loss, by_site, matmul(outcomes, site_loss.T), outcomes * by_site[None, None]
     )
 
     history = likelihoods.history_yes(terms, at_site)
@@ -73,7 +74,7 @@ def weigh_queries(
             jnp.stack([probe * bit, probe * (1 - bit), 1 - probe + 0 * bit], axis=1),
         ]
     )
-    losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted)
+    losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted, precision=FULL)
     kind_worth = _worth(
         estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance[None, None], axis=3)
     )
@@ -129,7 +130,7 @@ def _board(
     def doubt(yes: Array) -> Array:
         return _entropy(yes) + _entropy(1 - yes)
 
-    information = jnp.sum(doubt(by_site @ alarm) - by_site @ doubt(alarm))
+    information = jnp.sum(doubt(matmul(by_site, alarm)) - matmul(by_site, doubt(alarm)))
     return estimates.board_information * jnp.minimum(information, jnp.sum(_entropy(by_site)))[None]
 
 
@@ -138,7 +139,7 @@ def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
     source, target = edge_ends(chain.live.shape[0])
     touches = (source[None] == sites[:, None]) | (target[None] == sites[:, None])
     weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
-    return jnp.minimum((touches * 1.0) @ weights.T / jnp.maximum(by_site, 1e-30)[None], 1)
+    return jnp.minimum(matmul(touches * 1.0, weights.T) / jnp.maximum(by_site, 1e-30)[None], 1)
 
 
 def _problem_found(observation: Observation, worlds: Worlds) -> Array:

@@ -13,6 +13,7 @@ from bdr_agents.inference.spills import Spills, after_landings, no_spills
 from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
 from bdr_agents.moves import last_move
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits, graphs
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
@@ -158,7 +159,7 @@ def _elsewhere(others: list[tuple[Chain, Worlds]], size: int) -> Elsewhere:
         present = Elsewhere(
             symptom=worlds.symptom_chance(live),
             site=jnp.sum(live, axis=1) * worlds.exposed[:-1],
-            degraded=jnp.sum(live, axis=1) @ bits.unpack(worlds.reach[:-1, 0], size),
+            degraded=matmul(jnp.sum(live, axis=1), bits.unpack(worlds.reach[:-1, 0], size)),
         )
         absent = jax.tree.map(lambda so_far, chance: so_far * (1 - chance), absent, present)
     return jax.tree.map(lambda chance: jnp.clip(1 - chance, 0, 1), absent)

@@ -1,5 +1,6 @@
 """The belief about one chain's fault, and the events that move its weight about."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -8,8 +9,8 @@ from jax import Array
 from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.worlds import Worlds
 from bdr_jax.core import bits
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.staging import staged
 from bdr_jax.core.tables import Kind
 
 
@@ -76,7 +77,7 @@ class Chain(struct.PyTreeNode):
         """The next fault is uniform over what lies downstream of the site that was cured."""
         downstream = worlds.downstream(sites)
         share = self.cured / jnp.maximum(bits.count(downstream), 1)
-        live = staged(_spread, share, downstream, prior.floor * (self.cured[:1] + self.live))
+        live = _spread(share, downstream, prior.floor * (self.cured[:1] + self.live))
         follows = jnp.where(self.stage + 2 < prior.chain_length, prior.further_fault_chance, 0)
         fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
         return fresh.replace(stage=self.stage + 1)
@@ -85,6 +86,9 @@ class Chain(struct.PyTreeNode):
 def _spread(share: Array, downstream: Array, live: Array) -> Array:
     """Adds each `share`, float32[M, E], to `live` at the sites in its set `downstream`."""
     sites = np.arange(live.shape[0])[:, None]
-    for change in range(share.shape[0]):
-        live += jnp.where(bits.has(downstream[change], sites), share[change], 0)
-    return live
+
+    def add(change: Array, live: Array) -> Array:
+        return live + jnp.where(bits.has(downstream[change], sites), share[change], 0)
+
+    # Unrolled, a CPU would work `share` out again for every site.
+    return jax.lax.fori_loop(0, len(share), add, live, unroll=not on_cpu())

@@ -11,6 +11,7 @@ from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.timing import Windows
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 
@@ -95,7 +96,7 @@ def _spill_marginals(belief: Belief, observation: Observation, edges: Array) -> 
     explained = seen > 1e-20
     safe = jnp.where(explained, seen, 1)
     # The likelihood is linear in each component's prior, so its gradient is the update.
-    sources = edges @ np.float32(source[:, None] % (size + 1) == np.arange(size + 1))
+    sources = matmul(edges, np.float32(source[:, None] % (size + 1) == np.arange(size + 1)))
     (update,) = pull_back(jnp.where(explained, sources / safe, 0))
     update += 1e-9
     no_spill = jnp.where(explained, settled / safe, 1)

@@ -11,7 +11,9 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.inference.timing import Windows
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE
 
@@ -30,12 +32,14 @@ def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
     index, change = np.arange(spills.stories.size), np.arange(due_now.size)[:, None]
     shorter, holds = index ^ (1 << change), index >> change & 1
 
-    def add_one(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        left, stories = carry
-        grown = due_now @ (stories[shorter] * holds)
-        return left - 1, grown / jnp.maximum(jnp.sum(grown), 1e-30)
+    def add_one(added: Array, stories: Array) -> Array:
+        grown = matmul(due_now, stories[shorter] * holds)
+        return jnp.where(added < landed, grown / jnp.maximum(jnp.sum(grown), 1e-30), stories)
 
-    _, stories = jax.lax.while_loop(lambda carry: carry[0] > 0, add_one, (landed, spills.stories))
+    if on_cpu():
+        stories = jax.lax.fori_loop(0, landed, add_one, spills.stories)
+    else:  # A loop of unknown length makes the host wait. A change spills at most once.
+        stories = jax.lax.fori_loop(0, due_now.size, add_one, spills.stories, unroll=True)
     return spills.replace(stories=stories)
 
 

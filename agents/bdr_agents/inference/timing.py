@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from bdr_agents.lookup import pick
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE
 
@@ -18,11 +19,11 @@ class Windows(struct.PyTreeNode):
     @staticmethod
     def of(observation: Observation) -> "Windows":
         changes, terms = observation.changes, observation.terms
-        start = changes.tick + 1 + terms.strategy_delay[changes.strategy]
+        start = changes.tick + 1 + pick(terms.strategy_delay, changes.strategy)
         return Windows(
             made=changes.tick != NONE,
-            opens=start + terms.branch_min_delay[changes.branch],
-            closes=start + terms.branch_max_delay[changes.branch],
+            opens=start + pick(terms.branch_min_delay, changes.branch),
+            closes=start + pick(terms.branch_max_delay, changes.branch),
         )
 
     def ticks_open(self, tick: Array) -> Array:

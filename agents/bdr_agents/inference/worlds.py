@@ -6,6 +6,7 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.inference.prior import edge_ends
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 
@@ -43,10 +44,10 @@ class Worlds(struct.PyTreeNode):
     def symptom_chance(self, live: Array) -> Array:
         """float32[N], roughly, from the weights float32[N, E]. The exact sum costs N times more."""
         size, symptoms = live.shape[0], self.symptoms[:-1]
-        on_the_map = jnp.sum(live, axis=1) @ bits.unpack(symptoms[:, 0], size)
+        on_the_map = matmul(jnp.sum(live, axis=1), bits.unpack(symptoms[:, 0], size))
         widens = jnp.sum(jnp.where(symptoms != symptoms[:, :1], live, 0), axis=0)
-        by_target = widens @ np.float32(edge_ends(size)[1][:, None] == np.arange(size))
-        beyond = by_target @ bits.unpack(self.reach[:-1, 0], size)
+        by_target = matmul(widens, np.float32(edge_ends(size)[1][:, None] == np.arange(size)))
+        beyond = matmul(by_target, bits.unpack(self.reach[:-1, 0], size))
         return on_the_map + (1 - on_the_map) * beyond
 
     def downstream(self, sites: Array) -> Array:

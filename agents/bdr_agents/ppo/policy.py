@@ -51,10 +51,13 @@ def _act(
     mask: Array,
     key: Array,
 ) -> tuple[Array, Array]:
-    one = jax.tree.map(lambda leaf: leaf[None], (memory, features_of(architecture, observation)))
-    applied: Any = actor_for(architecture, moves.space_of(observation)).apply(
-        {"params": weights}, *one, np.zeros((1, 1), bool)
-    )
+    # In float32 on every device, unlike training, so that a score does not depend on the device.
+    with jax.default_matmul_precision("highest"):
+        features = features_of(architecture, observation)
+        one = jax.tree.map(lambda leaf: leaf[None], (memory, features))
+        applied: Any = actor_for(architecture, moves.space_of(observation)).apply(
+            {"params": weights}, *one, np.zeros((1, 1), bool)
+        )
     memories, output = applied
     log_probs = masked_log_probs(output.logits[0], mask)
     return memories[0], sample(log_probs, jax.random.uniform(key, dtype=jnp.float32))
