@@ -15,7 +15,6 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bdr_agents.ppo.game import View
@@ -86,15 +85,15 @@ class Ours:
     def __init__(self, plan: Plan, devices: int) -> None:
         trainer = TwoTowerTrainer(plan, plan.stages[0], tuple(jax.devices()[:devices]))
         trainer.learner.check_division(devices)
-        self.state, self.count = trainer.enter(None), np.int32(UPDATES_PER_CALL)
-        self.advance = trainer.advance.lower(self.state, self.count).compile()
+        self.state = trainer.enter(None)
+        self.advance = trainer.compiled(self.state)
 
     @property
     def params(self) -> Params:
         return jax.tree.map(lambda leaf: leaf[0], self.state.learning.params)
 
     def run(self) -> None:
-        self.state, _ = jax.block_until_ready(self.advance(self.state, self.count))
+        self.state, _ = jax.block_until_ready(self.advance(self.state, UPDATES_PER_CALL))
 
 
 class Rejax:

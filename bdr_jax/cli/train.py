@@ -32,6 +32,10 @@ def train(
         str | None,
         typer.Option(help="Steps for each seed, as 5000000 or 5e6. Default: the preset's."),
     ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(help="cpu, or accelerator, which is untimed. Default: by the device."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="The first seed. Default: 0.")] = None,
     seeds: Annotated[int | None, typer.Option(help="How many seeds to train at once.")] = None,
     network: Annotated[str | None, typer.Option(help="graph (the default) or mlp.")] = None,
@@ -81,6 +85,7 @@ def train(
 
     flags = {
         "steps": None if steps is None else _value(steps),
+        "preset": preset and preset.lower(),
         "seed": seed,
         "seeds": seeds,
         "network": network and network.lower(),
@@ -174,6 +179,8 @@ def _print_summary(result: dict[str, Any]) -> None:
         f"steps/s on {result['devices']} x {result['device_kind']}. Compiling took "
         f"{result['compile_seconds']:.0f} s, and validation {result['evaluation_seconds']:.0f} s."
     )
+    if result["untimed_preset"]:
+        say("The accelerator preset is untimed; --preset cpu gives the tuned one.")
     if result["finished"]:
         say(f"Score it with: bdr sweep --agent {result['out']}")
     else:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
+
 from bdr_agents.ppo.settings import (
     Algorithm,
     Architecture,
@@ -32,6 +34,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 _MLP_PRESET = {"curriculum": {}, "width": 256, "learning_rate": 3e-3}
 # A GRU learns to remember only what a rollout spans.
 _RECURRENT_PRESET = {"num_envs": 128, "rollout_length": 64}
+# Untimed: no GPU or TPU has run the accelerator's preset. It has this many times the environments
+# and the steps. The gradient steps are thus as many as on a CPU, and the same learning rate suits.
+_ACCELERATOR_SCALE = 8
 
 
 class Stage(NamedTuple):
@@ -51,6 +56,7 @@ class Plan:
     algorithm: Algorithm
 
     steps: int
+    preset: str = "cpu"  # Where `steps` and `num_envs` came from, unless they were given.
     curriculum: Mapping[str, float] = dataclasses.field(default_factory=dict)
     seed: int = 0
     seeds: int = 1
@@ -64,6 +70,7 @@ class Plan:
         algorithm = self.algorithm
         most_updates = _MOST // (algorithm.epochs * algorithm.minibatches)
         check_whole("steps", self.steps, 1, most_updates * algorithm.steps_per_update)
+        check_choice("preset", self.preset, ("cpu", "accelerator"))
         check_whole("seeds", self.seeds, 1, _MOST_SEEDS)
         check_whole("seed", self.seed, 0, _MOST - _MOST_SEEDS)
         check_choice("observation", self.observation, OBSERVATION_MODES)
@@ -126,6 +133,7 @@ class Plan:
         """One that trains this seed again, whatever becomes of the presets."""
         curriculum = ",".join(f"{tier}={share}" for tier, share in self.curriculum.items())
         settings = self.settings | {"seed": seed, "seeds": 1, "curriculum": curriculum or None}
+        del settings["preset"]  # It changes nothing once every setting is given.
         changes = [f"--set {name}={str(value).lower()}" for name, value in settings.items()]
         tier = self.tier if self.tier in TIERS else "CONFIG"
         return " ".join([f"bdr train --tier {tier} --out DIR", *changes])
@@ -161,10 +169,30 @@ def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
     def among(names: tuple[str, ...]) -> dict[str, Any]:
         return {name: chosen[name] for name in names if name in chosen}
 
-    return Plan(
+    plan = Plan(
         tier=tier_name(config),
         config=config,
         architecture=Architecture(**among(_names(Architecture))),
         algorithm=Algorithm(**among(_names(Algorithm))),
         **among(_OWN_SETTINGS),
     )
+    # A stored run gives both, so it resumes as it was started, whatever the device.
+    left_open = {"steps", "num_envs"} - set(settings)
+    present = "accelerator" if left_open and jax.default_backend() != "cpu" else "cpu"
+    return _scaled(plan, left_open) if settings.get("preset", present) == "accelerator" else plan
+
+
+def _scaled(plan: Plan, left_open: set[str]) -> Plan:
+    """For an accelerator. What is left open grows only so far that no updates are lost."""
+    steps, num_envs = plan.steps, plan.algorithm.num_envs
+    usual_steps = PRESETS[nearest_tier(plan.config)]["steps"]
+    usual_envs = (
+        _RECURRENT_PRESET["num_envs"] if plan.architecture.recurrent else Algorithm.num_envs
+    )
+    if "num_envs" in left_open:
+        room = _ACCELERATOR_SCALE if "steps" in left_open else max(steps // usual_steps, 1)
+        num_envs *= min(_ACCELERATOR_SCALE, 1 << room.bit_length() - 1)  # Devices must divide it.
+    if "steps" in left_open:
+        steps = max(steps, steps * num_envs // usual_envs)
+    algorithm = dataclasses.replace(plan.algorithm, num_envs=num_envs)
+    return dataclasses.replace(plan, preset="accelerator", steps=steps, algorithm=algorithm)

@@ -26,7 +26,7 @@ from bdr_jax.training.folder import held, resumed_plan
 from bdr_jax.training.logs import Log, Record, open_log, summarised
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.training.signals import caught_signals
-from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, TrainingState
+from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer, TrainingState
 from bdr_jax.training.validation import Validation
 
 
@@ -118,23 +118,21 @@ class _Run:
                 if done == stage.start:
                     state = trainer.enter(state.learning if state else None)
                 assert state is not None
-                advance = trainer.advance.lower(state, np.int32(0)).compile()
+                advance = trainer.compiled(state)
             while self.position.updates < stage.stop:
                 state, stops = self._advance(advance, state, trainer)
                 if stops:
                     return
 
     def _advance(
-        self, advance: Any, state: TrainingState, trainer: StageTrainer
+        self, advance: Advance, state: TrainingState, trainer: StageTrainer
     ) -> tuple[TrainingState, bool]:
         """As far as the next line of the log. It also says whether to stop there."""
         plan, position = self.plan, self.position
         before, seconds_before = position.updates, position.training_seconds
         count = min(UPDATES_PER_CALL, trainer.stage.stop - before)
         with self._timed("training_seconds"):
-            state, stacked = advance(state, np.int32(count))
-            stacked = jax.device_get(stacked)
-        metrics = [{name: each[:, i] for name, each in stacked.items()} for i in range(count)]
+            state, metrics = advance(state, count)
         self._check_finite(metrics, state)
         position.updates += count
 
@@ -238,6 +236,7 @@ class _Run:
             "steps_per_second": self._steps * plan.seeds / self.position.training_seconds,
             "devices": len(devices),
             "device_kind": devices[0].device_kind,
+            "untimed_preset": plan.preset == "accelerator",
             "settings": plan.settings,
             "seeds": [
                 {

@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bdr_agents.ppo.learner import Learner, Learning, Metrics
 from bdr_agents.ppo.rollout import Players
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.sources import Source
 from bdr_jax.training.compiling import compiler_options
@@ -30,6 +31,9 @@ class TrainingState(struct.PyTreeNode):
     learning: Learning
     players: Players
 
+
+HostMetrics = dict[str, np.ndarray]
+Advance = Callable[[TrainingState, int], tuple[TrainingState, list[HostMetrics]]]
 
 _SPECS: Any = TrainingState(PartitionSpec(), PartitionSpec(None, _AXIS))  # type: ignore[arg-type]
 
@@ -114,17 +118,28 @@ class StageTrainer:
             self._over_seeds(for_seed), out_shardings=shardings, compiler_options=options
         )
 
-    @functools.cached_property
-    def advance(self) -> Any:
-        """Makes `count` updates of a state, which it consumes, in one call: each pays for memory.
+    def compiled(self, state: TrainingState) -> Advance:
+        """A function that makes `count` updates of such a state, which it consumes.
 
-        It also returns the metrics, float32[seeds, UPDATES_PER_CALL] each, and zero past `count`.
+        It also returns each update's metrics, float32[seeds] each, once the devices are done.
         """
+        if on_cpu():
+            return functools.partial(_in_one_call, self.updates.lower(state, np.int32(0)).compile())
+        return functools.partial(_call_by_call, self.update.lower(state).compile())
 
-        @jax.jit  # So that asking for its shapes does not trace it a second time.
-        def update(state: TrainingState) -> tuple[TrainingState, Metrics]:
-            learning, players, metrics = self.learner.update(state.learning, state.players, _AXIS)
-            return TrainingState(learning, players), metrics
+    @functools.cached_property
+    def update(self) -> Any:
+        """One update, for an accelerator, where a loop of unknown length makes the host wait."""
+        return self._on_devices(self._over_seeds(self._update_of_seed))
+
+    @functools.cached_property
+    def updates(self) -> Any:
+        """`count` updates, for a CPU, where each call pays for its memory anew.
+
+        The metrics are float32[seeds, UPDATES_PER_CALL] each, and zero past `count`.
+        """
+        # Under `jit`, asking for its shapes does not trace it a second time.
+        update = jax.jit(lambda state: self._update_of_seed(state))
 
         def step(index: Array, carry: tuple[TrainingState, Metrics]) -> Any:
             state, latest = update(carry[0])
@@ -140,10 +155,17 @@ class StageTrainer:
 
             return self._over_seeds(for_seed)(state)
 
+        return self._on_devices(for_seeds, PartitionSpec())
+
+    def _update_of_seed(self, state: TrainingState) -> tuple[TrainingState, Metrics]:
+        learning, players, metrics = self.learner.update(state.learning, state.players, _AXIS)
+        return TrainingState(learning, players), metrics
+
+    def _on_devices(self, function: Callable[..., Any], *further_specs: PartitionSpec) -> Any:
         sharded = jax.shard_map(
-            for_seeds,
+            function,
             mesh=self.mesh,
-            in_specs=(_SPECS, PartitionSpec()),
+            in_specs=(_SPECS, *further_specs),
             out_specs=(_SPECS, PartitionSpec()),
             check_vma=False,  # The game's loops start from constants, which the check refuses.
         )
@@ -159,3 +181,22 @@ class StageTrainer:
             return jax.tree.map(lambda leaf: leaf[None], result)
 
         return alone
+
+
+def _in_one_call(
+    updates: Any, state: TrainingState, count: int
+) -> tuple[TrainingState, list[HostMetrics]]:
+    state, stacked = updates(state, np.int32(count))
+    stacked = jax.device_get(stacked)
+    return state, [{name: each[:, i] for name, each in stacked.items()} for i in range(count)]
+
+
+def _call_by_call(
+    update: Any, state: TrainingState, count: int
+) -> tuple[TrainingState, list[HostMetrics]]:
+    """A call returns before the device is done, so the host runs ahead and waits only once."""
+    history = []
+    for _ in range(count):
+        state, metrics = update(state)
+        history.append(metrics)
+    return state, jax.device_get(history)

@@ -4,7 +4,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bdr_jax.core.backend import on_cpu
+
 SPREAD_FLOOR = 0.02  # Without it, a batch in which nothing happened is scaled up into a signal.
+_TICKS_FUSED = 16  # On an accelerator, where each trip of a loop launches its own kernels.
 
 
 def advantages(
@@ -28,7 +31,8 @@ def advantages(
         return advantage, advantage
 
     steps = (errors, terminated | truncated)
-    return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
+    unroll = 1 if on_cpu() else _TICKS_FUSED
+    return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), steps, reverse=True, unroll=unroll)[1]
 
 
 def normalised(values: Array, axis_name: str | None = None) -> Array:

@@ -13,6 +13,7 @@ from jax import Array
 
 from bdr_agents import habits, moves
 from bdr_agents.inference.timing import Windows
+from bdr_agents.lookup import pick
 from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading
@@ -35,8 +36,8 @@ def graph_features(observation: Observation) -> GraphFeatures:
     plan, size = observation.plan, observation.graph.shape[0]
     branches, strategies = _branches(observation), _strategies(observation)
     chosen = [
-        jnp.where(plan.branch == NONE, 0, branches[plan.branch]),
-        jnp.where(plan.strategy == NONE, 0, strategies[plan.strategy]),
+        jnp.where(plan.branch == NONE, 0, pick(branches, plan.branch)),
+        jnp.where(plan.strategy == NONE, 0, pick(strategies, plan.strategy)),
     ]
     return GraphFeatures(
         components=_components(observation),
@@ -52,8 +53,8 @@ def _components(observation: Observation) -> Array:
     index = np.arange(size)
     woke = observation.failures.last_tick[Consequence.NEW_FAULT]
     before_waking = jnp.where(changes.tick < woke, changes.tick, NONE)
-    cured = (woke != NONE) & (index == changes.component[jnp.argmax(before_waking)])
-    changed_last = index == changes.component[changes.count - 1]
+    cured = (woke != NONE) & (index == pick(changes.component, jnp.argmax(before_waking)))
+    changed_last = index == pick(changes.component, changes.count - 1)
     tried = habits.tried_kinds(observation)
     tally = jnp.clip(ledger.tally, -3, 3).T
     fresh = (ledger.answers * ledger.fresh).T
@@ -90,10 +91,9 @@ def _neighbour_sums(graph: Array, signals: Array) -> list[Array]:
 
 def _branches(observation: Observation) -> Array:
     terms = observation.terms
-    cures = bits.unpack(terms.branch_cures, len(Kind))
     columns = [
-        cures,
-        jnp.sum(cures, axis=1) - 1,
+        bits.unpack(terms.branch_cures, len(Kind)),
+        bits.count(terms.branch_cures) - 1,
         (terms.branch_cost - 7) / 4,
         terms.branch_risk - 2,
         terms.branch_wide_spill,
@@ -104,9 +104,11 @@ def _branches(observation: Observation) -> Array:
 def _strategies(observation: Observation) -> Array:
     """As they would be for the plan's suspect and branch."""
     terms, plan = observation.terms, observation.plan
-    risk = terms.branch_risk[plan.branch] + terms.strategy_risk
-    excess = jnp.clip(risk - observation.tolerance_hint[plan.suspect], -2, 2)
-    price = terms.branch_cost[plan.branch] + terms.strategy_cost + moves.surcharge(observation)
+    risk = pick(terms.branch_risk, plan.branch) + terms.strategy_risk
+    excess = jnp.clip(risk - pick(observation.tolerance_hint, plan.suspect), -2, 2)
+    price = (
+        pick(terms.branch_cost, plan.branch) + terms.strategy_cost + moves.surcharge(observation)
+    )
     columns = [
         terms.strategy_cost / 6 - 1,
         terms.strategy_delay / 3 - 1,
@@ -124,7 +126,7 @@ def _system(observation: Observation) -> list[Array]:
     ticks_left = moves.ticks_left(observation)
     in_flight = Windows.of(observation).ticks_open(observation.tick)
     stands = habits.last_change_stands(observation)
-    age = observation.tick - changes.tick[changes.count - 1]
+    age = observation.tick - pick(changes.tick, changes.count - 1)
     return [
         observation.budget_left / 50 - 1,
         jnp.minimum(observation.budget_left, 30) / 15 - 2,

@@ -13,7 +13,9 @@ from bdr_agents.ppo.advantages import advantages, normalised
 from bdr_agents.ppo.game import Game
 from bdr_agents.ppo.loss import Samples, loss
 from bdr_agents.ppo.model import Model, Params
+from bdr_agents.ppo.optimizers import clip, gradient_norm, muon
 from bdr_agents.ppo.rollout import Players, Rollout, episode_totals, roll_out, start_players
+from bdr_agents.ppo.scanning import packed_scan
 from bdr_agents.ppo.settings import Algorithm, Architecture
 from bdr_jax.errors import InputError
 
@@ -117,11 +119,11 @@ class Learner:
                 gradients = jax.lax.pmean(gradients, axis_name)
             changes, state = optimizer.update(gradients, before.optimizer, before.params)
             params = optax.apply_updates(before.params, changes)
-            parts["gradient_norm"] = optax.tree.norm(gradients)
+            parts["gradient_norm"] = gradient_norm(gradients)
             return before.replace(params=params, optimizer=state), parts
 
         order = self._order(jax.random.fold_in(learning.key, learning.updates))
-        learning, parts = jax.lax.scan(step, learning, order)
+        learning, parts = packed_scan(step, learning, order)
         return learning.replace(updates=learning.updates + 1), jax.tree.map(jnp.mean, parts)
 
     def _order(self, key: Array) -> Array:
@@ -153,5 +155,5 @@ class Learner:
         if algorithm.optimizer == "adam":
             descent = optax.adam(rate, b2=0.99, eps=1e-6)
         else:
-            descent = optax.contrib.muon(rate, beta=0.9, adam_b2=0.99, consistent_rms=0.2)
-        return optax.chain(optax.clip_by_global_norm(algorithm.max_gradient_norm), descent)
+            descent = muon(rate)
+        return optax.chain(clip(algorithm.max_gradient_norm), descent)

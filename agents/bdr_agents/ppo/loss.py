@@ -8,6 +8,7 @@ from jax import Array
 from bdr_agents.ppo import masking
 from bdr_agents.ppo.model import Inputs, Model, Params
 from bdr_agents.ppo.settings import Algorithm
+from bdr_jax.core.backend import on_cpu
 
 
 class Samples(struct.PyTreeNode):
@@ -48,7 +49,7 @@ def loss(
         "approximate_kl": ratio - 1 - log_ratio,
         "clipped_share": jnp.abs(ratio - 1) > algorithm.clip,
     }
-    parts = {name: jnp.mean(values) for name, values in each.items()}
+    parts = _means(each)
     total = (
         parts["policy_loss"]
         + algorithm.value_weight * parts["value_loss"]
@@ -57,6 +58,13 @@ def loss(
         + exploration * algorithm.barrier_weight * parts["barrier"]
     )
     return total, {"loss": total, **parts}
+
+
+def _means(each: dict[str, Array]) -> dict[str, Array]:
+    """[T * E] -> float32[]. An accelerator takes them all in one reduction."""
+    if on_cpu():
+        return {name: jnp.mean(values) for name, values in each.items()}
+    return dict(zip(each, jnp.mean(jnp.stack(list(each.values())), axis=1), strict=True))
 
 
 def _cross_entropy(logits: Array, truth: Array) -> Array:

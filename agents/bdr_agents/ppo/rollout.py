@@ -11,6 +11,7 @@ from bdr_agents.ppo.game import Game
 from bdr_agents.ppo.masking import sample
 from bdr_agents.ppo.model import Inputs, Model, Params
 from bdr_agents.ppo.networks import empty_memory
+from bdr_agents.ppo.scanning import packed_scan
 
 
 class Players(struct.PyTreeNode):
@@ -43,6 +44,8 @@ class Rollout(struct.PyTreeNode):
 def start_players(game: Game, model: Model, key: Array, num_envs: int) -> Players:
     game_key, action_key = jax.random.split(key)
     state, view = game.reset(game_key, num_envs)
+    # Much of a first view is constant, and the compiler would work out its features row by row.
+    view = jax.lax.optimization_barrier(view)
     return Players(
         game=state,
         inputs=model.inputs(view, jnp.ones(num_envs, bool)),
@@ -90,7 +93,7 @@ def roll_out(
     kept, spent = jax.vmap(jax.random.split, out_axes=1)(players.keys)
     uniforms = jax.vmap(lambda key: jax.random.uniform(key, (length,)), out_axes=1)(spent)
     players = players.replace(keys=kept, game=game.resumed(players.game))
-    players, rollout = jax.lax.scan(tick, players, uniforms)
+    players, rollout = packed_scan(tick, players, uniforms)
     players = players.replace(game=game.paused(players.game))
     last_value = model.predict(params, players.memory, players.inputs)[1].value
     following = jnp.concatenate([rollout.value[1:], last_value[None]])
