@@ -12,6 +12,7 @@ from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.worlds import Worlds
+from bdr_agents.precision import FULL, matmul
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import Kind, Verb
@@ -42,8 +43,8 @@ def weigh_queries(
     symptoms = worlds.symptoms[:, 0]
     symptom = bits.unpack(symptoms, size).T
     parents = bits.pack(bits.unpack(documented, size).T)
-    local = symptom & (parents[:, None] & symptoms == 0)
-    at_site = (sites[:, None] == np.arange(size + 1)) & worlds.exposed
+    local = symptom & (parents[:, None] & symptoms[None] == 0)
+    at_site = (sites[:, None] == np.arange(size + 1)[None]) & worlds.exposed[None]
 
     def noisy(verb: Verb, truth: Array) -> Array:
         return says_yes(truth, terms.sensor_error[verb])
@@ -55,10 +56,12 @@ def weigh_queries(
         Verb.QUERY_VALIDATION: (sites[:1], _problem_found(observation, worlds)),
     }
     yes = jnp.concatenate([yes for _, yes in about_site.values()])
-    weighted = loss * chance
+    weighted = loss * chance[None]
     site_loss = jnp.sum(weighted, axis=2)
     outcomes = jnp.stack([yes, 1 - yes], axis=1)
-    site_worth = _worth(estimates, site_loss, by_site, outcomes @ site_loss.T, outcomes * by_site)
+    site_worth = _worth(
+        estimates, site_loss, by_site, matmul(outcomes, site_loss.T), outcomes * by_site[None, None]
+    )
 
     history = likelihoods.history_yes(terms, at_site)
     probe, bit = (
@@ -71,8 +74,10 @@ def weigh_queries(
             jnp.stack([probe * bit, probe * (1 - bit), 1 - probe + 0 * bit], axis=1),
         ]
     )
-    losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted)
-    kind_worth = _worth(estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance, axis=3))
+    losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted, precision=FULL)
+    kind_worth = _worth(
+        estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance[None, None], axis=3)
+    )
 
     asked = {verb: components for verb, (components, _) in about_site.items()}
     asked |= {Verb.INSPECT_HISTORY: sites, Verb.PROBE_STATE: sites, Verb.INSPECT_SYSTEM: sites[:1]}
@@ -125,16 +130,16 @@ def _board(
     def doubt(yes: Array) -> Array:
         return _entropy(yes) + _entropy(1 - yes)
 
-    information = jnp.sum(doubt(by_site @ alarm) - by_site @ doubt(alarm))
+    information = jnp.sum(doubt(matmul(by_site, alarm)) - matmul(by_site, doubt(alarm)))
     return estimates.board_information * jnp.minimum(information, jnp.sum(_entropy(by_site)))[None]
 
 
 def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
     """float32[T, N + 1]."""
     source, target = edge_ends(chain.live.shape[0])
-    touches = (source == sites[:, None]) | (target == sites[:, None])
+    touches = (source[None] == sites[:, None]) | (target[None] == sites[:, None])
     weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
-    return jnp.minimum((touches * 1.0) @ weights.T / jnp.maximum(by_site, 1e-30), 1)
+    return jnp.minimum(matmul(touches * 1.0, weights.T) / jnp.maximum(by_site, 1e-30)[None], 1)
 
 
 def _problem_found(observation: Observation, worlds: Worlds) -> Array:

@@ -11,6 +11,7 @@ from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.timing import Windows
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
 
@@ -36,7 +37,7 @@ def weighed_chains(belief: Belief, observation: Observation) -> list[Chain]:
     """The chains with the evidence of spills, each summing to 1."""
     source, _ = edge_ends(belief.reach.size)
     by_source = _spill_evidence(belief, observation, _flat_tolerance(belief), settled=False)
-    fit = (by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor)[source]
+    fit = (by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor)[source][None]
     return [chain.times(fit, fit).normalised() for chain in belief.chains]
 
 
@@ -59,7 +60,7 @@ def marginals_of(belief: Belief, chains: list[Chain], observation: Observation) 
 
     repaired = ~observation.failures.replan_owed * 1.0
     for c, chain in enumerate(chains):
-        repaired *= jnp.sum((chain.cured - waking[c]) * (no_spill if c == 0 else 1))
+        repaired *= jnp.sum((chain.cured - waking[c]) * (no_spill[None] if c == 0 else 1))
     by_pair = np.zeros((size, size), np.int32)
     by_pair[source[1:], target[1:]] = np.arange(1, source.size)
     return Posterior(
@@ -95,7 +96,7 @@ def _spill_marginals(belief: Belief, observation: Observation, edges: Array) -> 
     explained = seen > 1e-20
     safe = jnp.where(explained, seen, 1)
     # The likelihood is linear in each component's prior, so its gradient is the update.
-    sources = edges @ np.float32(source[:, None] % (size + 1) == np.arange(size + 1))
+    sources = matmul(edges, np.float32(source[:, None] % (size + 1) == np.arange(size + 1)))
     (update,) = pull_back(jnp.where(explained, sources / safe, 0))
     update += 1e-9
     no_spill = jnp.where(explained, settled / safe, 1)

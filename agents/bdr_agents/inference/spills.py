@@ -11,7 +11,9 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.inference.timing import Windows
+from bdr_agents.precision import matmul
 from bdr_jax.core import bits
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE
 
@@ -30,12 +32,14 @@ def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
     index, change = np.arange(spills.stories.size), np.arange(due_now.size)[:, None]
     shorter, holds = index ^ (1 << change), index >> change & 1
 
-    def add_one(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        left, stories = carry
-        grown = due_now @ (stories[shorter] * holds)
-        return left - 1, grown / jnp.maximum(jnp.sum(grown), 1e-30)
+    def add_one(added: Array, stories: Array) -> Array:
+        grown = matmul(due_now, stories[shorter] * holds)
+        return jnp.where(added < landed, grown / jnp.maximum(jnp.sum(grown), 1e-30), stories)
 
-    _, stories = jax.lax.while_loop(lambda carry: carry[0] > 0, add_one, (landed, spills.stories))
+    if on_cpu():
+        stories = jax.lax.fori_loop(0, landed, add_one, spills.stories)
+    else:  # A loop of unknown length makes the host wait. A change spills at most once.
+        stories = jax.lax.fori_loop(0, due_now.size, add_one, spills.stories, unroll=True)
     return spills.replace(stories=stories)
 
 
@@ -52,9 +56,10 @@ def evidence(
     component, order = changes.component, np.arange(count)
 
     risk = terms.branch_risk[changes.branch] + terms.strategy_risk[changes.strategy]
-    bearable = observation.tolerance_hint[component][:, None] + np.arange(levels) - levels // 2
+    offsets = np.arange(levels) - levels // 2
+    bearable = observation.tolerance_hint[component][:, None] + offsets[None]
     # Axes from here on: change, whether its component is the edge's source, level, story.
-    is_source = bits.has(known_sources, component)[:, None] | np.array([False, True])
+    is_source = bits.has(known_sources, component)[:, None] | np.array([[False, True]])
     overlooked = bits.has(spills.unlooked, order)[:, None] & is_source
     spilt = (risk[:, None] > bearable)[:, None, :] | overlooked[:, :, None]
     spilt = (spilt & windows.made[:, None, None])[..., None] * 1.0
@@ -63,7 +68,7 @@ def evidence(
     fits = jnp.where(in_story, spilt, 1 - spilt * would_show[:, None, None, None])
 
     # Changes to one component share its tolerance; the first of them stands for them all.
-    same = (component[:, None] == component) & (component != NONE)
+    same = (component[:, None] == component[None]) & (component[None] != NONE)
     leads = windows.made & (jnp.argmax(same, axis=1) == order)
     together = _product([jnp.where(same[:, j, None, None, None], fits[j], 1) for j in order])
     weighted = together * tolerance[component][:, None, :, None]
@@ -72,8 +77,8 @@ def evidence(
 
     sources = np.arange(count + 1)[:, None]
     chosen = [jnp.where(sources == i, by_component[i, 1], by_component[i, 0]) for i in order]
-    totals = jnp.sum(_product(chosen) * spills.stories, axis=1)
-    is_leader_on = leads & (component == np.arange(size + 1)[:, None])
+    totals = jnp.sum(_product(chosen) * spills.stories[None], axis=1)
+    is_leader_on = leads[None] & (component[None] == np.arange(size + 1)[:, None])
     return totals[jnp.where(jnp.any(is_leader_on, axis=1), jnp.argmax(is_leader_on, axis=1), count)]
 
 
