@@ -16,6 +16,11 @@ test-slow: $(VENV)/.dev
 notebooks: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute --inplace notebooks/*.ipynb
 
+.PHONY: accelerator
+accelerator: | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS:%=%,)gymnax]"
+	$(BIN)/bdr accelerator
+
 clean-room:
 	PYTHON=$(PYTHON) .ci/clean-room
 

@@ -1,5 +1,6 @@
 """`bdr parity`, `bdr bench` and `bdr audit`: the commands that test the benchmark itself."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -14,7 +15,7 @@ from bdr_jax.cli.output import (
     progress_bar,
     say,
 )
-from bdr_jax.errors import install_hint
+from bdr_jax.errors import InputError, install_hint
 
 
 def parity(
@@ -61,22 +62,46 @@ def parity(
 
 def bench(
     tier: Annotated[str, typer.Option(help="A tier or a config file.")] = "hard",
-    num_envs: Annotated[int, typer.Option(help="Environments in the batch.")] = 4096,
-    steps: Annotated[int, typer.Option(help="Steps in each timed scan.")] = 128,
-    repeats: Annotated[int, typer.Option(help="Timed scans of each environment.")] = 15,
+    num_envs: Annotated[
+        int | None,
+        typer.Option(
+            help="Environments in the batch. Default: 4096; with --target, 65536 for a step and "
+            "16384 for PPO."
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Steps in each timed scan. Default: 128.")
+    ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(help="Timed scans of each environment. Default: 15.")
+    ] = None,
     part: Annotated[
         list[str] | None,
         typer.Option(
             help="What to set beside make_batched: rivals, oracle, limits, adapters, tiers or "
-            "batches; repeatable. Default: all."
+            "batches. With --target, what to count: step, rivals or ppo. Repeatable. Default: all."
         ),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(help="h100: time nothing, but compile for that GPU and count. Needs no GPU."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure steps per second with auto-reset, side by side with other environments."""
+    if target is not None:
+        for name, value in {"steps": steps, "repeats": repeats}.items():
+            if value is not None:
+                raise InputError(f"{name}: nothing is timed with --target, so leave it out")
+        _count_kernels(target.lower(), tier, num_envs, part, as_json)
+        return
+
     from bdr_jax.bench.run import PARTS
     from bdr_jax.bench.run import bench as run_bench
 
+    num_envs = 4096 if num_envs is None else num_envs
+    steps = 128 if steps is None else steps
+    repeats = 15 if repeats is None else repeats
     parts = [name.lower() for name in part or PARTS]
     with progress_bar("Measuring", 1) as advance:
         result = run_bench(tier, num_envs, steps, repeats, parts, advance)
@@ -109,6 +134,45 @@ def _bench_row(result: dict[str, Any]) -> list[object]:
         "" if seconds is None else f"{seconds:.1f} s",
         *(f"{result[size]:,}" if result[size] else "" for size in ("state_bytes", "output_bytes")),
     ]
+
+
+def _count_kernels(
+    target: str, tier: str, num_envs: int | None, part: list[str] | None, as_json: bool
+) -> None:
+    # Before JAX starts. A hit in the cache, or a quieter log, would hide the compiler's alarms.
+    os.environ.update(
+        JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false", TF_CPP_MIN_LOG_LEVEL="1"
+    )
+    from bdr_jax.bench.targets import native_log
+
+    with native_log():  # The CUDA plugin complains that there is no GPU.
+        from bdr_jax.bench.kernels import PARTS, count_kernels
+
+    parts = [name.lower() for name in part or PARTS]
+    # Lines and not a bar, since stderr is taken over during a compile.
+    result = count_kernels(
+        target, tier, num_envs, parts, lambda name: say(f"Compiling {name}", stderr=True)
+    )
+    if result["skipped"]:
+        say(f"For {', '.join(result['skipped'])}, {install_hint('gymnax')}.", stderr=True)
+    if as_json:
+        print_json(result)
+        return
+    rows = [
+        [
+            each["name"],
+            *(f"{each[count]:,}" for count in ("num_envs", "kernels", "host_waits")),
+            f"{each['bytes_moved'] / 1e6:,.1f}",
+            f"{each['compile_seconds']:.0f} s",
+        ]
+        for each in result["results"]
+    ]
+    columns = ["program", "environments", "kernels", "host waits", "MB moved", "compile"]
+    print_table(f"{tier}, compiled for {target} by JAX {result['jax']}", columns, rows)
+    say("Nothing was run. Bytes are the kernels' operands and results, with loops multiplied out.")
+    for each in result["results"]:
+        if each["folding_alarms"]:
+            say(f"XLA warned of slow constant folding in {each['name']}.")
 
 
 def audit(

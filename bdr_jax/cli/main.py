@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bdr_jax.cli import checks, play, scenarios, sweep, train, trajectories
+from bdr_jax.cli import accelerator, checks, play, scenarios, sweep, train, trajectories
 from bdr_jax.cli.output import say
 from bdr_jax.errors import Disagreement, Diverged, InputError
 
@@ -20,6 +20,7 @@ app.command()(play.play)
 app.command()(checks.parity)
 app.command()(checks.bench)
 app.command()(checks.audit)
+app.command()(accelerator.accelerator)
 app.command()(trajectories.replay)
 app.command()(trajectories.verify)
 app.add_typer(scenarios.app, name="scenarios")
