@@ -76,6 +76,7 @@ def test_the_device_sets_the_sizes_and_a_failure_loses_no_other_stage(device, si
         ("import os; os.kill(os.getpid(), 9)", 600, "killed by signal 9", None),
         ("import signal; signal.pause()", 0, "stopped at its limit of 0 s", None),
         ("print('hello')", 600, "printed no result", None),
+        ("print(7)", 600, "printed no result", None),
     ],
 )
 def test_how_a_stage_ends(code, limit, problem, result):

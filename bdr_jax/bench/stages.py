@@ -38,7 +38,8 @@ def run_stage(arguments: Sequence[str], limit_seconds: float) -> dict[str, Any]:
 
     result = None
     with suppress(IndexError, ValueError):
-        result = without_paths(json.loads(output.splitlines()[-1]))
+        printed = json.loads(output.splitlines()[-1])
+        result = without_paths(printed) if isinstance(printed, dict) else None
     problem = problem or _problem(process.returncode, result)
     last_lines = anonymous(log).strip().splitlines()[-_ERROR_LINES:] if problem else []
     return {
@@ -59,9 +60,9 @@ def _stop(process: subprocess.Popen[str]) -> tuple[str, str]:
         return process.communicate()
 
 
-def _problem(status: int, result: Any) -> str | None:
+def _problem(status: int, result: dict[str, Any] | None) -> str | None:
     if status < 0:
         return f"killed by signal {-status}"
     if status:
         return f"exited with status {status}"
-    return None if isinstance(result, dict) else "printed no result"
+    return "printed no result" if result is None else None
