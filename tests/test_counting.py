@@ -9,6 +9,7 @@ import pytest
 
 from bdr_jax.bench import targets
 from bdr_jax.bench.counting import Counts, Program
+from bdr_jax.bench.native_log import native_log
 from bdr_jax.errors import InputError
 
 ROW = jax.ShapeDtypeStruct((4096,), jnp.float32)
@@ -85,7 +86,7 @@ def test_an_alarm_during_a_compile_is_counted_and_not_shown(capfd):
 
 def test_the_log_is_shown_when_a_compile_fails(capfd):
     def fail():
-        with targets.native_log():
+        with native_log():
             os.write(2, b"the reason\n")
             raise RuntimeError("no")
 

@@ -1,11 +1,7 @@
 """Compiles for a GPU that is not there, from a description of it."""
 
-import os
 import shlex
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -14,6 +10,7 @@ from jax.experimental import topologies
 from jax.sharding import SingleDeviceSharding
 from jax.stages import Compiled
 
+from bdr_jax.bench.native_log import native_log
 from bdr_jax.errors import InputError
 
 # XLA's `GpuTargetConfigProto`, of which its wheels hold no example.
@@ -84,29 +81,6 @@ def compile_for(
         lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.map(placed, arguments))
         compiled = lowered.compile()
     return Compilation(compiled, sum(_FOLDING_ALARM in line for line in lines))
-
-
-@contextmanager
-def native_log() -> Iterator[list[str]]:
-    """Collects what is written to stderr, by C++ too, and shows it only if the block fails."""
-    lines: list[str] = []
-    sys.stderr.flush()
-    terminal = os.dup(2)
-    try:
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            os.dup2(log.fileno(), 2)
-            try:
-                yield lines
-            finally:
-                sys.stderr.flush()
-                os.dup2(terminal, 2)
-                log.seek(0)
-                lines.extend(log)
-    except Exception:
-        sys.stderr.writelines(lines)
-        raise
-    finally:
-        os.close(terminal)
 
 
 def _text_proto(fields: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bdr_jax.bench.native_log import native_log
 from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
@@ -143,8 +144,6 @@ def _count_kernels(
     os.environ.update(
         JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false", TF_CPP_MIN_LOG_LEVEL="1"
     )
-    from bdr_jax.bench.targets import native_log
-
     with native_log():  # The CUDA plugin complains that there is no GPU.
         from bdr_jax.bench.kernels import PARTS, count_kernels
 
