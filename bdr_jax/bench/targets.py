@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import topologies
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Compiled
 
 from bdr_jax.bench.native_log import native_log
@@ -73,9 +73,10 @@ def compile_for(
     device: jax.Device, function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
 ) -> Compilation:
     """Only the shapes and types of the arguments count."""
+    sharding = NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
     def placed(leaf: Any) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=SingleDeviceSharding(device))
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
 
     with native_log() as lines:
         lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.map(placed, arguments))
