@@ -23,6 +23,11 @@ test-full: $(VENV)/.dev
 notebooks: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute --inplace notebooks/*.ipynb
 
+.PHONY: accelerator
+accelerator: | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS:%=%,)gymnax]"
+	$(BIN)/bdr accelerator
+
 clean-room: | $(BIN)/uv
 	PYTHON=$(PYTHON) VENV=$(VENV) .ci/clean-room
 
