@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.config import Config
     from bdr_jax.core.env import Env, TimeStep
     from bdr_jax.core.observation import Observation
+    from bdr_jax.core.pool import Pool
     from bdr_jax.core.report import AgentReport
     from bdr_jax.core.scenario import Scenario
     from bdr_jax.core.state import State
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
         record,
         write_trajectories,
     )
+    from bdr_jax.evaluation.verdicts import verify
     from bdr_jax.llm.model import LanguageModel
-    from bdr_jax.reference.verifier import Verdict, verify
+    from bdr_jax.reference.verifier import Verdict
     from bdr_jax.training.credit import advantages
     from bdr_jax.training.run import train
     from bdr_jax.training.trainer import make_train
@@ -45,6 +47,7 @@ __all__ = [
     "InputError",
     "LanguageModel",
     "Observation",
+    "Pool",
     "Reading",
     "Scenario",
     "ScenarioEnv",
@@ -78,6 +81,7 @@ _HOMES = {
     "core.config": ("Config",),
     "core.env": ("Env", "TimeStep"),
     "core.observation": ("Observation",),
+    "core.pool": ("Pool",),
     "core.report": ("AgentReport",),
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
@@ -88,8 +92,9 @@ _HOMES = {
     "evaluation.sweep": ("sweep",),
     "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
+    "evaluation.verdicts": ("verify",),
     "llm.model": ("LanguageModel",),
-    "reference.verifier": ("Verdict", "verify"),
+    "reference.verifier": ("Verdict",),
     "training.credit": ("advantages",),
     "training.run": ("train",),
     "training.trainer": ("make_train",),

@@ -6,7 +6,8 @@ from typing import Any
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
-from bdr_jax.evaluation.sources import generated_environment, single_environment
+from bdr_jax.core.pool import Pool
+from bdr_jax.evaluation.sources import batch_source, single_environment
 
 
 def make(
@@ -37,15 +38,17 @@ def make(
 
 
 def make_batched(
-    tier: str | Path | Config = "hard",
+    tier: str | Path | Config | Env | Pool = "hard",
     num_envs: int = 4096,
     *,
     packed: bool = False,
     **options: Any,
 ) -> BatchedEnv:
-    """A batch of the game that `make(tier, **options)` gives, for a tier, a config or its file.
+    """A batch of the game that `make(tier, **options)` gives, which resets by itself.
 
-    With `packed`, observations take about a third of the bytes, and `unpack` restores them.
-    Scenario files and public scenarios are refused: they are for evaluation, not for training.
+    `tier` may also be a `Pool`, an `Env`, whose `generate` is then used, or a file of several
+    scenarios. With `packed`, observations take about a third of the bytes, and `unpack` restores
+    them.
     """
-    return BatchedEnv(generated_environment(tier, **options), num_envs, packed)
+    env, source = batch_source(tier, **options)
+    return BatchedEnv(env, num_envs, packed, source)

@@ -6,9 +6,6 @@ import pytest
 import bdr_jax
 from bdr_jax import Status
 from bdr_jax.core import batched
-from bdr_jax.core.rows import to_rows
-from bdr_jax.core.sparse import in_chunks
-from bdr_jax.core.storage import without_fixed_terms
 from bdr_jax.core.trees import row, select
 from bdr_jax.reference import oracle
 
@@ -47,10 +44,10 @@ def test_every_episode_gets_a_scenario_of_its_own(start):
     for _ in range(30):
         state, timestep = BATCH.step(state, np.full(ROWS, VERIFY))
         assert timestep.terminated.all()
-        seen.update(map(bytes, np.asarray(state.episodes.scenario.hidden.chance).T.copy()))
+        seen.update(map(bytes, np.asarray(BATCH.episodes(state).scenario.hidden.chance)))
     assert len(seen) == 30 * ROWS
     fresh, _ = jax.vmap(lambda key: ENV.reset(ENV.generate(key)))(state.keys)
-    jax.tree.map(np.testing.assert_array_equal, to_rows(state.episodes), without_fixed_terms(fresh))
+    chex.assert_trees_all_equal(BATCH.episodes(state), fresh, strict=True)
 
 
 def test_no_row_affects_another_even_through_resets(start):
@@ -137,18 +134,6 @@ def test_a_packed_observation_is_not_taken_for_the_default_one(start):
     assert BATCH.unpack(start[1].observation) is start[1].observation
 
 
-@pytest.mark.parametrize("size", [1, 33, 3000])
-def test_chunks_serve_each_chosen_row_once(size):
-    count = jax.jit(
-        lambda chosen: in_chunks(
-            chosen, lambda rows, n: n.at[rows].add(1, mode="drop"), jax.numpy.zeros(size, int)
-        )
-    )
-    for share in (0, 0.03, 0.5, 1):
-        chosen = np.random.default_rng(0).random(size) < share
-        np.testing.assert_array_equal(count(chosen), chosen)
-
-
 def test_bad_sizes_are_named(start):
     with pytest.raises(bdr_jax.InputError, match="packed"):
         bdr_jax.make_batched("easy", packed="yes")
@@ -156,22 +141,3 @@ def test_bad_sizes_are_named(start):
         bdr_jax.make_batched("easy", 0)
     with pytest.raises(bdr_jax.InputError, match=r"actions: expected shape \(100,\)"):
         BATCH.step(start[0], np.zeros(3, int))
-
-
-@pytest.mark.slow
-def test_the_code_for_accelerators_plays_alike(monkeypatch):
-    def played():
-        jax.clear_caches()
-        batch = bdr_jax.make_batched("easy", 1, max_steps=6)
-        steps = [batch.reset(jax.random.key(0))]
-        for action in np.random.default_rng(0).integers(40, size=(30, 1)):
-            steps.append(batch.step(steps[-1][0], action))
-        return steps, str(jax.make_jaxpr(batch.step)(steps[0][0], action))
-
-    on_cpu, program = played()
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    elsewhere, plain_program = played()
-    jax.clear_caches()
-    assert "optimization_barrier" in program
-    assert "optimization_barrier" not in plain_program
-    chex.assert_trees_all_equal(on_cpu, elsewhere)

@@ -93,7 +93,7 @@ def test_reset_and_step_agree_in_structure_and_type(observation, reward):
 
 def test_new_scenarios_and_knobs_compile_nothing(start):
     ENV.step(start[0], 0)
-    compiled = [f._cache_size() for f in (core.generate, core.reset, core.step)]
+    compiled = [f._cache_size() for f in (core.generate, core._reset, core.step)]
     other = bdr_jax.make(
         "easy", budget=99, surcharge=1, discount=0.9, max_steps=9, sensors={"probe_error": 3}
     )
@@ -101,7 +101,7 @@ def test_new_scenarios_and_knobs_compile_nothing(start):
     for action in (0, 5, 999):
         state, timestep = other.step(state, action)
     assert timestep.observation.budget_left == 97
-    assert [f._cache_size() for f in (core.generate, core.reset, core.step)] == compiled
+    assert [f._cache_size() for f in (core.generate, core._reset, core.step)] == compiled
 
 
 def test_no_row_of_a_batch_affects_another(played):

@@ -99,7 +99,6 @@ def test_the_oracle_wins_in_every_row():
         (lambda envs: envs.reset(options={"split": "test"}), "unknown option 'split'"),
         (lambda envs: envs.reset(options={"reset_mask": [1]}), "reset_mask: expected"),
         (lambda envs: native(autoreset_mode="later"), "autoreset_mode: unknown mode"),
-        (lambda envs: native(tier="online_store"), "not for training"),
     ],
 )
 def test_bad_input_is_refused_and_the_episodes_go_on(call, message):

@@ -3,7 +3,6 @@ import pickle
 
 import gymnax
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from chex import assert_trees_all_close, assert_trees_all_equal
@@ -13,7 +12,7 @@ from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 import bdr_jax
 import bdr_jax.adapters.gymnax
 from adapted import assert_shows, oracle_episode
-from bdr_jax.core.sparse import replaced_if
+from bdr_jax.core.rowwise import rowwise
 
 KEY = jax.random.key(0)
 
@@ -74,20 +73,26 @@ def test_the_quick_step_equals_the_base_class_under_vmap_with_params_by_row():
     assert obs["terms_budget"][:2, 0].tolist() == [100, 150]
 
 
-@pytest.mark.parametrize("outer", [(0, 0, 0), (None, 0, 0), (0, None, None), (None, None, 0)])
-@pytest.mark.parametrize("inner", [(0, 0, 0), (0, None, None), (None, 0, None)])
-def test_replacing_rows_equals_a_select_under_any_nesting_of_vmap(outer, inner):
+@pytest.mark.parametrize("outer", [(0, 0), (None, 0), (0, None)])
+@pytest.mark.parametrize("inner", [(0, 0), (None, 0), (0, None)])
+def test_rows_join_a_batch_under_any_nesting_of_vmap(outer, inner):
     def mapped(function):
         return jax.vmap(jax.vmap(function, inner), outer)
 
     draws = np.random.default_rng(0)
-    chosen, old, given = (
-        draws.integers(9, size=(3,) * (a == 0) + (40,) * (b == 0) + tail)
-        for a, b, tail in zip(outer, inner, [(), (2,), (2,)], strict=True)
+    shared, own = (
+        draws.integers(9, size=(3,) * (a == 0) + (40,) * (b == 0) + (2,))
+        for a, b in zip(outer, inner, strict=True)
     )
-    quick = mapped(lambda c, o, x: replaced_if(c, o, lambda x, y: -x - y, x, jnp.int32(1)))
-    plain = mapped(lambda c, o, x: jnp.where(c, -x - 1, o))
-    assert_trees_all_equal(quick(chosen > 3, old, given), plain(chosen > 3, old, given))
+    joined = mapped(lambda *both: rowwise(lambda s, rows: s[None] - rows[:, ::-1], *both))
+    assert_trees_all_equal(joined(shared, own), mapped(lambda s, x: s - x[::-1])(shared, own))
+
+
+def test_under_vmap_the_generator_runs_only_for_a_share_of_the_rows():
+    env, params = make()
+    keys = jax.random.split(KEY, (2, 2048))
+    step = jax.vmap(jax.vmap(lambda key: env.step(key, env.reset(key, params)[1], 0, params)))
+    assert "u32[96,2]" in str(jax.make_jaxpr(step)(keys))
 
 
 def test_the_deadline_terminates_and_only_a_shorter_cap_truncates():
@@ -107,10 +112,10 @@ def test_the_deadline_terminates_and_only_a_shorter_cap_truncates():
 
 
 def test_resets_draw_from_the_train_split():
-    env, _ = make()
+    env, _ = make(observation="full")
     test_key = np.array([0x2000_0000, 7], np.uint32)
-    drawn = env.reset(jax.random.wrap_key_data(test_key))[1].episode.scenario
-    assert_trees_all_equal(drawn, env.game.generate(np.array([0xA000_0000, 7], np.uint32)))
+    expected = env.reset_to(env.game.generate(np.array([0xA000_0000, 7], np.uint32)))[0]
+    assert_trees_all_equal(env.reset(jax.random.wrap_key_data(test_key))[0], expected)
 
 
 def test_gymnax_s_own_wrappers_log_the_return():
@@ -129,8 +134,3 @@ def test_the_five_value_form_can_be_copied(duplicate):
     again = duplicate(env)
     assert_trees_all_equal(again.step(KEY, state, 0), env.step(KEY, state, 0, params))
     assert obs.shape == again.observation_space(params).shape
-
-
-def test_fixed_scenarios_are_refused():
-    with pytest.raises(bdr_jax.InputError, match="not for training"):
-        gymnax.make("BDR-v1", tier="online_store")

@@ -8,11 +8,12 @@ import pytest
 
 import bdr_jax
 from bdr_jax.core import env as core_env
-from bdr_jax.core import stored
+from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation import parity, parity_frames
+from bdr_jax.evaluation import parity, parity_cases, parity_frames
 from bdr_jax.evaluation.parity import STEPS_FOR_FULL_COVERAGE, check_parity
 from bdr_jax.reference import changes, failures, rewards, sensors, views
 from bdr_jax.reference.game import Game
@@ -35,9 +36,10 @@ replayers = {}
 def shared_compiles(monkeypatch):
     """For tests that leave the core as it is."""
 
-    def cached(compile_replayer, env):
+    def cached(compile_replayer, given):
+        env = getattr(given, "env", given)
         key = (compile_replayer, env.config, env.observation_mode, env.reward_mode, env.max_steps)
-        return replayers.setdefault(key, compile_replayer(env))
+        return replayers.setdefault(key, compile_replayer(given))
 
     for name in ("core_replayer", "batch_replayer"):
         monkeypatch.setattr(parity_frames, name, partial(cached, getattr(parity_frames, name)))
@@ -102,7 +104,7 @@ def never_terminal(game, report=views.report):
         (failures, "cascade", lambda game: None, "state.damage"),
         (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
         (sensors, "COIN_FLIP", 40, "state.evidence.yes["),
-        (views, "UNDOCUMENTED", 1, "state.linked"),
+        (views, "UNDOCUMENTED", 1, "timestep.observation.graph["),
         (views, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
         (rewards, "potential", one_more(rewards.potential, 1e-3), "timestep.reward"),
         (views, "report", never_terminal, "report.terminal"),
@@ -138,14 +140,23 @@ def test_a_change_to_the_core_is_caught(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_change_to_the_batch_alone_is_caught(monkeypatch):
-    def free_of_charge(*arguments, play_all=stored.play_all):
-        batch, paid = play_all(*arguments)
-        return batch.replace(spent=0 * batch.spent), paid
+@pytest.mark.parametrize(("path", "is_cpu"), [("batch", True), ("accelerator", False)])
+def test_a_change_to_one_path_of_the_batch_is_caught(monkeypatch, path, is_cpu):
+    def pays_nothing(batch, state, actions, step=BatchedEnv.step):
+        state, ts = step(batch, state, actions)
+        return state, ts.replace(reward=0 * ts.reward) if on_cpu() == is_cpu else ts
 
-    monkeypatch.setattr(stored, "play_all", free_of_charge)
+    monkeypatch.setattr(BatchedEnv, "step", pays_nothing)
     mismatch = check_parity(600, tiers=SMALL).mismatch
-    assert (mismatch.field, mismatch.core) == ("batch.state.spent", 0)
+    assert (mismatch.field, mismatch.core) == (f"{path}.timestep.reward", 0)
+
+
+@pytest.mark.usefixtures("shared_compiles")
+def test_a_batch_that_resets_to_another_scenario_is_caught(monkeypatch):
+    monkeypatch.setattr(parity_cases, "next_keys", lambda keys, chosen: keys)
+    mismatch = check_parity(600, tiers=SMALL).mismatch
+    assert (mismatch.episode, mismatch.step, mismatch.source) == (1, 0, "generator")
+    assert mismatch.field.startswith("batch.state.")
 
 
 @pytest.mark.slow
@@ -168,9 +179,11 @@ def test_the_largest_values_fit_the_narrow_fields_of_a_batch(size):
     assert check_parity(9_000, tiers={"extreme": config}).mismatch is None
 
 
-def test_every_tier_meets_every_mode_and_a_cap():
-    envs = list(parity._environments(parity._named(TIERS)))
+def test_every_tier_meets_every_mode_and_source_and_a_cap():
+    cases = list(parity_cases.cases(parity._named(TIERS)))
+    envs = [(case.tier, case.env) for case in cases]
     for tier in TIERS:
+        assert {case.kind for case in cases if case.tier == tier} == set(parity_cases.SOURCES)
         own = [env for name, env in envs if name == tier]
         assert {env.observation_mode for env in own} == set(OBSERVATION_MODES)
         assert {env.reward_mode for env in own} == set(REWARD_MODES)

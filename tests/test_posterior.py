@@ -7,7 +7,8 @@ import pytest
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
 from bdr_jax.core import bits, generator
-from bdr_jax.core.dynamics import is_repaired
+from bdr_jax.core.knobs import knobs_of
+from bdr_jax.core.rules.tick import is_repaired
 from bdr_jax.core.tables import Consequence
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation.rollout import unroll
@@ -56,7 +57,9 @@ def twins():
     public = base.public.replace(dependants=np.uint32([0b0010, 0, 0b1000, 0]))
     assert not public.terms.vague_kind
     streams = np.random.default_rng(0).integers(2**32, size=(2, SAMPLES, 2), dtype=np.uint32)
-    draw = jax.vmap(lambda *pair: generator.complete(env._knobs, public, base.labels, *pair)[0])
+    draw = jax.vmap(
+        lambda *pair: generator.complete(knobs_of(env.config), public, base.labels, *pair)[0]
+    )
     return jax.jit(draw)(*streams)
 
 

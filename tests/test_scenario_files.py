@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import bdr_jax
+from bdr_jax.core.systems import repeat
 from bdr_jax.core.tables import Family, Kind
-from bdr_jax.evaluation.scenario_files.repeats import repeat
 from bdr_jax.evaluation.sources import environments
 from bdr_jax.reference import oracle
 from bdr_jax.reference.game import Game

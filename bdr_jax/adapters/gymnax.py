@@ -1,7 +1,8 @@
 """The game for gymnax. Importing this registers `BDR-v1` and `BDR-five-v1`."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +11,14 @@ from jax import Array
 
 from bdr_jax.adapters import fields
 from bdr_jax.core import env as core
-from bdr_jax.core.chance import key_words
-from bdr_jax.core.knobs import Knobs
-from bdr_jax.core.report import report_if
-from bdr_jax.core.restarts import started, training_key
+from bdr_jax.core import sources, validity
+from bdr_jax.core.chance import key_words, training_key
+from bdr_jax.core.pool import Pool
+from bdr_jax.core.rowwise import Row, rowwise
+from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.sparse import replaced_if
-from bdr_jax.core.state import State
 from bdr_jax.errors import require
-from bdr_jax.evaluation.sources import Source, generated_environment
+from bdr_jax.evaluation.sources import Source, batch_source
 
 require("gymnax")
 
@@ -31,7 +31,7 @@ __all__ = ["EnvParams", "EnvState", "FiveValueEnv", "GymnaxEnv"]
 @struct.dataclass
 class EnvState(environment.EnvState):
     time: Array  # int32[]
-    episode: State  # It holds the hidden half.
+    episode: Row  # It holds the hidden half.
 
 
 @struct.dataclass
@@ -39,15 +39,17 @@ class EnvParams(environment.EnvParams):
     """Those of any config with the same sizes and modes fit, and compile nothing new."""
 
     max_steps_in_episode: int
-    knobs: Knobs = struct.field(kw_only=True)
-    settings: core.Settings = struct.field(kw_only=True)
+    knobs: sources.Source = struct.field(kw_only=True)  # How scenarios are drawn.
+    settings: Runner = struct.field(kw_only=True)
 
 
 class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
     """Takes the arguments of `bdr_jax.make_batched`, and `flat` for one vector of floats."""
 
-    def __init__(self, tier: Source = "hard", *, flat: bool = False, **options: Any) -> None:
-        self.game = generated_environment(tier, **options)
+    def __init__(
+        self, tier: Source | core.Env | Pool = "hard", *, flat: bool = False, **options: Any
+    ) -> None:
+        self.game, self._source = batch_source(tier, **options)
         self.flat = flat
 
     @property
@@ -58,7 +60,7 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
     def default_params(self) -> EnvParams:
         game = self.game
         limit = game.max_steps or game.config.deadline
-        return EnvParams(limit, knobs=game._knobs, settings=game._settings)
+        return EnvParams(limit, knobs=self._source, settings=Runner.of(game))
 
     @property
     def num_actions(self) -> int:
@@ -74,42 +76,46 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
         return spaces.Box(*bounds)
 
     def reset_env(self, key: Array, params: EnvParams) -> tuple[Any, EnvState]:
-        episode = _drawn(params.knobs, key, params.settings.max_changes)
-        return _shown(params, episode, self.flat)
+        moment = _on_one(_start, params, key, self.flat)
+        return moment.observation, moment.state
 
     def reset_to(self, scenario: Scenario, params: EnvParams | None = None) -> tuple[Any, EnvState]:
         """Like `reset`, on a scenario of your choice. The episodes after it are drawn as usual."""
-        params = params or self.default_params
-        return _shown(params, core.reset(params.settings, scenario)[0], self.flat)
+        state, _ = self.game.reset(validity.checked(scenario, self._source.sizes))
+        moment = _on_one(_stand, params or self.default_params, _as_row(state), self.flat)
+        return moment.observation, moment.state
 
     def step_env(
         self, key: Array, state: EnvState, action: Array, params: EnvParams
     ) -> tuple[Any, EnvState, Array, Array, dict[str, Any]]:
-        episode, ts = core.step(_settings(params), state.episode, core.as_actions(action))
-        return *_shown(params, episode, self.flat), ts.reward, ts.terminated, _info(params, episode)
+        moment = _on_one(_advance, params, (state.episode, core.as_actions(action)), self.flat)
+        info = {name: moment.info[name] for name in ("report", "discount")}
+        return moment.observation, moment.state, moment.reward, moment.terminated, info
 
     def step(
         self, key: Array, state: EnvState, action: Array, params: EnvParams | None = None
     ) -> tuple[Any, ...]:
         """Equal to the base class's, which would generate a scenario for each row at every step."""
-        params = params or self.default_params
-        return _step(params, key, state.episode, core.as_actions(action), self.flat)
+        own = (state.episode, core.as_actions(action), key)
+        return tuple(_on_one(_step, params or self.default_params, own, self.flat))
 
     def observe(self, key: Array, state: EnvState, action: Array | None, params: EnvParams) -> Any:
-        return _shown(params, state.episode, self.flat)[0]
+        return _on_one(_stand, params, state.episode, self.flat).observation
 
     def is_terminated(self, state: EnvState, params: EnvParams) -> Array:
-        return core.endings(_settings(params), state.episode)[0]
+        return _on_one(_stand, params, state.episode, self.flat).terminated
 
     def is_truncated(self, state: EnvState, params: EnvParams) -> Array:
         """The deadline is part of the task, so only a shorter cap truncates."""
-        return core.endings(_settings(params), state.episode)[1]
+        return _on_one(_stand, params, state.episode, self.flat).truncated
 
 
 class FiveValueEnv(GymnaxEnv):
     """`step` gives `obs, state, reward, done, info`, for trainers written before gymnax 1.0."""
 
-    def __init__(self, tier: Source = "hard", *, flat: bool = True, **options: Any) -> None:
+    def __init__(
+        self, tier: Source | core.Env | Pool = "hard", *, flat: bool = True, **options: Any
+    ) -> None:
         super().__init__(tier, flat=flat, **options)
 
     @property
@@ -123,45 +129,70 @@ class FiveValueEnv(GymnaxEnv):
         return *result, terminated | truncated, info
 
 
-def _settings(params: EnvParams) -> core.Settings:
-    return params.settings.replace(max_steps=params.max_steps_in_episode)
+class _Moment(NamedTuple):
+    """What `step` gives."""
+
+    observation: Any
+    state: EnvState
+    reward: Array
+    terminated: Array
+    truncated: Array
+    info: dict[str, Any]
 
 
-def _drawn(knobs: Knobs, key: Array, max_changes: int) -> State:
-    return started(knobs, max_changes, training_key(key_words(key)))
+_Stepped = tuple[BatchedState, BatchedTimeStep, Array]  # Last, the mask before any reset.
+_as_row = jax.jit(Row.of)
 
 
-def _shown(params: EnvParams, episode: State, flat: bool) -> tuple[Any, EnvState]:
-    ts = core.timestep(_settings(params), episode, jnp.zeros(()))
-    return fields.presented(ts.observation, ts.action_mask, flat), EnvState(episode.tick, episode)
+@functools.partial(jax.jit, static_argnames=("call", "flat"))
+def _on_one(call: Callable[..., _Stepped], params: EnvParams, own: Any, flat: bool) -> _Moment:
+    """Makes a call of the engine on one episode, which under `vmap` joins the others in a batch."""
+    presented = jax.vmap(functools.partial(fields.presented, flat=flat))
+
+    def on_rows(params: EnvParams, rows: Any) -> _Moment:
+        runner = params.settings.with_max_steps(params.max_steps_in_episode)
+        batch, ts, final_mask = call(runner, params.knobs, rows)
+        info = {
+            "report": ts.report,
+            "discount": (~ts.terminated).astype(jnp.float32),
+            "terminated": ts.terminated,
+            "truncated": ts.truncated,
+            "final_observation": presented(ts.final_observation, final_mask),
+        }
+        state = EnvState(ts.observation.tick, Row.all_of(batch))
+        shown = presented(ts.observation, ts.action_mask)
+        return _Moment(shown, state, ts.reward, ts.terminated, ts.truncated, info)
+
+    return rowwise(on_rows, params, own)
 
 
-def _info(params: EnvParams, episode: State) -> dict[str, Any]:
-    terminated, truncated = core.endings(_settings(params), episode)
-    return {
-        "report": report_if(terminated | truncated, episode, params.settings.weights),
-        "discount": (~terminated).astype(jnp.float32),
-    }
+def _start(runner: Runner, source: sources.Source, keys: Array) -> _Stepped:
+    return _standing(runner, runner.start(source, training_key(jax.vmap(key_words)(keys))), None)
 
 
-@functools.partial(jax.jit, static_argnames="flat")
-def _step(
-    params: EnvParams, key: Array, episode: State, action: Array, flat: bool
-) -> tuple[Any, ...]:
-    settings = _settings(params)
-    played, reward = core.play(settings, episode, action)
-    terminated, truncated = core.endings(settings, played)
+def _stand(runner: Runner, source: sources.Source, rows: Row) -> _Stepped:
+    return _standing(runner, rows.as_batch(), None)
 
-    def drawn(knobs: Knobs, key: Array) -> State:
-        return _drawn(knobs, jax.random.split(key)[1], settings.max_changes)
 
-    episode = replaced_if(terminated | truncated, played, drawn, params.knobs, key)
-    info = _info(params, played) | {
-        "terminated": terminated,
-        "truncated": truncated,
-        "final_observation": _shown(params, played, flat)[0],
-    }
-    return *_shown(params, episode, flat), reward.astype(jnp.float32), terminated, truncated, info
+def _advance(runner: Runner, source: sources.Source, own: tuple[Row, Array]) -> _Stepped:
+    rows, actions = own
+    return _standing(runner, *runner.advance(rows.as_batch(), actions))
+
+
+def _step(runner: Runner, source: sources.Source, own: tuple[Row, Array, Array]) -> _Stepped:
+    rows, actions, keys = own
+    played, paid = runner.advance(rows.as_batch(keys, source), actions)
+    return *runner.reset_finished(played, paid, _reset_key), runner.timestep(played).action_mask
+
+
+def _standing(runner: Runner, batch: BatchedState, paid: Array | None) -> _Stepped:
+    ts = runner.timestep(batch, paid)
+    return batch, ts, ts.action_mask
+
+
+def _reset_key(key: Array) -> Array:
+    """The one that gymnax's own `step` gives to `reset_env`."""
+    return training_key(key_words(jax.random.split(key)[1]))
 
 
 for _id, _class in {"BDR-v1": GymnaxEnv, "BDR-five-v1": FiveValueEnv}.items():

@@ -14,7 +14,7 @@ from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.env import Env, check_count, make
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source, generated_environment
+from bdr_jax.evaluation.sources import Source, single_environment
 
 PARTS = ("rivals", "oracle", "limits", "adapters", "tiers", "batches")
 BATCH_SIZES = (1, 16, 256, 4096, 65_536)
@@ -44,7 +44,7 @@ def bench(
     for part in parts:
         if part not in PARTS:
             raise InputError(f"part: unknown part {part!r}; choose from {', '.join(PARTS)}")
-    groups = _entries(BatchedEnv(generated_environment(tier), num_envs), steps)
+    groups = _entries(BatchedEnv(single_environment(tier), num_envs), steps)
     entries = [entry for part in groups if part in ("core", *parts) for entry in groups[part]]
     present = [entry for entry in entries if not entry.needs or find_spec(entry.needs)]
 

@@ -11,8 +11,8 @@ from jax import Array
 from bdr_jax.bench.rivals import gymnax_environment
 from bdr_jax.bench.timing import Step, Subject, looped, random_actions, scanned
 from bdr_jax.core.batched import BatchedEnv
+from bdr_jax.core.chance import next_keys
 from bdr_jax.core.env import Env
-from bdr_jax.core.restarts import next_keys
 from bdr_jax.core.trees import row
 from bdr_jax.errors import Disagreement
 from bdr_jax.reference import oracle

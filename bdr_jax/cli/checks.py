@@ -53,7 +53,8 @@ def parity(
         if result.missing_coverage:
             say(f"Never reached: {', '.join(result.missing_coverage[:12])}")
         if bad := result.mismatch:
-            say(f"MISMATCH in {bad.tier} ({bad.observation}, {bad.reward}), episode {bad.episode}")
+            modes = f"{bad.observation}, {bad.reward}, {bad.source}"
+            say(f"MISMATCH in {bad.tier} ({modes}), episode {bad.episode}")
             say(f"step {bad.step}, {bad.field}: core {bad.core}, reference {bad.reference}")
             say(f"actions: {list(bad.actions)}")
         else:

@@ -1,29 +1,23 @@
 """Many episodes at once, each row starting a new one by itself."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core.chance import independent_streams
-from bdr_jax.core.env import Env, Settings, as_actions, check_count, endings
-from bdr_jax.core.knobs import Knobs
-from bdr_jax.core.observation import Observation, Sight
-from bdr_jax.core.restarts import next_keys, restarted, started_batch, training_key
-from bdr_jax.core.staging import staged
+from bdr_jax.core._engine.steps import PackedObservation, unpacked
+from bdr_jax.core.env import Env, as_actions, check_count
+from bdr_jax.core.fields import Sizes
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.pool import Pool
+from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner, first_keys, plain
+from bdr_jax.core.sources import Source, source_of
 from bdr_jax.core.state import State
-from bdr_jax.core.stored import BatchedTimeStep, play_all, timestep, unpacked
 from bdr_jax.errors import InputError
-
-
-class BatchedState(struct.PyTreeNode):
-    episodes: State  # A stored batch.
-    keys: Array  # uint32[num_envs, 2]: the key of each row's current scenario
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +30,14 @@ class BatchedEnv:
     env: Env
     num_envs: int
     packed: bool = False
+    _source: Source | None = field(default=None, repr=False)  # By default, that of `env`.
 
     def __post_init__(self) -> None:
         check_count("num_envs", self.num_envs)
         if not isinstance(self.packed, bool):
             raise InputError(f"packed: expected True or False, got {self.packed!r}")
+        if self._source is None:
+            object.__setattr__(self, "_source", source_of(self.env))
 
     @property
     def num_actions(self) -> int:
@@ -51,47 +48,55 @@ class BatchedEnv:
         return self.env.action_names
 
     def reset(self, key: Array) -> tuple[BatchedState, BatchedTimeStep]:
-        return _reset(self.env._knobs, self.env._settings, key, self.num_envs, self.packed)
+        return _reset(Runner.of(self.env, self.packed), self._source, key, self.num_envs)
 
     def step(self, state: BatchedState, actions: ArrayLike) -> tuple[BatchedState, BatchedTimeStep]:
         """One tick of every row; `actions` is int[num_envs]."""
         if np.shape(actions) != (self.num_envs,):
             raise InputError(f"actions: expected shape ({self.num_envs},), got {np.shape(actions)}")
-        return _step(self.env._knobs, self.env._settings, state, as_actions(actions), self.packed)
+        self._check_sizes("state", state.stored.words.sizes)
+        after, timestep = _step(Runner.of(self.env, self.packed), state, as_actions(actions))
+        return after.replace(source=state.source), timestep
 
-    def unpack(self, observation: Observation | Sight) -> Observation:
+    def with_source(self, state: BatchedState, source: Pool | Env) -> BatchedState:
+        """Episodes that start from now on come from a pool, or from an environment's `generate`.
+
+        Running episodes go on. A source of the same kind and shapes compiles nothing new.
+        """
+        if not isinstance(source, Pool | Env):
+            raise InputError(f"source: expected a Pool or an Env, got {type(source).__name__}")
+        env = source.env if isinstance(source, Pool) else source
+        self._check_sizes("source", Sizes.of(env.config))
+        return state.replace(source=jax.tree.map(jnp.asarray, source_of(source)))
+
+    def episodes(self, state: BatchedState) -> State:
+        """The rows as `jax.vmap(env.step)` would hold them. They include the hidden half."""
+        return _episodes(state.replace(source=None))
+
+    def unpack(self, observation: Observation | PackedObservation) -> Observation:
         """The default form of a packed observation, with any leading axes. Others pass as is."""
-        if isinstance(observation, Observation):
-            return observation
-        return unpacked(self.env._knobs, observation)
+        return observation if isinstance(observation, Observation) else _unpacked(observation)
+
+    def _check_sizes(self, name: str, sizes: Sizes) -> None:
+        Sizes.of(self.env.config).check_same(name, sizes)
 
 
-@functools.partial(jax.jit, static_argnames=("num_envs", "packed"))
+@functools.partial(jax.jit, static_argnames="num_envs")
 def _reset(
-    knobs: Knobs, settings: Settings, key: Array, num_envs: int, packed: bool
+    runner: Runner, source: Source, key: Array, num_envs: int
 ) -> tuple[BatchedState, BatchedTimeStep]:
-    root = independent_streams(key, 1)[0]
-    root = training_key(root.at[0].set(root[0] >> 2))
-    keys = root + np.arange(num_envs, dtype=np.uint32)[:, None] * np.array([1, 0], np.uint32)
-    episodes = started_batch(knobs, settings.max_changes, keys)
-    seen = timestep(knobs, settings, episodes, episodes, jnp.zeros(num_envs), packed)
-    return BatchedState(episodes, keys), seen
+    # A copy, so that a state which is donated does not take the batch's own arrays with it.
+    state = runner.start(jax.tree.map(jnp.copy, source), first_keys(key, num_envs))
+    return state, runner.timestep(state)
 
 
-@functools.partial(jax.jit, static_argnames="packed")
+@jax.jit
 def _step(
-    knobs: Knobs, settings: Settings, state: BatchedState, actions: Array, packed: bool
+    runner: Runner, state: BatchedState, actions: Array
 ) -> tuple[BatchedState, BatchedTimeStep]:
-    return transition(knobs, settings, state, actions, packed)[:2]
+    after, timestep = runner.step(state, actions)
+    return after.replace(source=None), timestep  # As a result, a large pool would be copied.
 
 
-def transition(
-    knobs: Knobs, settings: Settings, state: BatchedState, actions: Array, packed: bool = False
-) -> tuple[BatchedState, BatchedTimeStep, State]:
-    """A step, and also the stored batch before any reset."""
-    played, paid = play_all(knobs, settings, state.episodes, actions)
-    ended = staged(jnp.logical_or, *endings(settings, played))
-    keys = next_keys(state.keys, ended)
-    episodes = restarted(knobs, settings.max_changes, played, keys, ended)
-    seen = timestep(knobs, settings, played, episodes, paid, packed)
-    return BatchedState(episodes, keys), seen, played
+_episodes = jax.jit(lambda state: plain(state).episodes)
+_unpacked = jax.jit(unpacked)

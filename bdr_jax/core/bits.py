@@ -1,6 +1,7 @@
 """Small sets as uint32 bit masks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +12,16 @@ from jax.typing import ArrayLike
 EMPTY = np.uint32(0)
 
 
-def only(index: ArrayLike) -> Array:
+def only(index: ArrayLike) -> Any:
     """The set that holds just `index`; empty if that is negative or above 31."""
+    if not isinstance(index, Array):  # A constant stays one, and leaves nothing to compile.
+        return np.left_shift(1, np.asarray(index).astype(np.uint32), dtype=np.uint32)
     return np.uint32(1) << jnp.asarray(index).astype(jnp.uint32)
 
 
-def first(count: ArrayLike) -> Array:
+def first(count: ArrayLike) -> Any:
     """The set of 0 to `count` - 1, for `count` from 0 to 32."""
-    return only(count) - np.uint32(1)
+    return np.uint32(2**count - 1) if isinstance(count, int) else only(count) - np.uint32(1)
 
 
 def constant(flags: Sequence[bool]) -> np.uint32:
@@ -26,21 +29,12 @@ def constant(flags: Sequence[bool]) -> np.uint32:
 
 
 def has(members: ArrayLike, index: ArrayLike) -> Array:
-    """Whether the set holds `index`. Both arguments broadcast."""
-    return (jnp.asarray(members).astype(jnp.uint32) & only(index)) != 0
-
-
-def bytes_of(members: Array, size: int) -> list[Array]:
-    """A set of up to `size` members, as uint8 arrays, the lowest first."""
-    return [(members >> shift).astype(np.uint8) for shift in range(0, size, 8)]
-
-
-def in_bytes(members: list[Array], indices: np.ndarray) -> Array:
-    """`has` for constant `indices`. A CPU covers four times as many of them per instruction."""
-    found = jnp.zeros((), np.uint8)
-    for number, byte in enumerate(members):
-        found |= byte & ((indices // 8 == number) << indices % 8).astype(np.uint8)
-    return found != 0
+    """Whether the set holds `index`. Both arguments broadcast, whatever their ranks."""
+    sets, single = jnp.asarray(members).astype(jnp.uint32), only(index)
+    if sets.ndim and single.ndim:
+        rank = max(sets.ndim, single.ndim)
+        sets, single = (jax.lax.broadcast_to_rank(each, rank) for each in (sets, single))
+    return sets & single != 0
 
 
 def count(members: Array) -> Array:

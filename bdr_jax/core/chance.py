@@ -1,6 +1,8 @@
 """Counter-based chance in integers, so that every platform draws the same values."""
 
-from collections.abc import Callable
+import itertools
+import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +10,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import bits, lanes
-from bdr_jax.core.staging import staged
+from bdr_jax.core import bits
+
+TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
 
 
 def key_words(key: Array) -> Array:
@@ -18,14 +21,23 @@ def key_words(key: Array) -> Array:
     return (jax.random.key_data(key) if typed else key)[:2].astype(jnp.uint32)
 
 
+def training_key(words: Any) -> Any:
+    """uint32[..., 2], in NumPy or JAX: the key, moved into the `train` split."""
+    return words | np.array([TRAINING_BIT, 0], np.uint32, ndmin=words.ndim)
+
+
+def next_keys(keys: Any, chosen: Any) -> Any:
+    """uint32[..., 2]: a row owns the first word, and its episodes count up through the second."""
+    return keys + chosen[..., None] * np.array([0, 1], np.uint32, ndmin=keys.ndim)
+
+
 def independent_streams(key: Array, number: int) -> Array:
     """uint32[number, 2]. Threefry is one-way here: no stream gives away the key or another."""
-    words = key_words(key)
-    counters = lanes.places(number, words[0]).astype(np.uint32)
-    return jnp.stack(staged(_threefry, words, counters, counters + number), axis=1)
+    counters = np.arange(number, dtype=np.uint32)
+    return jnp.stack(_threefry(key_words(key), counters, counters + number), axis=1)
 
 
-def _threefry(key: Array, left: Array, right: Array) -> tuple[Array, Array]:
+def _threefry(key: Array, left: Any, right: Any) -> tuple[Array, Array]:
     """Threefry-2x32 with 20 rounds. On a CPU, JAX's own is a loop of tiny kernels."""
     keys = (key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA))
     left, right = left + keys[0], right + keys[1]
@@ -45,13 +57,21 @@ def _mix(word: Array) -> Array:
 
 def word_at(stream: Array, counter: ArrayLike) -> Array:
     """The uint32 that `stream` (uint32[2]) holds at each `counter`."""
-    counter = jnp.asarray(counter).astype(jnp.uint32)
-    return _mix(_mix(stream[0] + counter * np.uint32(0x9E3779B9)) ^ stream[1])
+    library: Any = jnp if isinstance(counter, Array) else np
+    offset = library.multiply(library.asarray(counter).astype(np.uint32), np.uint32(0x9E3779B9))
+    return _mix(_mix(stream[0] + offset) ^ stream[1])
 
 
 def below(word: Array, limit: ArrayLike) -> Array:
     """An int32 from 0 to `limit` - 1, for `limit` up to 256."""
     return (((word >> 8) * jnp.asarray(limit).astype(jnp.uint32)) >> 24).astype(jnp.int32)
+
+
+def below_any(word: Array, limit: Array | np.uint32) -> Array:
+    """`word * limit >> 32` as a uint32, for any `limit`. JAX has no 64-bit integers by default."""
+    (a, b), (c, d) = ((each >> 16, each & np.uint32(0xFFFF)) for each in (word, limit))
+    middle = a * d + (b * d >> 16)
+    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)
 
 
 def between(word: Array, low: ArrayLike, high: ArrayLike) -> Array:
@@ -72,37 +92,23 @@ class Draws:
         self._position = 0
 
     def words(self, shape: tuple[int, ...] = ()) -> Array:
-        size = int(np.prod(shape))
-        counters = self._position + lanes.places(size, self._stream[0])
-        self._position += size
-        return word_at(self._stream, counters.reshape(shape + counters.shape[1:]))
+        start, self._position = self._position, self._position + math.prod(shape)
+        return word_at(self._stream, np.arange(start, self._position).reshape(shape))
 
     def within(self, bounds: Array) -> Array:
         """int32[..., 2] of lowest and highest -> int32[...]."""
-        axis = bounds.ndim - self._stream.ndim
-        return between(self.words(bounds.shape[:axis]), *jnp.unstack(bounds, axis=axis))
+        return between(self.words(bounds.shape[:-1]), bounds[..., 0], bounds[..., 1])
 
     def happens(self, percent: ArrayLike, shape: tuple[int, ...] = ()) -> Array:
         return below(self.words(shape), 100) < percent
 
     def weighted(self, weights: Array) -> Array:
         """An index into int32[K] weights that sum to 256 at most."""
-        return self._once(_weighted, weights)
+        ends = list(itertools.accumulate(weights[index] for index in range(len(weights))))
+        drawn = below(self.words(), ends[-1])
+        return sum(((drawn >= end).astype(np.int32) for end in ends[:-1]), jnp.int32(0))
 
     def member(self, members: Array) -> Array:
         """A uniform member of a set, or -1 if it is empty."""
-        return self._once(_member, members)
-
-    def _once(self, choose: Callable[[Array, Array], Array], options: Array) -> Array:
-        # Later draws rest on these, and a batch would work each one out again for every use.
-        is_batch = self._stream.ndim > 1
-        return staged(choose, self.words(), options) if is_batch else choose(self.words(), options)
-
-
-def _weighted(word: Array, weights: Array) -> Array:
-    ends = jnp.cumsum(weights, axis=0)
-    return lanes.total(below(word, ends[-1]) >= ends)
-
-
-def _member(word: Array, members: Array) -> Array:
-    return jnp.where(members == 0, -1, bits.nth(members, below(word, bits.count(members))))
+        rank = below(self.words(), bits.count(members))
+        return jnp.where(members == 0, -1, bits.nth(members, rank))

@@ -12,21 +12,24 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import generator
+from bdr_jax.core import generator, mutation, validity
+from bdr_jax.core._engine import single
+from bdr_jax.core._engine.lanes import alone
+from bdr_jax.core._engine.steps import PackedObservation
 from bdr_jax.core.actions import ActionSpace, action_names
+from bdr_jax.core.chance import key_words
 from bdr_jax.core.config import Config
-from bdr_jax.core.dynamics import advance
+from bdr_jax.core.fields import Sizes
 from bdr_jax.core.flat import flatten
 from bdr_jax.core.knobs import Knobs, knobs_of
-from bdr_jax.core.legality import action_mask
-from bdr_jax.core.observation import Observation, Sight, observe
+from bdr_jax.core.observation import Observation
 from bdr_jax.core.report import AgentReport, report
-from bdr_jax.core.reward import RewardWeights, reward
+from bdr_jax.core.rules.episode import Settings, endings
+from bdr_jax.core.rules.reward import RewardWeights
+from bdr_jax.core.rules.start import initial_state, true_reach, void_unless
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.start import initial_state, true_reach
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import NONE, OBSERVATION_MODES, REWARD_MODES, Status
-from bdr_jax.core.trees import select
+from bdr_jax.core.tables import NONE, OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
 
 _NO_CAP = np.iinfo(np.int32).max
@@ -40,55 +43,41 @@ class TimeStep(struct.PyTreeNode):
     truncated: Array  # bool[]: `max_steps` ended a game that was still running
 
 
-class Settings(struct.PyTreeNode):
-    """What `reset` and `step` need besides the scenario. Only the static fields recompile."""
-
-    observation: str = struct.field(pytree_node=False)
-    reward: str = struct.field(pytree_node=False)
-    max_changes: int = struct.field(pytree_node=False)
-    weights: RewardWeights
-    max_steps: Array  # int32[]
-
-
-def timestep(settings: Settings, state: State, paid: Array) -> TimeStep:
-    terminated, truncated = endings(settings, state)
-    return TimeStep(
-        observation=observe(state, settings.observation),
-        action_mask=action_mask(state, terminated | truncated),
-        reward=paid.astype(jnp.float32),
-        terminated=terminated,
-        truncated=truncated,
-    )
-
-
-def endings(settings: Settings, state: State) -> tuple[Array, Array]:
-    terminated = state.status != Status.RUNNING
-    return terminated, ~terminated & (state.tick >= settings.max_steps)
-
-
 @jax.jit
-def reset(settings: Settings, scenario: Scenario) -> tuple[State, TimeStep]:
-    chex.assert_rank(scenario.public.dependants, 1, custom_message="use jax.vmap for a batch")
-    state = initial_state(scenario, true_reach(scenario), settings.max_changes)
-    return state, timestep(settings, state, jnp.zeros(()))
+def timestep(settings: Settings, state: State, paid: Array) -> TimeStep:
+    return TimeStep(*single.shown(settings, state), paid, *endings(settings, state))
+
+
+@functools.partial(jax.jit, static_argnames=("sizes", "is_checked"))
+def _reset(
+    settings: Settings, scenario: Scenario, sizes: Sizes, is_checked: bool
+) -> tuple[State, TimeStep]:
+    # A copy, so that a state which is donated does not take the caller's scenario with it.
+    state = initial_state(jax.tree.map(jnp.copy, scenario), true_reach(scenario), sizes)
+    if not is_checked:
+        state = void_unless(validity.is_valid(scenario, sizes, caps=False), state)
+    return state, timestep(settings, state, jnp.float32(0))
 
 
 @jax.jit
 def step(settings: Settings, state: State, action: Array) -> tuple[State, TimeStep]:
     chex.assert_rank([action, state.tick], 0, custom_message="use jax.vmap for a batch")
-    frozen = jnp.logical_or(*endings(settings, state))
-    after, paid = play(settings, state, action)
-    after = select(frozen, state, after)
-    return after, timestep(settings, after, jnp.where(frozen, 0, paid))
+    after, paid = single.played(settings, state, action)
+    return after, timestep(settings, after, paid)
 
 
-def play(settings: Settings, state: State, action: Array) -> tuple[State, Array]:
-    """One tick of an episode that is known to be running, and its reward."""
-    after = advance(state, action)
-    return after, reward(state, after, settings.weights, settings.reward)
+@jax.jit
+def generate(knobs: Knobs, key: Array) -> Scenario:
+    return alone(generator.generate, knobs, key_words(key))
 
 
-generate = jax.jit(generator.generate)
+@jax.jit
+def _mutate(knobs: Knobs, key: Array, scenario: Scenario) -> Scenario:
+    return alone(mutation.mutate, knobs, key_words(key), scenario)
+
+
+_with_fresh_noise = jax.jit(mutation.with_fresh_noise)
+_is_valid = jax.jit(validity.is_valid, static_argnames="sizes")
 
 
 def as_actions(actions: ArrayLike) -> Any:
@@ -134,6 +123,10 @@ class Env:
     def num_actions(self) -> int:
         return ActionSpace.of(self.config).size
 
+    @property
+    def _sizes(self) -> Sizes:
+        return Sizes.of(self.config)
+
     @functools.cached_property
     def _knobs(self) -> Knobs:
         with jax.ensure_compile_time_eval():
@@ -147,7 +140,6 @@ class Env:
             return Settings(
                 observation=self.observation_mode,
                 reward=self.reward_mode,
-                max_changes=config.max_changes,
                 weights=RewardWeights(*(jnp.asarray(np.float32(weight)) for weight in weights)),
                 max_steps=jnp.asarray(np.int32(self.max_steps or _NO_CAP)),
             )
@@ -157,13 +149,19 @@ class Env:
         return generate(self._knobs, key)
 
     def reset(self, scenario: Scenario) -> tuple[State, TimeStep]:
-        return reset(self._settings, scenario)
+        """Refuses a scenario of other sizes, or an invalid one.
+
+        Under `jit` or `vmap` no value can raise, so there an invalid one is lost from the start.
+        """
+        scenario = checked_for(self, scenario)
+        return _reset(self._settings, scenario, self._sizes, not validity.is_traced(scenario))
 
     def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
         """One tick. It never resets: a finished episode stays as it is and pays zero.
 
         An action that is masked or out of range takes its tick, is counted, and does nothing.
         """
+        self._sizes.check_same("state", state.sizes)
         return step(self._settings, state, as_actions(action))
 
     def report(self, state: State) -> AgentReport:
@@ -171,9 +169,31 @@ class Env:
 
     def flatten(self, observation: Observation) -> Array:
         """float32[..., F]: the observation, or a batch of them, as one vector for a network."""
-        if isinstance(observation, Sight):
+        if isinstance(observation, PackedObservation):
             raise InputError("observation: it is packed; give it to the batch's `unpack` first")
         return flatten(observation)
+
+    def is_valid(self, scenario: Scenario) -> Array:
+        """bool[]: whether the rules can play it and a batch can hold it. It may be unwinnable."""
+        validity.check_shapes(scenario, self._sizes, "scenario")
+        return _is_valid(scenario, self._sizes)
+
+    def with_fresh_noise(self, key: Array, scenario: Scenario) -> Scenario:
+        """The same system and faults, with other sensor noise and delays."""
+        return _with_fresh_noise(key, checked_for(self, scenario))
+
+    def mutate(self, key: Array, scenario: Scenario) -> Scenario:
+        """A valid scenario that differs by one small edit, within the ranges of the config."""
+        return _mutate(self._knobs, key, checked_for(self, scenario))
+
+
+def observed(env: Env, state: State) -> Observation:
+    return single.shown(env._settings, state)[0]
+
+
+def checked_for(env: Env, scenario: Scenario) -> Scenario:
+    """Refuses a scenario that `env` cannot play."""
+    return validity.checked(scenario, Sizes.of(env.config), caps=False)
 
 
 def make(

@@ -31,7 +31,7 @@ def flatten(observation: Observation) -> Array:
 def component_features(observation: Observation) -> Array:
     """float32[N, 27 + B + N], and 12 more columns with the `full` mode."""
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
-    changed = changes.component == np.arange(size)[:, None]  # [N, M]
+    changed = changes.component[None] == np.arange(size)[:, None]  # [N, M]
     branches = one_hot(changes.branch, observation.terms.branch_cost.size)  # [M, B]
     last_change = jnp.max(jnp.where(changed, changes.tick, NONE), axis=1)
     failure_ticks = observation.failures.last_tick
@@ -41,9 +41,9 @@ def component_features(observation: Observation) -> Array:
         ledger.fresh.T,
         observation.tolerance_hint / _AMOUNT,
         np.arange(size) == observation.plan.suspect,
-        jnp.sum(changed[:, :, None] * branches, axis=1),
+        jnp.sum(changed[:, :, None] * branches[None], axis=1),
         _age(observation, last_change),
-        (last_change[:, None] != NONE) & (last_change[:, None] < failure_ticks),
+        (last_change[:, None] != NONE) & (last_change[:, None] < failure_ticks[None]),
         (observation.graph == DOCUMENTED) * 1.0 - (observation.graph == UNDOCUMENTED),
     ]
     if observation.truth is not None:
@@ -122,7 +122,7 @@ def _terms_parts(terms: Terms) -> list[Array]:
 
 
 def _true_columns(truth: Truth, size: int) -> list[Array]:
-    stage = np.arange(truth.fault_site.shape[1]) - truth.cured[:, None]
+    stage = np.arange(truth.fault_site.shape[1])[None] - truth.cured[:, None]
     live = (stage == 0) & truth.live[:, None]
     dormant = (stage >= 0) & ~live
     faults = (

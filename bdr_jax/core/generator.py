@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits, graphs, lanes
+from bdr_jax.core import bits, graphs
 from bdr_jax.core.chance import Draws, below, between, independent_streams
 from bdr_jax.core.knobs import Knobs
 from bdr_jax.core.scenario import Hidden, Labels, Public, Scenario, Terms
@@ -40,25 +40,24 @@ def draw_public(knobs: Knobs, stream: Array) -> tuple[Public, Labels]:
 
 
 def draw_terms(knobs: Knobs, profile: Array, vague_kind: Array, draws: Draws) -> Terms:
-    missed, false_alarm, neighbour_alarm = (
-        lanes.pick(knobs.profile_rates[:, rate], profile) for rate in range(3)
-    )
+    missed, false_alarm, neighbour_alarm = (rates[profile] for rates in knobs.profile_rates.T)
     errors = jnp.where(vague_kind, knobs.vague_sensor_error, knobs.terms.sensor_error)
     return knobs.terms.replace(
-        sensor_error=jnp.where(
-            lanes.places(len(errors), profile) == Verb.INSPECT_SYSTEM, missed, errors
-        ),
+        sensor_error=jnp.where(np.arange(len(errors)) == Verb.INSPECT_SYSTEM, missed, errors),
         probe_kind_error=jnp.where(
             vague_kind, knobs.vague_probe_kind_error, knobs.terms.probe_kind_error
         ),
         false_alarm=false_alarm,
         neighbour_alarm=neighbour_alarm,
         vague_kind=vague_kind,
-        branch_cost=draws.within(knobs.branch_cost),
-        branch_risk=draws.within(knobs.branch_risk),
-        strategy_cost=draws.within(knobs.strategy_cost),
-        strategy_risk=draws.within(knobs.strategy_risk),
+        **draw_costs_and_risks(knobs, draws),
     )
+
+
+def draw_costs_and_risks(knobs: Knobs, draws: Draws) -> dict[str, Array]:
+    """By their names in `Terms`."""
+    names = ("branch_cost", "branch_risk", "strategy_cost", "strategy_risk")
+    return {name: draws.within(getattr(knobs, name)) for name in names}
 
 
 def complete(
@@ -67,15 +66,15 @@ def complete(
     """Draws a hidden half for a public one. Two streams give twins."""
     draws = Draws(stream)
     size = knobs.num_components
-    is_open = lanes.places(len(Family), labels.family) != Family.CONFIGURATION
+    is_open = np.arange(len(Family)) != Family.CONFIGURATION
     drawn_family = draws.weighted(knobs.family_weights * is_open)
     family = jnp.where(labels.family == Family.CONFIGURATION, labels.family, drawn_family)
     widens = (family == Family.DEPENDENCY) | draws.happens(knobs.mixed_family_chance)
     cascades = (family == Family.CASCADE) | draws.happens(knobs.mixed_family_chance)
 
-    reach = graphs.closure(public.dependants)
+    reach = graphs.documented_closure(public.dependants)
     targets = edge_targets(reach)
-    can_widen, can_cascade = lanes.pack(targets != 0), lanes.pack(public.dependants != 0)
+    can_widen, can_cascade = bits.pack(targets != 0), bits.pack(public.dependants != 0)
     # An edge that widens the reach gives the site a dependant, so it serves a cascade too.
     sites = jnp.where(widens, can_widen, jnp.where(cascades, can_cascade, bits.first(size)))
     first_site = draws.member(sites)
@@ -84,15 +83,15 @@ def complete(
     for edge in range(knobs.max_undocumented_edges):
         targets = edge_targets(reach) if edge else targets
         is_drawn = draws.happens(knobs.undocumented_edge_chance)
-        source = draws.member(bits.when(is_drawn, lanes.pack(targets != 0)))
+        source = draws.member(bits.when(is_drawn, bits.pack(targets != 0)))
         if edge == 0:
             source = jnp.where(widens, first_site, source)
-        target = draws.member(lanes.pick(targets, source))
-        undocumented |= bits.when(lanes.places(size, source) == source, bits.only(target))
+        target = draws.member(bits.when(source != NONE, targets[source]))
+        undocumented |= bits.when(np.arange(size) == source, bits.only(target))
         reach = graphs.with_edge(reach, source, target)
 
     fault_site = draw_chains(knobs, first_site, cascades, reach, draws)
-    kinds = below(draws.words(fault_site.shape[:2]), len(Kind))
+    kinds = below(draws.words(fault_site.shape), len(Kind))
     offsets = between(draws.words((size,)), -knobs.tolerance_noise, knobs.tolerance_noise)
     hidden = Hidden(
         undocumented=undocumented,
@@ -125,7 +124,7 @@ def draw_chains(
             if (chain, stage) == (0, 1):
                 follows |= cascades
             last = sites[-1]
-            downstream = lanes.pick(reach, last) & ~bits.only(last)
+            downstream = reach[last] & ~bits.only(last)
             sites.append(draws.member(bits.when(follows & (last != NONE), downstream)))
         chains.append(jnp.stack(sites))
     return jnp.stack(chains)

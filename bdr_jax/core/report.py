@@ -9,9 +9,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core.reward import RewardWeights, sparse_return
+from bdr_jax.core.rules.reward import RewardWeights, sparse_return
 from bdr_jax.core.state import State
-from bdr_jax.core.storage import widened
 from bdr_jax.core.tables import TASK_ID, Status
 from bdr_jax.core.trees import select
 
@@ -47,7 +46,7 @@ class AgentReport(struct.PyTreeNode):
 
 def report(state: State, weights: RewardWeights) -> AgentReport:
     counters = state.counters
-    summary = AgentReport(
+    return AgentReport(
         task_id=TASK_ID,
         status=state.status,
         planning_depth=counters.planning_depth,
@@ -64,7 +63,6 @@ def report(state: State, weights: RewardWeights) -> AgentReport:
         terminal=state.status != Status.RUNNING,
         success=state.status == Status.SUCCESS,
     )
-    return widened(summary)
 
 
 def report_if(ended: Array, state: State, weights: RewardWeights) -> AgentReport:

@@ -1,68 +1,90 @@
 """A scenario: all that an episode needs besides its actions.
 
-Shapes: N components, B branches, S strategies, C chains of up to D faults. Arrays are int32
-unless they say otherwise, and a "set" is a uint32 with one bit per member.
+Axes: N components, B branches, S strategies, and C chains of up to D faults. A number is an int32,
+and a set is a uint32 with one bit for each member.
 """
 
+from typing import Annotated
+
+import numpy as np
 from flax import struct
 from jax import Array
+
+from bdr_jax.core.fields import (
+    ALLOWANCE,
+    AMOUNT,
+    COMPONENT,
+    COMPONENTS,
+    FLAG,
+    PERCENT,
+    TOLERANCE,
+    number,
+    one_of,
+    set_of,
+    whole,
+)
+from bdr_jax.core.tables import EVIDENCE, NONE, NUM_SENSORS, Kind
+
+_READINGS = set_of(len(EVIDENCE))
+_LABEL = number(NONE, 62, capped=True)
 
 
 class Terms(struct.PyTreeNode):
     """The prices, error rates and decision graph of a scenario. The agent sees them all."""
 
-    budget: Array  # []
-    deadline: Array  # []
+    budget: Annotated[Array, ALLOWANCE]
+    deadline: Annotated[Array, ALLOWANCE]
 
-    sensor_price: Array  # [7], by `Verb`
-    sensor_error: Array  # [7], percent; for the board and for validation, the chance of a miss
-    probe_kind_error: Array  # []
-    false_alarm: Array  # []
-    neighbour_alarm: Array  # []
-    vague_kind: Array  # bool[]: the sensors are sharp about the site and vague about the kind
+    # By `Verb`. For the board and for validation, the error is the chance of a miss.
+    sensor_price: Annotated[Array, AMOUNT, NUM_SENSORS]
+    sensor_error: Annotated[Array, PERCENT, NUM_SENSORS]
+    probe_kind_error: Annotated[Array, PERCENT]
+    false_alarm: Annotated[Array, PERCENT]
+    neighbour_alarm: Annotated[Array, PERCENT]
+    vague_kind: Annotated[Array, FLAG]  # The sensors are sharp about the site, but not the kind.
 
-    branch_cures: Array  # [B] sets of `Kind`
-    branch_requires: Array  # [B] sets of `Reading`
-    branch_strategies: Array  # [B] sets of strategies
-    branch_cost: Array  # [B]
-    branch_risk: Array  # [B]
-    branch_min_delay: Array  # [B]
-    branch_max_delay: Array  # [B]
-    branch_wide_spill: Array  # bool[B]
-    branch_recovery: Array  # [B]
+    branch_cures: Annotated[Array, set_of(len(Kind)), "B"]
+    branch_requires: Annotated[Array, _READINGS, "B"]
+    branch_strategies: Annotated[Array, set_of("S"), "B"]
+    branch_cost: Annotated[Array, AMOUNT, "B"]
+    branch_risk: Annotated[Array, AMOUNT, "B"]
+    branch_min_delay: Annotated[Array, AMOUNT, "B"]
+    branch_max_delay: Annotated[Array, AMOUNT, "B"]
+    branch_wide_spill: Annotated[Array, FLAG, "B"]
+    branch_recovery: Annotated[Array, AMOUNT, "B"]
 
-    strategy_requires: Array  # [S] sets of `Reading`
-    strategy_cost: Array  # [S]
-    strategy_risk: Array  # [S]
-    strategy_delay: Array  # [S]
-    strategy_recovery: Array  # [S]
+    strategy_requires: Annotated[Array, _READINGS, "S"]
+    strategy_cost: Annotated[Array, AMOUNT, "S"]
+    strategy_risk: Annotated[Array, AMOUNT, "S"]
+    strategy_delay: Annotated[Array, AMOUNT, "S"]
+    strategy_recovery: Annotated[Array, AMOUNT, "S"]
 
-    surcharge: Array  # []
-    recovery_base: Array  # []
-    damage_price: Array  # []
-    spill_penalty: Array  # []
+    surcharge: Annotated[Array, AMOUNT]
+    recovery_base: Annotated[Array, AMOUNT]
+    damage_price: Annotated[Array, AMOUNT]
+    spill_penalty: Annotated[Array, AMOUNT]
 
 
 class Public(struct.PyTreeNode):
-    dependants: Array  # [N] sets: who is documented to depend on each component
-    tolerance_hint: Array  # [N]
+    dependants: Annotated[Array, COMPONENTS, "N"]  # Who is documented to depend on each.
+    tolerance_hint: Annotated[Array, TOLERANCE, "N"]
     terms: Terms
 
 
 class Hidden(struct.PyTreeNode):
-    undocumented: Array  # [N] sets: who else depends on each component
-    fault_site: Array  # [C, D], -1 past the end of a chain
-    fault_kind: Array  # [C, D], -1 likewise
-    tolerance: Array  # [N]
-    chance: Array  # uint32[2]: the stream behind sensor noise and delays
+    undocumented: Annotated[Array, COMPONENTS, "N"]  # Who else depends on each.
+    fault_site: Annotated[Array, COMPONENT, "C", "D"]  # -1 past the end of a chain
+    fault_kind: Annotated[Array, one_of(len(Kind)), "C", "D"]  # likewise
+    tolerance: Annotated[Array, TOLERANCE, "N"]
+    chance: Annotated[Array, whole(np.uint32), 2]  # The stream behind sensor noise and delays.
 
 
 class Labels(struct.PyTreeNode):
     """How the scenario was drawn, for breaking results down. No rule reads these."""
 
-    family: Array  # []
-    topology: Array  # [], -1 if the graph came from a file
-    symptom_profile: Array  # [], an index into the config's profiles
+    family: Annotated[Array, _LABEL]
+    topology: Annotated[Array, _LABEL]  # -1 if the graph came from a file
+    symptom_profile: Annotated[Array, _LABEL]  # An index into the config's profiles.
 
 
 class Scenario(struct.PyTreeNode):

@@ -4,26 +4,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits, lanes
+from bdr_jax.core import bits
 from bdr_jax.core.chance import Draws, below
 from bdr_jax.core.knobs import Knobs
-from bdr_jax.core.staging import staged
 from bdr_jax.core.tables import Topology
 
 
 def draw_graph(knobs: Knobs, topology: Array, draws: Draws) -> Array:
     """uint32[N]: the documented dependants of each component."""
     size = knobs.num_components
-    index = lanes.places(size, topology)
-    width, inverse = staged(
-        _with_inverse, jnp.minimum(draws.within(knobs.topology_width), size // 2)
-    )
+    index = np.arange(size, dtype=np.int32)
+    width = jnp.minimum(draws.within(knobs.topology_width), size // 2)
     words = draws.words((size,))
 
     def any_later(word: Array) -> Array:
         return bits.only(index + 1 + below(word, size - 1 - index))
 
-    # Diamonds and layers repeat with the same period.
+    # Diamonds and layers repeat with the same period. This is `index % (width + 1)` up to 32, with
+    # one division in place of N.
+    inverse = 1024 // (width + 1) + 1
     place = index - (index * inverse >> 10) * (width + 1)
     next_block = index - place + width + 1
     shapes = {
@@ -40,11 +39,6 @@ def draw_graph(knobs: Knobs, topology: Array, draws: Draws) -> Array:
     graph |= bits.when(has_extra, any_later(draws.words((size,))))
     # The last two stay unlinked, so there is always room for an edge that widens a fault's reach.
     return bits.when(index < size - 2, graph & bits.first(size))
-
-
-def _with_inverse(width: Array) -> tuple[Array, Array]:
-    """Up to 32, `index * inverse >> 10` is `index // (width + 1)`, which no CPU vectorises."""
-    return width, 1024 // (width + 1) + 1
 
 
 def _run(start: Array | np.ndarray, length: Array) -> Array:

@@ -5,7 +5,8 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core.report import AgentReport, report
-from bdr_jax.core.reward import RewardWeights
+from bdr_jax.core.rules.faults import at_suspect
+from bdr_jax.core.rules.reward import RewardWeights
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Consequence, Named, Status
 
@@ -44,7 +45,7 @@ def no_aim(state: State) -> Aim:
 
 def aim_after(aim: Aim, before: State, after: State) -> Aim:
     changed = after.changes.count > before.changes.count
-    on_site = jnp.any(before.chains.live & (before.faults().site == before.plan.suspect))
+    on_site = jnp.any(at_suspect(before))
     miss = jnp.where(on_site, FailureMode.WRONG_KIND, FailureMode.WRONG_SITE)
     miss = jnp.where(jnp.any(after.chains.cured > before.chains.cured), NONE, miss)
     last_miss = jnp.where(changed, miss, aim.last_miss).astype(jnp.int32)

@@ -1,13 +1,13 @@
 """Checks that the JAX core and the NumPy reference agree on everything, at every step.
 
 Episodes are played in the reference, and then replayed in the core: by `Env.step` under `vmap`,
-and by the code of `make_batched`.
+and by a batch that resets by itself, on this device's code path and on the accelerator's.
 """
 
 import dataclasses
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from random import Random
 from typing import Any, NamedTuple
@@ -15,27 +15,34 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bdr_jax.core.backend import accelerator_path, on_cpu
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env, check_count, make
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
+from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation import parity_frames, sources
+from bdr_jax.evaluation.parity_cases import EPISODES, ROUNDS, ROWS, Case, cases
 from bdr_jax.evaluation.parity_coverage import Coverage
 from bdr_jax.evaluation.parity_players import any_action, choose_player
 from bdr_jax.evaluation.sources import Source
-from bdr_jax.evaluation.splits import is_from_file
 from bdr_jax.reference.game import Game
 
 STEPS_FOR_FULL_COVERAGE = 100_000
 STEPS_AFTER_THE_END = 2
-BATCH_EPISODES = 32
-_BATCH = "batch."  # Starts the name of a field that only `make_batched` has wrong.
+_BEFORE = ("state", "timestep.observation", "timestep.action_mask")
+_AFTER = (
+    "scenario_id",
+    *(f"timestep.{name}" for name in ("observation", "reward", "terminated", "truncated")),
+)
 
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first disagreement. `step` counts the actions taken, so 0 is the reset."""
+    """The first disagreement. `step` counts the actions taken, so 0 is the reset.
+
+    `field` starts with `batch.` or `accelerator.` if only that path of the engine has it wrong.
+    """
 
     tier: str
     observation: str
@@ -47,6 +54,7 @@ class Mismatch:
     core: Any
     reference: Any
     actions: tuple[int, ...]
+    source: str
 
 
 @dataclass(frozen=True)
@@ -96,27 +104,24 @@ def check_parity(
     """
     check_count("steps", steps)
     check_count("seed", seed, least=0)
-    envs = list(_environments(_named(tiers)))
-    coverage = Coverage({tier: env.action_names for tier, env in envs})
+    listed = list(cases(_named(tiers)))
+    names = {case.tier: case.env.action_names for case in listed}
+    coverage = Coverage(names, [case.kind for case in listed])
     rng = Random(int(seed))
     played = episodes = 0
     mismatch = None
 
-    for position, (tier, env) in enumerate(envs, start=1):
-        replayers = {"": parity_frames.core_replayer(env)}
-        if not is_from_file(env):
-            replayers[_BATCH] = parity_frames.batch_replayer(env)
-        target = steps * position // len(envs)
+    for position, case in enumerate(listed, start=1):
+        target, comparison = steps * position // len(listed), _Comparison(case)
         while played < target and mismatch is None:
             key = jax.random.fold_in(jax.random.key(seed), episodes)
-            keys = jax.random.split(key, BATCH_EPISODES)
-            scenarios = jax.device_get(jax.vmap(env.generate)(keys))
+            scenarios, ids = case.scenarios(key)
             with _collector_paused():
-                batch = _play_batch(env, scenarios, rng, target - played)
-            mismatch = _compare(tier, env, replayers, scenarios, batch, first_episode=episodes)
+                batch = _play_batch(case.env, scenarios, rng, target - played)
+            mismatch = comparison.mismatch(_Played(key, scenarios, ids, batch), episodes)
 
             for episode in batch:
-                coverage.add(tier, episode.game)
+                coverage.add(case.tier, case.kind, episode.game)
             batch_steps = sum(episode.game.tick for episode in batch)
             played += batch_steps
             episodes += len(batch)
@@ -141,24 +146,6 @@ def _named(tiers: Sequence[Source] | Mapping[str, Config]) -> Mapping[str, Env]:
     return named
 
 
-def _environments(named: Mapping[str, Env]) -> Iterator[tuple[str, Env]]:
-    """Three for each tier, since each costs a compile. The last of them has a cap on its steps.
-
-    A tier meets every observation mode and every reward mode, and three tiers meet every pair.
-    """
-    for shift, (tier, env) in enumerate(named.items()):
-        for i in range(len(OBSERVATION_MODES)):
-            observation = OBSERVATION_MODES[(i + shift) % len(OBSERVATION_MODES)]
-            reward = REWARD_MODES[(i + 2 * shift) % len(REWARD_MODES)]
-            cap = env.config.deadline // 2 if i == len(OBSERVATION_MODES) - 1 else None
-            yield (
-                tier,
-                dataclasses.replace(
-                    env, observation_mode=observation, reward_mode=reward, max_steps=cap
-                ),
-            )
-
-
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Frames are many small containers with no cycles; scanning them took a third of the time."""
@@ -173,8 +160,8 @@ def _collector_paused() -> Iterator[None]:
 
 def _play_batch(env: Env, scenarios: Scenario, rng: Random, steps_wanted: int) -> list[_Episode]:
     batch: list[_Episode] = []
-    while steps_wanted > 0 and len(batch) < BATCH_EPISODES:
-        batch.append(_play(Game(env, _rows(scenarios, len(batch))), rng))
+    while steps_wanted > 0 and len(batch) < EPISODES:
+        batch.append(_play(Game(env, row(scenarios, len(batch))), rng))
         steps_wanted -= batch[-1].game.tick
     return batch
 
@@ -194,48 +181,85 @@ def _play(game: Game, rng: Random) -> _Episode:
     return episode
 
 
-def _compare(
-    tier: str,
-    env: Env,
-    replayers: Mapping[str, Callable[[Scenario, np.ndarray], parity_frames.Frame]],
-    scenarios: Scenario,
-    batch: list[_Episode],
-    first_episode: int,
-) -> Mismatch | None:
-    # One shape for all batches, so that the replay compiles once. The padding is not compared.
-    longest = (env.max_steps or env.config.deadline) + STEPS_AFTER_THE_END
-    longest = max(longest, *(len(episode.actions) for episode in batch))
-    actions = np.zeros((BATCH_EPISODES, longest), np.int32)
-    for row, episode in enumerate(batch):
-        actions[row, : len(episode.actions)] = episode.actions
+class _Played(NamedTuple):
+    """Episodes of the reference, in the order in which a batch reset with `key` meets them."""
 
-    frames = [frame for episode in batch for frame in episode.frames]
-    rows = np.repeat(np.arange(len(batch)), [len(episode.frames) for episode in batch])
-    steps = np.concatenate([np.arange(len(episode.frames)) for episode in batch])
-    expected = parity_frames.reference_columns(frames, _rows(scenarios, rows))
-    is_played = steps <= np.array([episode.game.tick for episode in batch])[rows]
-    for prefix, replay in replayers.items():
-        kept = np.flatnonzero(is_played) if prefix == _BATCH else np.arange(len(frames))
-        difference = parity_frames.first_difference(
-            parity_frames.core_columns(replay(scenarios, actions), rows[kept], steps[kept]),
-            {field: column[kept] for field, column in expected.items()},
-        )
-        if difference is not None:
-            row, step = int(rows[kept[difference.frame]]), int(steps[kept[difference.frame]])
-            return Mismatch(
-                tier=tier,
-                observation=env.observation_mode,
-                reward=env.reward_mode,
-                max_steps=env.max_steps,
-                episode=first_episode + row,
-                step=step,
-                field=prefix + difference.field,
-                core=difference.core,
-                reference=difference.reference,
-                actions=tuple(batch[row].actions[:step]),
+    key: jax.Array
+    scenarios: Scenario
+    ids: np.ndarray
+    episodes: list[_Episode]
+
+
+class _View(NamedTuple):
+    """Some of the reference's frames, and where the core shows them."""
+
+    prefix: str
+    frames: parity_frames.Frame
+    kept: np.ndarray  # bool, for each of the reference's frames
+    rows: np.ndarray
+    times: np.ndarray
+    fields: tuple[str, ...]  # How the names of the columns to compare start.
+
+
+class _Comparison:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._single = parity_frames.core_replayer(case.env)
+        self._batch = parity_frames.batch_replayer(case.batch)
+
+    def mismatch(self, played: _Played, first_episode: int) -> Mismatch | None:
+        env, episodes = self._case.env, played.episodes
+        lengths = [len(episode.frames) for episode in episodes]
+        numbers = np.repeat(np.arange(len(episodes)), lengths)
+        steps = np.concatenate([np.arange(length) for length in lengths])
+        frames = [frame for episode in episodes for frame in episode.frames]
+        expected = parity_frames.reference_columns(frames, row(played.scenarios, numbers))
+        expected["scenario_id"] = played.ids[numbers]
+        for view in self._views(played, numbers, steps):
+            kept = np.flatnonzero(view.kept)
+            difference = parity_frames.first_difference(
+                parity_frames.core_columns(view.frames, view.rows[kept], view.times[kept]),
+                {name: x[kept] for name, x in expected.items() if name.startswith(view.fields)},
             )
-    return None
+            if difference is not None:
+                number, step = (int(each[kept[difference.frame]]) for each in (numbers, steps))
+                return Mismatch(
+                    tier=self._case.tier,
+                    observation=env.observation_mode,
+                    reward=env.reward_mode,
+                    max_steps=env.max_steps,
+                    episode=first_episode + number,
+                    step=step,
+                    field=view.prefix + difference.field,
+                    core=difference.core,
+                    reference=difference.reference,
+                    actions=tuple(episodes[number].actions[:step]),
+                    source=self._case.kind,
+                )
+        return None
 
+    def _views(self, played: _Played, numbers: np.ndarray, steps: np.ndarray) -> Iterator[_View]:
+        """One shape serves all batches, so that a replay compiles once. Padding is not compared."""
+        env, episodes = self._case.env, played.episodes
+        longest = (env.max_steps or env.config.deadline) + STEPS_AFTER_THE_END
+        longest = max(longest, *(len(episode.actions) for episode in episodes))
+        alone = np.zeros((EPISODES, longest), np.int32)
+        in_turn, starts = np.zeros((ROWS, ROUNDS * longest), np.int32), [0]
+        for number, (game, actions, _) in enumerate(episodes):
+            alone[number, : len(actions)] = actions
+            in_turn[number // ROUNDS, starts[-1] :][: game.tick] = actions[: game.tick]
+            starts.append(starts[-1] + game.tick if (number + 1) % ROUNDS else 0)
+        whole = ("state", "timestep", "report")
+        yield _View("", self._single(played.scenarios, alone), steps >= 0, numbers, steps, whole)
 
-def _rows(scenarios: Scenario, index: int | np.ndarray) -> Scenario:
-    return jax.tree.map(lambda leaf: leaf[index], scenarios)
+        rows, times = numbers // ROUNDS, np.array(starts)[numbers] + steps
+        last = np.array([episode.game.tick for episode in episodes])[numbers]
+        paths = {"batch.": nullcontext} | ({"accelerator.": accelerator_path} if on_cpu() else {})
+        for prefix, path in paths.items():
+            with path():
+                shown = self._batch(played.key, in_turn)
+            yield _View(prefix, shown["before"], steps < last, rows, times, _BEFORE)
+            yield _View(
+                prefix, shown["after"], (steps > 0) & (steps <= last), rows, times - 1, _AFTER
+            )
+            yield _View(prefix, shown["end"], steps == last, rows, times - 1, ("report",))

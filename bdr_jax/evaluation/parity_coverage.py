@@ -13,7 +13,7 @@ ENDINGS = [status.label for status in Status if status != Status.RUNNING]
 class Coverage:
     """`counts[group][name]`. A verb or an action counts only when it was valid."""
 
-    def __init__(self, action_names: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, action_names: Mapping[str, Sequence[str]], sources: Sequence[str]) -> None:
         """`action_names` gives the actions of each tier."""
         self._action_names = action_names
         groups: dict[str, Sequence[str]] = {
@@ -22,12 +22,13 @@ class Coverage:
             "outcome": [*Outcome.labels(), "spill"],
             "consequence": Consequence.labels(),
             "situation": ["several_changes_in_flight", "failure_left_alone", "second_recovery"],
+            "source": sources,
             "ending": [*ENDINGS, "truncated"],
         }
         groups |= {f"action.{tier}": names for tier, names in action_names.items()}
         self.counts = {group: dict.fromkeys(names, 0) for group, names in groups.items()}
 
-    def add(self, tier: str, game: Game) -> None:
+    def add(self, tier: str, source: str, game: Game) -> None:
         """Count a finished game."""
         counts, record = self.counts, game.record
         for step in record.steps:
@@ -39,6 +40,7 @@ class Coverage:
                 counts["receipt"][step.receipt.label] += 1
                 counts["verb"][step.verb.label] += 1
                 counts[f"action.{tier}"][self._action_names[tier][step.action]] += 1
+        counts["source"][source] += game.tick
         for change in record.changes:
             counts["outcome"][change.outcome.label] += 1
             counts["outcome"]["spill"] += change.spilled

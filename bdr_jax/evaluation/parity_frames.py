@@ -9,15 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from bdr_jax.core import stored
-from bdr_jax.core.env import Env
-from bdr_jax.core.rows import from_rows, to_rows
+from bdr_jax.core.batched import BatchedEnv
+from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.state import State
-from bdr_jax.core.storage import narrowed, with_fixed_terms, without_fixed_terms
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.snapshot import snapshot
 
@@ -72,33 +68,39 @@ def core_replayer(env: Env) -> Callable[[Scenario, np.ndarray], Frame]:
     return functools.partial(_joined, play)
 
 
-def batch_replayer(env: Env) -> Callable[[Scenario, np.ndarray], Frame]:
-    """The same by the code of `make_batched`, whose frames mean nothing past an episode's end."""
-    knobs, settings = env._knobs, env._settings
+def batch_replayer(batch: BatchedEnv) -> Callable[[jax.Array, np.ndarray], dict[str, Frame]]:
+    """From a key and actions [E, T] to what a batch shows, with leading axes [E, T].
 
-    def frame(batch: State, paid: jax.Array) -> Frame:
-        timestep = stored.standing(knobs, settings, batch, paid)
-        state = with_fixed_terms(to_rows(batch), timestep.observation.terms)
-        return {"state": state, "timestep": timestep, "report": env.report(state)}
+    The frames are named by which moments of an episode they cover: `before` an action is taken,
+    `after` it but ahead of any reset, and at the `end`.
+    """
 
-    def advance(carry: Any, actions: jax.Array) -> tuple[Any, Frame]:
-        return stored.play_all(knobs, settings, carry[0], actions), frame(*carry)
+    def advance(carry: Any, actions: jax.Array) -> tuple[Any, dict[str, Frame]]:
+        state, shown = carry
+        episodes = batch.episodes(state)
+        state, ts = batch.step(state, actions)
+        signals = {name: getattr(ts, name) for name in ("reward", "terminated", "truncated")}
+        return (state, _shown(ts)), {
+            "before": {"state": episodes, "timestep": shown},
+            "after": {
+                "timestep": {"observation": ts.final_observation, **signals},
+                "scenario_id": ts.scenario_id,
+            },
+            "end": {"report": ts.report},
+        }
 
-    @jax.jit
-    def play(scenarios: Scenario, actions: jax.Array) -> Frame:
-        start = jax.vmap(lambda scenario: env.reset(scenario)[0])(scenarios)
-        first = (
-            narrowed(from_rows(without_fixed_terms(start))),
-            jnp.zeros(len(actions), jnp.float32),
-        )
-        return jax.lax.scan(advance, first, actions.T)[1]
+    play = jax.jit(lambda start, actions: jax.lax.scan(advance, start, actions.T)[1])
 
-    def replay(scenarios: Scenario, actions: np.ndarray) -> Frame:
-        return jax.tree.map(
-            lambda leaf: np.swapaxes(np.asarray(leaf), 0, 1), play(scenarios, actions)
-        )
+    def replay(key: jax.Array, actions: np.ndarray) -> dict[str, Frame]:
+        state, first = batch.reset(key)
+        frames = play((state, _shown(first)), actions)
+        return jax.tree.map(lambda leaf: np.swapaxes(np.asarray(leaf), 0, 1), frames)
 
     return replay
+
+
+def _shown(timestep: TimeStep) -> Frame:
+    return {"observation": timestep.observation, "action_mask": timestep.action_mask}
 
 
 def _joined(play: Callable[..., Any], scenarios: Scenario, actions: np.ndarray) -> Frame:
@@ -110,11 +112,9 @@ def _joined(play: Callable[..., Any], scenarios: Scenario, actions: np.ndarray) 
 def core_columns(frames: Frame, episodes: np.ndarray, steps: np.ndarray) -> Columns:
     """The chosen frames of a replay. The pytree names the columns, so none can be forgotten."""
     chosen = jax.tree.map(lambda leaf: leaf[episodes, steps], frames)
-    report = {
-        f"report.{name}": np.broadcast_to(values, len(steps))
-        for name, values in chosen.pop("report").to_dict().items()
-    }
-    return _leaves(chosen) | report
+    report = chosen.pop("report").to_dict() if "report" in chosen else {}
+    named = {f"report.{name}": np.broadcast_to(x, len(steps)) for name, x in report.items()}
+    return _leaves(chosen) | named
 
 
 def first_difference(core: Columns, reference: Columns) -> Difference | None:

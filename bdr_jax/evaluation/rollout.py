@@ -1,9 +1,10 @@
 """Plays a batch of scenarios to the end with one agent. The agent gets observations only.
 
-The game and the agent compile apart and take turns from Python, so every agent of a sweep shares
-one compiled game.
+On a CPU the game and the agent compile apart and take turns from Python, so every agent of a sweep
+shares one compiled game. On an accelerator they compile together, into a loop on the device.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,18 +16,20 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bdr_agents.protocol import Agent
-from bdr_jax.core import env as core
+from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.env import Env, TimeStep, as_actions
-from bdr_jax.core.reward import RewardWeights
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
-from bdr_jax.core.trees import row
+from bdr_jax.core.trees import row, select
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.devices import spread
-from bdr_jax.evaluation.outcomes import Aim, Outcome, aim_after, no_aim, outcome_of
+from bdr_jax.evaluation.outcomes import Outcome
+from bdr_jax.evaluation.stepping import Play, Stepper
 
 Chooser = Callable[[int, TimeStep], Any]  # From the step's number and the batch's timestep, int[B].
+
+_LONGEST_BLOCK = 128
 
 
 class Episodes(struct.PyTreeNode):
@@ -44,40 +47,14 @@ class Episodes(struct.PyTreeNode):
         return self.actions[episode, : self.outcome.steps[episode]].tolist()
 
 
-class Engine(struct.PyTreeNode):
-    """An environment's `reset` and `step` for a batch, as a pytree that `jit` can take."""
-
-    reset_one: Partial
-    step_one: Partial
-    weights: RewardWeights
-
-    @staticmethod
-    def of(env: Env) -> "Engine":
-        settings = env._settings
-        # Plain environments share one compile. A subclass with rules of its own must get its own.
-        if all(getattr(type(env), name) is getattr(Env, name) for name in ("reset", "step")):
-            return Engine(
-                Partial(core.reset, settings), Partial(core.step, settings), settings.weights
-            )
-        return Engine(Partial(env.reset), Partial(env.step), settings.weights)
-
-    def reset(self, scenarios: Scenario) -> tuple[State, TimeStep]:
-        return jax.vmap(self.reset_one)(scenarios)
-
-    def step(self, states: State, actions: Array) -> tuple[State, TimeStep]:
-        return jax.vmap(self.step_one)(states, actions)
-
-
-class _Play(struct.PyTreeNode):
-    state: State
-    timestep: TimeStep
-    aim: Aim
-
-
 def play(env: Env, agent: Agent, scenarios: Scenario, keys: np.ndarray) -> Episodes:
     """`keys` is uint32[B, 2], a PRNG key per episode for the agent; unrelated to the scenario's."""
-    chooser = _compiled_chooser if agent.jittable else _python_chooser
-    return _run(env, scenarios, chooser(agent, spread(keys)))
+    if not agent.jittable:
+        return _run(env, scenarios, _python_chooser(agent, spread(keys)))
+    init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
+    if on_cpu():
+        return _run(env, scenarios, _compiled_chooser(init, act, spread(keys)))
+    return _run_in_blocks(env, scenarios, init, act, spread(keys))
 
 
 def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
@@ -92,23 +69,25 @@ def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
 
 def replay_lists(env: Env, scenarios: Scenario, lists: Sequence[Sequence[int]]) -> Episodes:
     """As `replay`, but an episode stands still once its list has run out, finished or not."""
-    engine, actions = Engine.of(env), padded_actions(lists)
+    stepper, actions = Stepper.of(env), padded_actions(lists)
     lengths = np.array([len(listed) for listed in lists])
-    current = spread(_start(engine, spread(scenarios)))
+    current = stepper.start(spread(scenarios))
+    outcome = stepper.outcomes(current)
     for step, column in enumerate(actions.T):
-        after, _ = _advance(engine, current, spread(column))
-        current = _either(spread(step < lengths), after, current)
-    return Episodes(jax.device_get(_outcomes(engine.weights, current)), actions.astype(np.int16))
+        current = stepper.step(current, spread(column))
+        if (ends := lengths == step + 1).any():
+            outcome = _select(spread(ends), stepper.outcomes(current), outcome)
+    return Episodes(jax.device_get(outcome), actions.astype(np.int16))
 
 
 def unroll(env: Env, scenarios: Scenario, actions: np.ndarray) -> Iterator[tuple[State, TimeStep]]:
     """The batch at its reset, and then after each column of `actions`, int[B, T]."""
-    engine = Engine.of(env)
-    current = spread(_start(engine, spread(scenarios)))
-    yield current.state, current.timestep
+    stepper = Stepper.of(env)
+    current = stepper.start(spread(scenarios))
+    yield stepper.states(current), current.timestep
     for column in actions.T:
-        current, _ = _advance(engine, current, spread(column.astype(np.int32)))
-        yield current.state, current.timestep
+        current = stepper.step(current, spread(column.astype(np.int32)))
+        yield stepper.states(current), current.timestep
 
 
 def padded_actions(lists: Sequence[Sequence[int]]) -> np.ndarray:
@@ -126,43 +105,74 @@ def joined(batches: Sequence[Episodes]) -> Episodes:
 
 
 def _run(env: Env, scenarios: Scenario, choose: Chooser) -> Episodes:
-    engine, log = Engine.of(env), list[np.ndarray]()
-    current, running = spread(_start(engine, spread(scenarios))), True
-    while running:
-        actions = choose(len(log), current.timestep)
-        current, running = _advance(engine, current, spread(actions))
-        log.append(np.array(current.state.last_action))
-    outcome = jax.device_get(_outcomes(engine.weights, current))
-    played = np.arange(len(log)) < outcome.steps[:, None]
-    return Episodes(outcome, np.where(played, np.stack(log, axis=1), NONE).astype(np.int16))
+    stepper, log = Stepper.of(env), list[Array]()
+    current = stepper.start(spread(scenarios))
+    while not log or not _all_finished(current):
+        current = stepper.step(current, spread(choose(len(log), current.timestep)))
+        log.append(current.timestep.observation.last_action)
+    return _episodes(stepper, current, np.stack(log))
 
 
-@jax.jit
-def _start(engine: Engine, scenarios: Scenario) -> _Play:
-    state, timestep = engine.reset(scenarios)
-    return _Play(state, timestep, jax.vmap(no_aim)(state))
+def _run_in_blocks(
+    env: Env, scenarios: Scenario, init: Partial, act: Partial, keys: Any
+) -> Episodes:
+    """The host waits for the device once a block, and every tier's deadline fits in one."""
+    stepper, log, ticks = Stepper.of(env), list[Array](), block_length(env)
+    current = stepper.start(spread(scenarios))
+    seen = current.timestep
+    memory = _init_all(init, seen.observation)
+    later = _act_all.eval_shape(act, memory, seen.observation, seen.action_mask, keys, 0)[0]
+    if _types(later) != _types(memory):  # A loop on the device cannot carry it.
+        return _run(env, scenarios, _compiled_chooser(init, act, keys))
+    while not log or not _all_finished(current):
+        (current, memory), actions = play_block(
+            stepper, act, (current, memory), keys, len(log) * ticks, ticks
+        )
+        log.append(actions)
+    return _episodes(stepper, current, np.concatenate(log))
 
 
-@jax.jit
-def _advance(engine: Engine, before: _Play, actions: Array) -> tuple[_Play, Array]:
-    state, timestep = engine.step(before.state, actions)
-    after = _Play(state, timestep, jax.vmap(aim_after)(before.aim, before.state, state))
-    return after, ~jnp.all(timestep.terminated | timestep.truncated)
+def block_length(env: Env) -> int:
+    return min(env.config.deadline, _LONGEST_BLOCK)
 
 
-@jax.jit
-@jax.vmap
-def _either(first: Array, one: _Play, other: _Play) -> _Play:
-    return jax.tree.map(lambda a, b: jnp.where(first, a, b), one, other)
+@functools.partial(jax.jit, static_argnames="ticks")
+def play_block(
+    stepper: Stepper, act: Partial, start: tuple[Play, Any], keys: Array, first: int, ticks: int
+) -> tuple[tuple[Play, Any], Array]:
+    """Episodes and the agent's memory, so many ticks on; and the actions, int32[ticks, B]."""
+
+    def tick(carry: tuple[Play, Any], step: Array) -> tuple[tuple[Play, Any], Array]:
+        current, memory = carry
+        seen = current.timestep
+        memory, actions = _act_all(act, memory, seen.observation, seen.action_mask, keys, step)
+        current = stepper.step(current, actions)
+        return (current, memory), current.timestep.observation.last_action
+
+    return jax.lax.scan(tick, start, first + jnp.arange(ticks))
 
 
-@jax.jit
-def _outcomes(weights: RewardWeights, last: _Play) -> Outcome:
-    return jax.vmap(outcome_of, (0, 0, None))(last.state, last.aim, weights)
+def _episodes(stepper: Stepper, last: Play, log: np.ndarray) -> Episodes:
+    """`log` is int[T, B]."""
+    outcome = jax.device_get(stepper.outcomes(last))
+    played = np.arange(outcome.steps.max()) < outcome.steps[:, None]
+    return Episodes(outcome, np.where(played, log[: played.shape[1]].T, NONE).astype(np.int16))
 
 
-def _compiled_chooser(agent: Agent, keys: Any) -> Chooser:
-    init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
+def _all_finished(current: Play) -> bool:
+    seen = current.timestep
+    return bool(np.all(np.asarray(seen.terminated) | np.asarray(seen.truncated)))
+
+
+def _types(tree: Any) -> Any:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]
+
+
+_select = jax.jit(select)
+
+
+def _compiled_chooser(init: Partial, act: Partial, keys: Any) -> Chooser:
     memory: Any = None
 
     def choose(step: int, seen: TimeStep) -> Array:

@@ -6,14 +6,17 @@ pydantic.
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bdr_jax.core import sources
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env, make
+from bdr_jax.core.pool import Pool
+from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.scenario_files.places import advice
 from bdr_jax.evaluation.scenario_files.public import GROUPS, public_paths
 from bdr_jax.evaluation.splits import check_split
@@ -23,6 +26,13 @@ if TYPE_CHECKING:
     from bdr_jax.evaluation.scenario_files.reading import Listing
 
 Source = str | Path | Config
+
+_MODES = {
+    "observation": "observation_mode",
+    "reward": "reward_mode",
+    "discount": "discount",
+    "max_steps": "max_steps",
+}
 
 
 class _File(NamedTuple):
@@ -54,16 +64,27 @@ def single_environment(tier: Source, **options: Any) -> Env:
     return env
 
 
-def generated_environment(tier: Source, **options: Any) -> Env:
-    """Refuses scenario files, for callers that need an endless stream of scenarios."""
-    source = _resolved(tier)
-    if isinstance(source, _File) and isinstance(source.content, dict):
+def batch_environments(tier: Source | Env, **options: Any) -> list[Env]:
+    """Those that one batch draws from: an environment, or each entry of a scenario file."""
+    if not isinstance(tier, Env):
+        return list(environments(tier, **options).values())
+    if any(getattr(type(tier), name) is not getattr(Env, name) for name in ("reset", "step")):
         raise InputError(
-            f"tier: {tier} names fixed scenarios, which are for evaluation and not for training; "
-            f"use a config file or a tier: {', '.join(TIERS)}"
+            f"tier: {type(tier).__name__} overrides reset or step, which a batch would not call; "
+            "only generate may be overridden"
         )
-    (env,) = _built(source, options).values()
-    return env
+    for name in options.keys() - _MODES.keys():
+        raise InputError(f"{name}: the environment is already made; give this to its make")
+    modes = {_MODES[name]: value for name, value in options.items()}
+    return [dataclasses.replace(tier, **modes) if modes else tier]
+
+
+def batch_source(tier: Source | Env | Pool, **options: Any) -> tuple[Env, sources.Source]:
+    """The environment of a batch, and what it draws its scenarios from."""
+    if isinstance(tier, Pool):
+        return batch_environments(tier.env, **options)[0], sources.source_of(tier)
+    envs = batch_environments(tier, **options)
+    return envs[0], sources.source_of(envs)
 
 
 def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
@@ -73,6 +94,13 @@ def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path: expected the path of a scenario file, got {path!r}")
     return building.scenario_envs(reading.read_scenarios(path), str(path), options)
+
+
+def stored_systems(entries: Any) -> tuple[ScenarioEnv, ...]:
+    """From a list of what `ScenarioEnv.entry` holds."""
+    from bdr_jax.evaluation.scenario_files import building, reading
+
+    return tuple(building.scenario_envs(reading.listings_of(entries), "", {}).values())
 
 
 def public_environments(**options: Any) -> dict[str, ScenarioEnv]:

@@ -9,17 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import generator
+from bdr_jax.core import validity
+from bdr_jax.core.chance import TRAINING_BIT
 from bdr_jax.core.config import Config
-from bdr_jax.core.env import Env
+from bdr_jax.core.env import Env, generate
+from bdr_jax.core.fields import Sizes
 from bdr_jax.core.knobs import Knobs, knobs_of
-from bdr_jax.core.restarts import TRAINING_BIT
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.core.tables import NONE
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.devices import spread
-from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.secret import Secret
 from bdr_jax.evaluation.shifts import SHIFT_AXES, shifted_config
 
@@ -100,6 +101,8 @@ def scenario_reader(
 
 def _draw_plain(env: Env, split: str, seed: int, indices: np.ndarray) -> Draw:
     scenarios = jax.vmap(env.generate)(jnp.asarray(spread(split_keys(split, indices, seed))))
+    if type(env).generate not in (Env.generate, ScenarioEnv.generate):
+        validity.checked(scenarios, Sizes.of(env.config), "generate: scenarios", stacked=True)
     if isinstance(env, ScenarioEnv) and split != "train" and indices[0] == 0:
         # The first episode is the file's own; the others repeat it with fresh chance.
         scenarios = jax.tree.map(_with_first_row, jax.device_get(scenarios), env.scenario)
@@ -117,4 +120,4 @@ def _shifted_knobs(config: Config) -> Knobs:
 
 @jax.jit
 def _generate_shifted(knobs: Knobs, shift: Array, keys: Array) -> Scenario:
-    return jax.vmap(generator.generate)(row(knobs, shift), keys)
+    return jax.vmap(generate)(row(knobs, shift), keys)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bdr_jax.core.tables import DOCUMENTED, NONE
+from bdr_jax.core.tables import NONE
 from bdr_jax.reference import views
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.world import to_bits
@@ -13,16 +13,8 @@ from bdr_jax.reference.world import to_bits
 def snapshot(game: Game) -> dict[str, Any]:
     """Nested dicts with every field of `State` but the scenario."""
     world, ledger = game.world, views.ledger(game, game.ledger)
-    graph = views.graph(game, game.ledger, show_all=True)
-    documented, undocumented = graph == DOCUMENTED, graph > DOCUMENTED
     return {
         "reach": world.reach_bits,
-        "linked": _sets((undocumented | undocumented.T).sum(axis=0) > 0),
-        "display": {
-            "tally": ledger.pop("tally").ravel(),
-            "documented": _digits(documented),
-            "undocumented": _digits(undocumented),
-        },
         "tick": game.tick,
         "spent": game.spent,
         "status": int(game.status),
@@ -61,8 +53,3 @@ def _evidence(ledger: dict[str, Any]) -> dict[str, Any]:
 def _sets(table: np.ndarray) -> np.ndarray:
     """bool[..., K] -> int[...]."""
     return table @ (1 << np.arange(table.shape[-1], dtype=np.int64))
-
-
-def _digits(graph: np.ndarray) -> np.ndarray:
-    """The cells in order, as many to a byte as divide a row evenly."""
-    return _sets(graph.reshape(-1, max(n for n in range(1, 9) if len(graph) % n == 0)))

@@ -12,10 +12,10 @@ import orbax.checkpoint as ocp
 
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.files import read_json
-from bdr_jax.training import hosts
-from bdr_jax.training.trainer import TrainingState
+from bdr_jax.training import hosts, migration
+from bdr_jax.training.trainer import StageTrainer, TrainingState
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 KEPT = 2
 _MANIFEST = "checkpoint.json"
 
@@ -55,21 +55,25 @@ class Checkpoints:
                 f"Move it away to resume from {earlier}"
             ) from None
 
-    def restore(self, position: Position, template: TrainingState) -> TrainingState:
-        wanted, path = _by_name(template), self._path(position).absolute() / "state"
+    def restore(self, position: Position, trainer: StageTrainer) -> TrainingState:
+        template, path = trainer.template(), self._path(position).absolute()
+        wanted, is_old = _by_name(template), read_json(path / _MANIFEST)["version"] == 1
         try:
             with ocp.StandardCheckpointer() as checkpointer:
                 # A restore that fails halfway leaves reads behind, which print tracebacks later.
-                stored = checkpointer.metadata(path).item_metadata
-                for name, leaf in wanted.items():
+                stored = checkpointer.metadata(path / "state").item_metadata
+                asked = migration.arrays_of_version_1(wanted, stored) if is_old else wanted
+                for name, leaf in asked.items():
                     if stored[name].shape != leaf.shape:
                         raise ValueError(f"{name} has the shape {stored[name].shape}")
-                found = checkpointer.restore(path, wanted)
+                found = checkpointer.restore(path / "state", asked)
         except (ValueError, KeyError) as error:
             raise InputError(
                 f"{self._path(position)}: its arrays do not fit the settings in run.json: "
                 f"{str(error).splitlines()[0]}"
             ) from None
+        if is_old:
+            found = migration.from_version_1(found, wanted, trainer.stage.config)
         return jax.tree.unflatten(jax.tree.structure(template), [found[name] for name in wanted])
 
     def _path(self, position: Position) -> Path:
@@ -107,9 +111,9 @@ def _checked_position(checkpoint: Path) -> Position:
     manifest = read_json(checkpoint / _MANIFEST)
     try:
         version, listed = manifest.pop("version"), dict(manifest.pop("files"))
-        if version != CHECKPOINT_VERSION:
+        if version not in (1, CHECKPOINT_VERSION):
             raise InputError(
-                f"it has version {version!r}, but this release reads {CHECKPOINT_VERSION}"
+                f"it has version {version!r}, but this release reads 1 to {CHECKPOINT_VERSION}"
             )
         position = Position(
             **{name: type(zero)(manifest[name]) for name, zero in asdict(Position()).items()}

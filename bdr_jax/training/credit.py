@@ -81,7 +81,7 @@ def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
         raise InputError(f"{folder}: the run has no checkpoint yet")
     stage = next((s for s in plan.stages if position.updates <= s.stop), plan.stages[-1])
     trainer = StageTrainer(plan, stage, tuple(jax.local_devices()[:1]))
-    params = checkpoints.restore(position, trainer.template()).learning.params
+    params = checkpoints.restore(position, trainer).learning.params
     return row(jax.device_get(params), 0 if seed is None else seeds.index(seed))
 
 
@@ -116,7 +116,7 @@ def _estimate(
         view = View(seen.observation, seen.action_mask, jax.vmap(hints)(state))
         memory, predicted = model.predict(params, memory, model.inputs(view, state.tick == 0))
         after, seen = jax.vmap(game.env.step)(state, action)
-        reward = seen.reward + jax.vmap(game.bonus)(state, after)
+        reward = seen.reward + game.bonus(state, after)
         return (after, seen, memory), (reward, predicted.value, seen.terminated)
 
     state, seen = jax.vmap(game.env.reset)(scenarios)

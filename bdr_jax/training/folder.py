@@ -11,12 +11,13 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.files import atomic_path, locked, read_json
-from bdr_jax.evaluation.sources import Source
+from bdr_jax.evaluation.sources import Source, stored_systems
 from bdr_jax.training.plan import Plan, plan_for
 
 _RUN_FILE = "run.json"
 _LOCK_FILE = ".lock"
-_VERSIONS = {"version": 1, "rules_version": RULES_VERSION, "generator_version": GENERATOR_VERSION}
+_VERSIONS = {"version": 2, "rules_version": RULES_VERSION, "generator_version": GENERATOR_VERSION}
+_EARLIER_VERSIONS = [("version", 1)]  # It has no `scenarios`.
 
 
 @contextmanager
@@ -41,13 +42,13 @@ def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any])
             f"{folder}: there is no run to resume here; leave out --resume to start one"
         )
     stored = stored_plan(folder)
-    asked = plan_for(stored.config if tier is None else tier, {**stored.settings, **settings})
+    asked = plan_for(tier or stored.systems or stored.config, {**stored.settings, **settings})
     differences = [
         f"{name} is {json.dumps(before)} there and {json.dumps(asked.settings[name])} here"
         for name, before in stored.settings.items()
         if _in_order(before) != _in_order(asked.settings[name])
     ]
-    if asked.config != stored.config:
+    if (asked.config, _entries(asked)) != (stored.config, _entries(stored)):
         differences.insert(0, f"the tier is {stored.tier} there and another ({asked.tier}) here")
     if differences:
         raise InputError(
@@ -55,6 +56,10 @@ def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any])
             "Leave them out, or train into a new folder"
         )
     return stored
+
+
+def _entries(plan: Plan) -> list[dict[str, Any]]:
+    return [system.entry for system in plan.systems]
 
 
 def _in_order(value: Any) -> Any:
@@ -70,8 +75,9 @@ def _check_empty(folder: Path) -> None:
 
 def _describe(folder: Path, plan: Plan) -> None:
     about = {**_VERSIONS, "written_by": __version__, "tier": plan.tier, "settings": plan.settings}
+    about |= {"config": plan.config.to_dict(), "scenarios": _entries(plan)}
     with atomic_path(folder / _RUN_FILE) as scratch:
-        scratch.write_text(json.dumps(about | {"config": plan.config.to_dict()}, indent=1))
+        scratch.write_text(json.dumps(about, indent=1))
 
 
 def holds_run(folder: Path) -> bool:
@@ -85,11 +91,12 @@ def stored_plan(folder: Path) -> Plan:
     if not isinstance(stored, dict) or not all(isinstance(stored.get(p), dict) for p in parts):
         raise InputError(f"{path}: it is damaged: it needs the objects config and settings")
     for name, known in _VERSIONS.items():
-        if stored.get(name) != known:
+        if stored.get(name) != known and (name, stored.get(name)) not in _EARLIER_VERSIONS:
             raise InputError(
                 f"{path}: its {name} is {stored.get(name)!r}; this release needs {known}"
             )
     try:
-        return plan_for(Config().replace(**stored["config"]), stored["settings"])
+        systems = stored_systems(stored["scenarios"]) if stored.get("scenarios") else ()
+        return plan_for(systems or Config().replace(**stored["config"]), stored["settings"])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

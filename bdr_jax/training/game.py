@@ -7,21 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 
 from bdr_agents.ppo.game import Hints, Result, View
-from bdr_jax.core import lanes
 from bdr_jax.core.actions import ActionSpace
-from bdr_jax.core.batched import BatchedEnv, BatchedState, transition
-from bdr_jax.core.changes import would_cure
 from bdr_jax.core.env import Env
-from bdr_jax.core.reward import potential
-from bdr_jax.core.rows import from_rows, to_rows
+from bdr_jax.core.rules.faults import at_suspect, current_faults, would_cure
+from bdr_jax.core.rules.reward import potential
+from bdr_jax.core.runner import BatchedState, PlainBatch, Runner, first_keys, from_plain, plain
+from bdr_jax.core.sources import Source
 from bdr_jax.core.state import State
-from bdr_jax.core.storage import with_fixed_terms
 from bdr_jax.core.tables import NONE, Consequence, Kind
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingGame:
     env: Env
+    source: Source
     cure_bonus: float
 
     @property
@@ -32,43 +31,41 @@ class TrainingGame:
     def truncates(self) -> bool:
         return self.env.max_steps is not None
 
-    def reset(self, key: Array, num_envs: int) -> tuple[BatchedState, View]:
-        state, seen = BatchedEnv(self.env, num_envs).reset(key)
-        return self.paused(state), View(
-            seen.observation, seen.action_mask, self._hints(state.episodes)
-        )
+    def reset(self, key: Array, num_envs: int) -> tuple[PlainBatch, View]:
+        runner = Runner.of(self.env)
+        state = runner.start(self.source, first_keys(key, num_envs))
+        rows, seen = plain(state), runner.timestep(state)
+        return rows, View(seen.observation, seen.action_mask, jax.vmap(hints)(rows.episodes))
 
-    def resumed(self, state: BatchedState) -> BatchedState:
-        return state.replace(episodes=from_rows(state.episodes))
+    def resumed(self, state: PlainBatch) -> BatchedState:
+        return from_plain(state, self.source)
 
-    def paused(self, state: BatchedState) -> BatchedState:
-        return state.replace(episodes=to_rows(state.episodes))
+    def paused(self, state: BatchedState) -> PlainBatch:
+        return plain(state)
 
     def step(self, state: BatchedState, actions: Array) -> tuple[BatchedState, View, Result]:
-        after, seen, played = transition(self.env._knobs, self.env._settings, state, actions)
+        runner = Runner.of(self.env)
+        played, paid = runner.advance(state, actions)
+        after, seen = runner.reset_finished(played, paid)
+        before, last, current = (plain(each).episodes for each in (state, played, after))
         result = Result(
-            reward=seen.reward + self.bonus(state.episodes, played),
+            reward=seen.reward + self.bonus(before, last),
             terminated=seen.terminated,
             truncated=seen.truncated,
             success=seen.report.success,
             # Only its value is read, which the mask does not touch.
-            last_view=View(seen.final_observation, seen.action_mask, self._hints(played)),
+            last_view=View(seen.final_observation, seen.action_mask, jax.vmap(hints)(last)),
         )
-        view = View(seen.observation, seen.action_mask, self._hints(after.episodes))
-        return after, view, result
-
-    def _hints(self, episodes: State) -> Hints:
-        terms = self.env._knobs.terms
-        return jax.vmap(lambda state: hints(with_fixed_terms(state, terms)))(to_rows(episodes))
+        return after, View(seen.observation, seen.action_mask, jax.vmap(hints)(current)), result
 
     def bonus(self, before: State, after: State) -> Array:
-        """float32[], for one step."""
-        return self.cure_bonus * lanes.total(after.chains.cured - before.chains.cured)
+        """float32[...], for one step."""
+        return self.cure_bonus * jnp.sum(after.chains.cured - before.chains.cured, axis=-1)
 
 
 def hints(state: State) -> Hints:
-    faults, chains = state.faults(), state.chains
-    suspected = chains.live & (faults.site == state.plan.suspect)
+    faults, chains = current_faults(state), state.chains
+    suspected = at_suspect(state)
     cured = jnp.sum(chains.cured)
     standing = [
         jnp.sum(chains.live),
@@ -77,7 +74,7 @@ def hints(state: State) -> Hints:
         jnp.sum(state.scenario.hidden.fault_site != NONE) - cured,
         cured,
         jnp.any(suspected),
-        jnp.any(would_cure(state, faults)),
+        jnp.any(would_cure(state)),
         jnp.any(state.queue.type == Consequence.SPILL),
         3 * potential(state, "progress"),
     ]

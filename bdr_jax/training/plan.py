@@ -18,9 +18,12 @@ from bdr_agents.ppo.settings import (
 )
 from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
 from bdr_jax.core.env import Env, make
+from bdr_jax.core.pool import Pool
+from bdr_jax.core.sources import source_of
+from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source, generated_environment
+from bdr_jax.evaluation.sources import Source, batch_environments
 
 _MOST = 2**31 - 1
 _MOST_SEEDS = 4096
@@ -44,6 +47,7 @@ class Stage(NamedTuple):
     config: Config
     start: int  # The run's updates from `start` to `stop` are played here.
     stop: int
+    systems: tuple[ScenarioEnv, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +56,7 @@ class Plan:
 
     tier: str  # A label: the config is what counts.
     config: Config
+    systems: tuple[ScenarioEnv, ...] = ()  # If there are any, they stand in for the generator.
     architecture: Architecture
     algorithm: Algorithm
 
@@ -110,7 +115,7 @@ class Plan:
         for tier, share in self.curriculum.items():
             stages.append(Stage(tier, TIERS[tier], start, start + int(share * self.updates)))
             start = stages[-1].stop
-        stages.append(Stage(self.tier, self.config, start, self.updates))
+        stages.append(Stage(self.tier, self.config, start, self.updates, self.systems))
         return [stage for stage in stages if stage.stop > stage.start]
 
     def training_env(self, config: Config) -> Env:
@@ -135,7 +140,7 @@ class Plan:
         settings = self.settings | {"seed": seed, "seeds": 1, "curriculum": curriculum or None}
         del settings["preset"]  # It changes nothing once every setting is given.
         changes = [f"--set {name}={str(value).lower()}" for name, value in settings.items()]
-        tier = self.tier if self.tier in TIERS else "CONFIG"
+        tier = "SCENARIOS" if self.systems else self.tier if self.tier in TIERS else "CONFIG"
         return " ".join([f"bdr train --tier {tier} --out DIR", *changes])
 
 
@@ -155,10 +160,13 @@ def check_setting_names(settings: Mapping[str, Any]) -> None:
             raise InputError(f"{name}: no such setting; {advice}")
 
 
-def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
+def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]) -> Plan:
     """The preset of the tier, or of the tier nearest in size, with some settings changed."""
     check_setting_names(settings)
-    config = generated_environment(tier).config
+    envs = tier if isinstance(tier, tuple) else batch_environments(_named(tier))
+    config, systems = envs[0].config, tuple(env for env in envs if isinstance(env, ScenarioEnv))
+    if systems:
+        source_of(systems)  # Refuses those that cannot share a batch.
     chosen = {
         **PRESETS[nearest_tier(config)],
         **(_MLP_PRESET if settings.get("network") == "mlp" else {}),
@@ -170,8 +178,9 @@ def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
         return {name: chosen[name] for name in names if name in chosen}
 
     plan = Plan(
-        tier=tier_name(config),
+        tier=_label(config, systems),
         config=config,
+        systems=systems,
         architecture=Architecture(**among(_names(Architecture))),
         algorithm=Algorithm(**among(_names(Algorithm))),
         **among(_OWN_SETTINGS),
@@ -180,6 +189,21 @@ def plan_for(tier: Source, settings: Mapping[str, Any]) -> Plan:
     left_open = {"steps", "num_envs"} - set(settings)
     present = "accelerator" if left_open and jax.default_backend() != "cpu" else "cpu"
     return _scaled(plan, left_open) if settings.get("preset", present) == "accelerator" else plan
+
+
+def _named(tier: Any) -> Source:
+    if isinstance(tier, Env | Pool):
+        raise InputError(
+            f"tier: a run must be able to store what it trains on, and cannot store this "
+            f"{type(tier).__name__}; give a tier, a Config, a config file or a scenario file"
+        )
+    return tier
+
+
+def _label(config: Config, systems: tuple[ScenarioEnv, ...]) -> str:
+    if not systems:
+        return tier_name(config)
+    return systems[0].scenario_id if len(systems) == 1 else f"{len(systems)} scenarios"
 
 
 def _scaled(plan: Plan, left_open: set[str]) -> Plan:

@@ -67,7 +67,7 @@ def train(
             checkpoint_seconds=checkpoint_seconds,
             validations=validations,
             validation=Validation(
-                make(plan.config, observation=plan.observation), validation_episodes
+                make(plan.config, observation=plan.observation), plan.systems, validation_episodes
             ),
             signals=signals,
             on_progress=on_progress or (lambda share, records: None),
@@ -110,7 +110,7 @@ class _Run:
             if done > stage.stop:
                 continue
             if done > stage.start:
-                state = self.checkpoints.restore(self.position, trainer.template())
+                state = self.checkpoints.restore(self.position, trainer)
                 hosts.leader_does(self._write_policies, state)  # They may be from a lost future.
             if done == stage.stop:
                 continue

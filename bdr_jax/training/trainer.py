@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bdr_agents.ppo.learner import Learner, Learning, Metrics
 from bdr_agents.ppo.rollout import Players
 from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.sources import Source
 from bdr_jax.training.compiling import compiler_options
@@ -39,7 +40,8 @@ _SPECS: Any = TrainingState(PartitionSpec(), PartitionSpec(None, _AXIS))  # type
 
 
 def learner_for(plan: Plan, stage: Stage) -> Learner:
-    game = TrainingGame(plan.training_env(stage.config), plan.cure_bonus)
+    env = plan.training_env(stage.config)
+    game = TrainingGame(env, source_of(stage.systems or env), plan.cure_bonus)
     return Learner(game, plan.architecture, plan.algorithm, plan.updates)
 
 

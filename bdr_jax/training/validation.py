@@ -4,11 +4,14 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from bdr_agents.ppo.policy import Policy
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.systems import ScenarioEnv
+from bdr_jax.core.trees import row
 from bdr_jax.evaluation.rollout import play
 from bdr_jax.evaluation.splits import agent_keys, drawer
 
@@ -16,11 +19,18 @@ from bdr_jax.evaluation.splits import agent_keys, drawer
 @dataclass(frozen=True)
 class Validation:
     env: Env
+    systems: tuple[ScenarioEnv, ...]  # If there are any, they take turns.
     episodes: int
 
     @functools.cached_property
     def _scenarios(self) -> Scenario:
-        return drawer(self.env, "validation")(np.arange(self.episodes)).scenarios
+        envs = self.systems[: self.episodes] or (self.env,)
+        indices = np.arange(-(-self.episodes // len(envs)))
+        each = [drawer(env, "validation")(indices).scenarios for env in envs]
+        in_turn = jax.tree.map(
+            lambda *rows: np.stack(rows, 1).reshape(-1, *rows[0].shape[1:]), *each
+        )
+        return row(in_turn, slice(self.episodes))
 
     def score(self, policy: Policy) -> dict[str, Any]:
         keys = agent_keys(np.arange(self.episodes))

@@ -26,7 +26,6 @@ class PackedGame:
         self._game, self._flat = game, flat
         state, first = fields.shapes(game)
         self._leaves, self._structure = jax.tree.flatten(state)
-        self.scenario_shapes = state.scenario
         # These start with a dot, so they meet no other name in the record.
         self._report_names = jax.tree.map_with_path(
             lambda path, _: jax.tree_util.keystr(path), jax.eval_shape(game.report, state)
@@ -37,9 +36,9 @@ class PackedGame:
         self.layout = np.dtype([(name, parts[name].dtype, parts[name].shape) for name in names])
         self._names = names
         self.reset = jax.jit(self._reset)
-        self.draw = jax.jit(lambda key: self._reset(game.generate(key)))
+        self.draw = jax.jit(lambda source, key: self._reset(source.scenario(key)))
         self.step = jax.jit(_as_one_kernel(self._step))
-        self.unpacked = jax.jit(self._unpacked)
+        self.observed = jax.jit(lambda packed: core.observed(game, self._unpacked(packed)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return packed_game, (self._game, self._flat)

@@ -5,22 +5,18 @@ from importlib import import_module
 from typing import Any
 
 import gymnasium
-import jax
 import numpy as np
 from gymnasium import spaces
 
 from bdr_jax.adapters import fields
 from bdr_jax.adapters.board import board
+from bdr_jax.core.chance import training_key
 from bdr_jax.core.env import Env
-from bdr_jax.core.observation import observe
-from bdr_jax.core.restarts import training_key
-from bdr_jax.core.state import State
+from bdr_jax.core.observation import Observation
 from bdr_jax.errors import InputError
 
 _RENDER_MODES = ("ansi", "rgb_array")
 METADATA = {"render_modes": list(_RENDER_MODES), "render_fps": 2}
-
-_observe = jax.jit(observe, static_argnames="mode")
 
 
 def observation_space(game: Env, flat: bool) -> gymnasium.Space:
@@ -39,8 +35,7 @@ def first_key(generator: np.random.Generator) -> np.ndarray:
     return training_key(generator.integers(2**32, size=2, dtype=np.uint32))
 
 
-def rendered(game: Env, state: State, mode: str) -> str | np.ndarray:
-    seen = jax.device_get(_observe(state, game.observation_mode))
+def rendered(game: Env, seen: Observation, mode: str) -> str | np.ndarray:
     if mode == "ansi":
         return board(game, seen)
     from bdr_jax.adapters.picture import picture

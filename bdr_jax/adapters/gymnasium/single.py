@@ -11,33 +11,34 @@ from jax import Array
 
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.adapters.gymnasium.packed import packed_game
-from bdr_jax.core.env import check_count
-from bdr_jax.core.restarts import next_keys
+from bdr_jax.core.chance import next_keys
+from bdr_jax.core.env import Env, check_count, checked_for
+from bdr_jax.core.pool import Pool
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.secret import load_secret
-from bdr_jax.evaluation.sources import Source, single_environment
+from bdr_jax.evaluation.sources import Source, batch_source
 from bdr_jax.evaluation.splits import SPLITS, drawer
 
 _SPLITS = tuple(split for split in SPLITS if split != "public")
 
 
 class GymnasiumEnv(gymnasium.Env):
-    """Takes the arguments of `bdr_jax.make`, and `flat` for one vector of floats."""
+    """Takes the arguments of `bdr_jax.make_batched`, and `flat` for one vector of floats."""
 
     metadata = shared.METADATA
 
     def __init__(
         self,
-        tier: Source = "hard",
+        tier: Source | Env | Pool = "hard",
         *,
         flat: bool = False,
         render_mode: str | None = None,
         **options: Any,
     ) -> None:
         shared.check_render_mode(render_mode)
-        self.game = single_environment(tier, **options)
+        self.game, self._source = batch_source(tier, **options)
         self.flat, self.render_mode = flat, render_mode
         self.metadata = copy.deepcopy(shared.METADATA)  # Vector environments write to it.
         self.observation_space = shared.observation_space(self.game, flat)
@@ -59,7 +60,9 @@ class GymnasiumEnv(gymnasium.Env):
             self._key = next_keys(self._key, np.True_)
         else:
             self._key, self._keyed_by = shared.first_key(self.np_random), self.np_random
-        begun = self._packed.draw(self._key) if scenario is None else self._packed.reset(scenario)
+        begun = (
+            self._packed.reset(scenario) if scenario else self._packed.draw(self._source, self._key)
+        )
         observation, *_, info = self._entered(*begun)
         return observation, info
 
@@ -75,7 +78,8 @@ class GymnasiumEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return shared.rendered(self.game, self._packed.unpacked(self._running()), self.render_mode)
+        seen = jax.device_get(self._packed.observed(self._running()))
+        return shared.rendered(self.game, seen, self.render_mode)
 
     def _running(self) -> Array:
         if self._state is None:
@@ -105,7 +109,7 @@ class GymnasiumEnv(gymnasium.Env):
     def _chosen(self, options: dict[str, Any]) -> Scenario:
         shared.check_options(options, ("scenario", "split", "index"))
         if set(options) == {"scenario"}:
-            return self._fitting(options["scenario"])
+            return checked_for(self.game, options["scenario"])
         if set(options) != {"split", "index"}:
             raise InputError("options: give either a scenario, or both a split and an index")
         split, index = options["split"], options["index"]
@@ -114,11 +118,3 @@ class GymnasiumEnv(gymnasium.Env):
         check_count("index", index, least=0)
         draw = drawer(self.game, split, secret=load_secret() if split == "hidden" else None)
         return row(jax.device_get(draw(np.array([index])).scenarios), 0)
-
-    def _fitting(self, scenario: Any) -> Scenario:
-        if not isinstance(scenario, Scenario):
-            raise InputError(f"scenario: expected a Scenario, got {type(scenario).__name__}")
-        expected = jax.tree.leaves(self._packed.scenario_shapes)
-        if [np.shape(leaf) for leaf in jax.tree.leaves(scenario)] != [x.shape for x in expected]:
-            raise InputError("scenario: expected one scenario with the sizes of this environment")
-        return scenario

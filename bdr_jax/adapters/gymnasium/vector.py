@@ -17,16 +17,14 @@ from jax import Array
 from bdr_jax.adapters import fields
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.core import env as core
-from bdr_jax.core import stored
-from bdr_jax.core.knobs import Knobs
+from bdr_jax.core.chance import next_keys
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.pool import Pool
 from bdr_jax.core.report import AgentReport
-from bdr_jax.core.restarts import next_keys, restarted, started_batch
-from bdr_jax.core.rows import to_rows
-from bdr_jax.core.state import State
-from bdr_jax.core.storage import with_fixed_terms
+from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source, generated_environment
+from bdr_jax.evaluation.sources import Source, batch_source
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -35,7 +33,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
-        tier: Source = "hard",
+        tier: Source | core.Env | Pool = "hard",
         *,
         flat: bool = False,
         render_mode: str | None = None,
@@ -44,7 +42,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     ) -> None:
         core.check_count("num_envs", num_envs)
         shared.check_render_mode(render_mode)
-        self.game = generated_environment(tier, **options)
+        self.game, self._source = batch_source(tier, **options)
+        self._runner = Runner.of(self.game)
         self.num_envs, self.flat, self.render_mode = int(num_envs), flat, render_mode
         self.autoreset_mode = _mode(autoreset_mode)
         self.metadata = copy.deepcopy(shared.METADATA) | {"autoreset_mode": self.autoreset_mode}
@@ -52,7 +51,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         self.single_action_space = gymnasium.spaces.Discrete(self.game.num_actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._state: State | None = None
+        self._state: BatchedState | None = None
         self._keys = np.zeros((num_envs, 2), np.uint32)
         self._ended = np.zeros(num_envs, bool)
 
@@ -70,20 +69,20 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
             if seeds[index] is not None or self._state is None:
                 keys[index] = shared.first_key(seeding.np_random(seeds[index])[0])
         if self._state is None:
-            start = functools.partial(started_batch, self.game._knobs, self.game.config.max_changes)
-            self._state = jax.tree.map(
-                lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), jax.eval_shape(start, keys)
-            )
+            # Blank, so that the first reset compiles no more than the later ones.
+            shapes = jax.eval_shape(Runner.start, self._runner, self._source, keys)
+            blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
+            self._state = jax.tree.map(jnp.array, blank.replace(source=self._source))
         return self._restart(keys, chosen), self._info(chosen)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         state, actions = self._running(), self._checked(actions)
         if self.autoreset_mode == AutoresetMode.DISABLED and self._ended.any():
             raise InputError("step: some rows have ended; reset them with the option reset_mask")
-        game, everyone = self.game, np.ones(self.num_envs, bool)
+        everyone = np.ones(self.num_envs, bool)
         self._keys = next_keys(self._keys, self._ended)
         self._state, shown, signals, reports = _step(
-            game._knobs, game._settings, state, self._keys, self._ended, actions, self.flat
+            self._runner, state, self._keys, self._ended, actions, self.flat
         )
         observation = self._taken(shown)
         reward, terminated, truncated = map(np.array, signals)
@@ -106,23 +105,18 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        state = jax.device_get(to_rows(self._running()))
-        terms = self.game._knobs.terms
-        return tuple(
-            shared.rendered(self.game, with_fixed_terms(row(state, i), terms), self.render_mode)
-            for i in range(self.num_envs)
-        )
+        seen = jax.device_get(_observed(self._runner, self._running()))
+        rows = (row(seen, index) for index in range(self.num_envs))
+        return tuple(shared.rendered(self.game, each, self.render_mode) for each in rows)
 
-    def _running(self) -> State:
+    def _running(self) -> BatchedState:
         if self._state is None:
             raise shared.needs_reset()
         return self._state
 
     def _restart(self, keys: np.ndarray, chosen: np.ndarray) -> Any:
-        game, self._keys, self._ended = self.game, keys, self._ended & ~chosen
-        self._state, shown = _restart(
-            game._knobs, game._settings, self._running(), keys, chosen, self.flat
-        )
+        self._keys, self._ended = keys, self._ended & ~chosen
+        self._state, shown = _restart(self._runner, self._running(), keys, chosen, self.flat)
         return self._taken(shown)
 
     def _taken(self, shown: tuple[Any, Array]) -> Any:
@@ -197,28 +191,28 @@ def _final_info(observation: Any, info: dict[str, Any], ended: np.ndarray) -> di
 
 @functools.partial(jax.jit, static_argnames="flat", donate_argnames="state")
 def _restart(
-    knobs: Knobs, settings: core.Settings, state: State, keys: Array, chosen: Array, flat: bool
-) -> tuple[State, tuple[Any, Array]]:
-    state = restarted(knobs, settings.max_changes, state, keys, chosen)
-    ts = stored.standing(knobs, settings, state, jnp.zeros(chosen.shape))
-    mask = ts.action_mask
-    shown = jax.vmap(functools.partial(fields.presented, flat=flat))(ts.observation, mask)
-    return state, (shown, mask.astype(jnp.int8))
+    runner: Runner, state: BatchedState, keys: Array, chosen: Array, flat: bool
+) -> tuple[BatchedState, tuple[Any, Array]]:
+    state = runner.restart(state.replace(keys=keys), chosen)
+    return state, _shown(runner.timestep(state), flat)
 
 
 @functools.partial(jax.jit, static_argnames="flat", donate_argnames="state")
 def _step(
-    knobs: Knobs,
-    settings: core.Settings,
-    state: State,
-    keys: Array,
-    restarts: Array,
-    actions: Array,
-    flat: bool,
-) -> tuple[State, tuple[Any, Array], tuple[Array, Array, Array], AgentReport]:
-    """The rows of `restarts`, bool[B], ignore their action and begin a new episode."""
-    played, reward = stored.play_all(knobs, settings, state, actions)
-    state, shown = _restart(knobs, settings, played, keys, restarts, flat)
-    terminated, truncated = core.endings(settings, state)
-    signals = (jnp.where(restarts, 0, reward), terminated, truncated)
-    return state, shown, signals, stored.reports(knobs, settings, state)
+    runner: Runner, state: BatchedState, keys: Array, restarts: Array, actions: Array, flat: bool
+) -> tuple[BatchedState, tuple[Any, Array], tuple[Array, Array, Array], AgentReport]:
+    """The rows of `restarts`, bool[B], have finished: they ignore their action and begin anew."""
+    state, reward = runner.advance(state, actions)
+    state = runner.restart(state.replace(keys=keys), restarts)
+    ts = runner.timestep(state, reward)
+    return state, _shown(ts, flat), (ts.reward, ts.terminated, ts.truncated), ts.report
+
+
+def _shown(ts: BatchedTimeStep, flat: bool) -> tuple[Any, Array]:
+    presented = jax.vmap(functools.partial(fields.presented, flat=flat))
+    return presented(ts.observation, ts.action_mask), ts.action_mask.astype(jnp.int8)
+
+
+@jax.jit
+def _observed(runner: Runner, state: BatchedState) -> Observation:
+    return runner.timestep(state).observation

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bdr_jax.adapters.text.episode import TextEpisode
-from bdr_jax.core.env import check_count
+from bdr_jax.core.env import check_count, checked_for
 from bdr_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class TextGame:
     def __init__(self, env: Env, scenario: Scenario, *, notebook: int | None = None) -> None:
         if notebook is not None:
             check_count("notebook", notebook)
-        self._episode = TextEpisode.of(env, scenario, notebook)
+        self._episode = TextEpisode.of(env, checked_for(env, scenario), notebook)
         self.rules: str = self._episode.rules
         self.briefing: str = self._episode.briefing
 

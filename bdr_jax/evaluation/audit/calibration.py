@@ -13,8 +13,9 @@ from bdr_agents.inference.marginals import posterior
 from bdr_agents.inference.prior import Prior
 from bdr_agents.moves import last_move
 from bdr_jax.core import bits
-from bdr_jax.core.dynamics import is_repaired
 from bdr_jax.core.env import Env, TimeStep
+from bdr_jax.core.rules.faults import current_faults
+from bdr_jax.core.rules.tick import is_repaired
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import Kind, Verb
@@ -86,7 +87,7 @@ def _claims(belief: Belief, state: State, timestep: TimeStep) -> dict[str, tuple
     """Each claim's chances, and which of them are true."""
     marginals, faults, size = (
         posterior(belief, timestep.observation),
-        state.faults(),
+        current_faults(state),
         state.reach.size,
     )
     at_site = state.chains.live[:, None] & (faults.site[:, None] == np.arange(size))

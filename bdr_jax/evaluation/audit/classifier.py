@@ -18,9 +18,9 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import Kind
 from bdr_jax.core.trees import row
 from bdr_jax.evaluation.audit.finding import Finding
-from bdr_jax.evaluation.rollout import Engine
 from bdr_jax.evaluation.splits import drawer
 from bdr_jax.evaluation.statistics import Mean
+from bdr_jax.evaluation.stepping import Stepper
 
 BATCH = 256
 HELD_OUT_BATCHES = 32
@@ -52,12 +52,12 @@ class _Guesser(nn.Module):
 
 def first_look(env: Env, steps: int) -> Iterator[Finding]:
     """It learns from `steps` fresh batches of `train`, and is scored on `test`."""
-    engine, prior = Engine.of(env), Prior.of(env.config)
+    stepper, prior = Stepper.of(env), Prior.of(env.config)
 
     def batches(split: str, count: int) -> Iterator[_Cases]:
         draw = drawer(env, split)
         for start in range(0, count * BATCH, BATCH):
-            yield _cases(engine, prior, draw(start + np.arange(BATCH)).scenarios)
+            yield _cases(stepper, prior, draw(start + np.arange(BATCH)).scenarios)
 
     params = _Guesser().init(jax.random.key(0), row(next(batches("train", 1)), slice(1)))
     state = _OPTIMISER.init(params)
@@ -71,8 +71,8 @@ def first_look(env: Env, steps: int) -> Iterator[Finding]:
 
 
 @jax.jit
-def _cases(engine: Engine, prior: Prior, scenarios: Scenario) -> _Cases:
-    _, first = engine.reset(scenarios)
+def _cases(stepper: Stepper, prior: Prior, scenarios: Scenario) -> _Cases:
+    first = stepper.start(scenarios).timestep
 
     def log_prior(documented: Array, vague_kind: Array) -> Array:
         sites = jnp.sum(first_faults(prior, documented, vague_kind)[0][0], axis=1)

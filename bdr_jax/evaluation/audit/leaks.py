@@ -9,6 +9,7 @@ from jax import Array
 
 from bdr_jax.core import bits, generator
 from bdr_jax.core.env import Env, TimeStep
+from bdr_jax.core.knobs import Knobs, knobs_of
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Kind, Reading
@@ -53,7 +54,7 @@ def _twins(env: Env, scenarios: Scenario) -> Iterator[Scenario]:
     streams = np.random.default_rng(1).integers(
         2**32, size=(len(hidden.chance), 2), dtype=np.uint32
     )
-    other = _redrawn(env._knobs, scenarios, streams).hidden
+    other = _redrawn(knobs_of(env.config), scenarios, streams).hidden
     is_first = np.arange(hidden.fault_site.shape[2]) == 0
     changes = [
         vars(other),
@@ -76,7 +77,7 @@ def _twins(env: Env, scenarios: Scenario) -> Iterator[Scenario]:
 
 
 @jax.jit
-def _redrawn(knobs: generator.Knobs, scenarios: Scenario, streams: Array) -> Scenario:
+def _redrawn(knobs: Knobs, scenarios: Scenario, streams: Array) -> Scenario:
     complete = jax.vmap(generator.complete, (None, 0, 0, 0, 0))
     return complete(knobs, scenarios.public, scenarios.labels, streams, scenarios.hidden.chance)[0]
 
@@ -100,7 +101,7 @@ def _answers(state: State) -> tuple[Array, ...]:
     """What the world has told the agent, read from the state and not from the view under test."""
     evidence, graph = state.evidence, bits.unpack(state.true_dependants, state.size)
     inspected = bits.unpack(evidence.asked[Reading.DEPENDENCY], state.size)
-    edges = graph & (inspected[:, None] | inspected)
+    edges = graph & (inspected[:, None] | inspected[None])
     return evidence.asked, evidence.yes, evidence.validation, edges, state.failures.count
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from bdr_jax.core.config import Config
 from bdr_jax.core.config_checks import check_field_names
 from bdr_jax.core.env import Env, make
+from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.configs import changed_config, fitted_config
-from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.scenario_files.models import ConfigFile
 from bdr_jax.evaluation.scenario_files.places import within
 from bdr_jax.evaluation.scenario_files.reading import Listing
@@ -64,6 +64,7 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
         seed=entry.seed,
         chance=None if entry.chance is None else tuple(entry.chance),
         template=template,
+        entry=entry.model_dump(mode="json", by_alias=True, exclude_unset=True),
     )
 
 

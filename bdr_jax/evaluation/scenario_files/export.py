@@ -9,9 +9,9 @@ import jax
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.core.systems import ScenarioEnv, seed_key
 from bdr_jax.core.tables import NONE, RULES_VERSION, Family, Kind, Topology
 from bdr_jax.evaluation.scenario_files.building import generated_names
-from bdr_jax.evaluation.scenario_files.env import ScenarioEnv, seed_key
 from bdr_jax.evaluation.scenario_files.models import FORMAT_VERSION
 
 _WIDTH = 100

@@ -4,8 +4,8 @@ from typing import Any
 
 import jax
 
+from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.core.tables import NUM_SENSORS, Verb
-from bdr_jax.evaluation.scenario_files.env import ScenarioEnv
 from bdr_jax.evaluation.scenario_files.export import full_entry
 
 

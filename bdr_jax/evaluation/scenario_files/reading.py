@@ -57,10 +57,17 @@ def read_scenarios(path: str | Path) -> dict[str, Listing]:
     return content
 
 
+def listings_of(entries: Any) -> dict[str, Listing]:
+    """From the `scenarios` of a file, as plain data."""
+    document = _parsed({"version": _VERSIONS["version"], "scenarios": entries})
+    assert isinstance(document, ScenarioFile)
+    return listings(document, "")
+
+
 def listings(document: ScenarioFile, origin: str) -> dict[str, Listing]:
     found: dict[str, Listing] = {}
     for index, entry in enumerate(document.scenarios):
-        place = f"{origin}: scenarios[{index}]."
+        place = f"{origin}: scenarios[{index}].".removeprefix(": ")
         with within(place):
             if entry.scenario_id in found:
                 raise InputError(f"scenario_id: the id {entry.scenario_id!r} is used twice")

@@ -12,13 +12,12 @@ from bdr_jax.core.chance import Draws, between, independent_streams
 from bdr_jax.core.config import Config
 from bdr_jax.core.knobs import Knobs, knobs_of
 from bdr_jax.core.scenario import Hidden, Labels, Public, Scenario, Terms
+from bdr_jax.core.systems import Template, seed_key
 from bdr_jax.core.tables import MAX_COMPONENTS, NONE, Family, Topology
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.scenario_files.configs import Allowance
-from bdr_jax.evaluation.scenario_files.env import seed_key
 from bdr_jax.evaluation.scenario_files.models import MAX_HINT, Entry
 from bdr_jax.evaluation.scenario_files.places import advice, within
-from bdr_jax.evaluation.scenario_files.repeats import Template
 from bdr_jax.evaluation.scenario_files.system import System
 
 

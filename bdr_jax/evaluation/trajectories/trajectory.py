@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bdr_jax.core.env import checked_for
 from bdr_jax.core.tables import NONE
 from bdr_jax.evaluation.trajectories import checks
 from bdr_jax.evaluation.trajectories.claims import CLAIMS, replay
 from bdr_jax.evaluation.trajectories.comparison import check_digest, differences, digest_of
 from bdr_jax.evaluation.trajectories.environment import StoredEnv
 from bdr_jax.evaluation.trajectories.scenario import scenario_from_dict, scenario_to_dict
-from bdr_jax.reference.world import World
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -89,8 +89,7 @@ def record(
 
     `labels` is any data that JSON can hold, such as the agent, tier, split and episode number.
     """
-    World(scenario)  # It refuses a batch, and says how to take one scenario from it.
-    return record_stored(StoredEnv.of(env), scenario, actions, labels)
+    return record_stored(StoredEnv.of(env), checked_for(env, scenario), actions, labels)
 
 
 def record_stored(

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import lanes, tables
-from bdr_jax.core.changes import would_cure
+from bdr_jax.core import tables
+from bdr_jax.core.rules.faults import at_suspect, would_cure
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import Receipt, Status
 
@@ -48,9 +48,7 @@ def potential(state: State, mode: str) -> Array:
     milestones = jnp.minimum(counters.planning_depth, tables.MAX_PAID_MILESTONES)
     points += tables.POINTS_PER_MILESTONE * milestones
     if mode == "guided":
-        faults = state.faults()
-        suspects_site = jnp.any(state.chains.live & (faults.site == state.plan.suspect), axis=0)
-        points += tables.POINTS_PER_CURE * lanes.total(state.chains.cured)
-        points += tables.POINTS_FOR_RIGHT_SITE * suspects_site
-        points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state, faults), axis=0)
+        points += tables.POINTS_PER_CURE * jnp.sum(state.chains.cured)
+        points += tables.POINTS_FOR_RIGHT_SITE * jnp.any(at_suspect(state))
+        points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state))
     return jnp.where(state.status == Status.RUNNING, points, 0).astype(jnp.float32) / 100

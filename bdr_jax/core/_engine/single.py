@@ -1,0 +1,41 @@
+"""Plays and shows one episode in a plain `State`."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bdr_jax.core._engine import rows
+from bdr_jax.core._engine.lanes import alone
+from bdr_jax.core._engine.staging import kept
+from bdr_jax.core._engine.stored import with_tally
+from bdr_jax.core.observation import Observation, Sight
+from bdr_jax.core.rules.episode import Settings, is_finished, play
+from bdr_jax.core.rules.ledger import Votes, tallied
+from bdr_jax.core.rules.legality import mask_of, shown_options, space_of
+from bdr_jax.core.rules.observing import see, spread_out
+from bdr_jax.core.state import State
+from bdr_jax.core.trees import select
+
+
+def played(settings: Settings, state: State, action: Array) -> tuple[State, Array]:
+    """One tick and its reward. A finished episode stays as it is and pays 0."""
+    after, votes, paid = alone(_played, settings, state, action)
+    return with_tally(
+        after, rows.table(tallied, state.size, *votes, onto=after.evidence.tally)
+    ), paid
+
+
+def _played(settings: Settings, state: State, action: Array) -> tuple[State, Votes, Array]:
+    after, *added = play(settings, state, action)
+    nothing = jax.tree.map(jnp.zeros_like, added)
+    return select(is_finished(settings, state), (state, *nothing), (after, *added))
+
+
+def shown(settings: Settings, state: State) -> tuple[Observation, Array]:
+    """The observation, and the mask as bool[A]."""
+    sight, options = alone(_seen, settings, state)
+    return spread_out(sight, rows.table), mask_of(space_of(state), kept(options))
+
+
+def _seen(settings: Settings, state: State) -> tuple[Sight, Array]:
+    return see(state, settings.observation), shown_options(state, is_finished(settings, state))

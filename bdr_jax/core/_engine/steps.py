@@ -1,0 +1,134 @@
+"""Plays and shows a stored batch."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from bdr_jax.core._engine import rows
+from bdr_jax.core._engine.lanes import in_lanes
+from bdr_jax.core._engine.packing import Packing
+from bdr_jax.core._engine.staging import kept
+from bdr_jax.core._engine.stored import (
+    Stored,
+    Words,
+    opened,
+    progress_packing,
+    progress_words,
+    unpadded,
+    with_tally,
+)
+from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.fields import Sizes, declared
+from bdr_jax.core.observation import Observation, Sight
+from bdr_jax.core.report import AgentReport, report_if
+from bdr_jax.core.rules.episode import Settings, endings, is_finished, play
+from bdr_jax.core.rules.ledger import Votes, tallied
+from bdr_jax.core.rules.legality import mask_of, shown_options
+from bdr_jax.core.rules.observing import see, spread_out
+from bdr_jax.core.trees import select
+
+
+class PackedObservation(struct.PyTreeNode):
+    """An observation in few bytes. Its arrays lead with the row."""
+
+    packing: Packing = struct.field(pytree_node=False)
+    words: list[Array]
+    tally: Array | None  # int8[7, N]
+
+
+class Outcome(NamedTuple):
+    """How each episode stands; every array is [E]."""
+
+    terminated: Array
+    truncated: Array
+    scenario_id: Array
+    report: AgentReport  # Zero unless the episode has finished.
+
+
+def played(settings: Settings, batch: Stored, actions: Array) -> tuple[Stored, Array]:
+    """One tick, and float32[E] rewards. A finished episode stays as it is and pays 0."""
+    results = in_lanes(_played, settings, (unpadded(batch.words), actions))
+    # Once all that reads the old words has run, XLA writes the new ones over them without a copy.
+    words, votes, paid = kept(results)
+    progress = jnp.concatenate([word.reshape(-1, len(actions)) for word in words])
+    votes = jax.tree.map(rows.written_in_rows, votes)
+    tally = rows.table(tallied, batch.words.sizes.components, *votes, onto=batch.tally)
+    return Stored(batch.words.replace(progress=progress), tally), paid
+
+
+def _played(settings: Settings, own: tuple[Words, Array]) -> tuple[list[Array], Votes, Array]:
+    words, action = own
+    state = opened(words).state
+    after, *added = play(settings, state, action)
+    unchanged = progress_packing(words.sizes).split(words.progress)
+    nothing = jax.tree.map(jnp.zeros_like, added)
+    finished = is_finished(settings, state)
+    progress, (votes, paid) = select(finished, (unchanged, nothing), (progress_words(after), added))
+    return progress, votes, paid
+
+
+def outcome(settings: Settings, batch: Stored) -> Outcome:
+    return in_lanes(_outcome, settings, unpadded(batch.words))
+
+
+def _outcome(settings: Settings, words: Words) -> Outcome:
+    state, scenario_id = opened(words)
+    terminated, truncated = endings(settings, state)
+    summary = report_if(terminated | truncated, state, settings.weights)
+    return Outcome(terminated, truncated, scenario_id, summary)
+
+
+def observed(settings: Settings, batch: Stored) -> Observation:
+    if on_cpu():
+        return unpacked(packed_observation(settings, batch))
+    sight = jax.tree.map(rows.written_in_rows, in_lanes(_seen, settings, unpadded(batch.words)))
+    return _spread_out(sight, _shown_tally(settings, batch))
+
+
+def packed_observation(settings: Settings, batch: Stored) -> PackedObservation:
+    packing = Packing.of(_sight_fields(settings, batch.words.sizes))
+    words = packing.words(in_lanes(_seen, settings, unpadded(batch.words)))
+    words = [rows.written_in_rows(word) for word in words]
+    return PackedObservation(packing, words, _shown_tally(settings, batch))
+
+
+def unpacked(packed: PackedObservation) -> Observation:
+    """Under any leading axes."""
+    packing = packed.packing
+    return _spread_out(
+        (packing.spelled_out if on_cpu() else packing.record)(packed.words), packed.tally
+    )
+
+
+def _seen(settings: Settings, words: Words) -> Sight:
+    return with_tally(see(opened(words).state, settings.observation), None)
+
+
+def _shown_tally(settings: Settings, batch: Stored) -> Array | None:
+    return None if settings.observation == "stream" else batch.tally
+
+
+def _spread_out(sight: Sight, tally: Array | None) -> Observation:
+    return spread_out(with_tally(sight, tally), rows.table)
+
+
+def action_mask(settings: Settings, batch: Stored) -> Array:
+    """bool[E, A]."""
+    return mask_of(
+        ActionSpace(*batch.words.sizes[:3]),
+        kept(in_lanes(_options, settings, unpadded(batch.words))),
+    )
+
+
+def _options(settings: Settings, words: Words) -> Array:
+    state = opened(words).state
+    return shown_options(state, is_finished(settings, state))
+
+
+def _sight_fields(settings: Settings, sizes: Sizes) -> Sight:
+    fields = with_tally(declared(Sight, sizes), None)
+    return fields if settings.observation == "full" else fields.replace(truth=None)

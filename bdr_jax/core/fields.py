@@ -1,0 +1,115 @@
+"""Declares what a field holds, as in `budget: Annotated[Array, TOTAL]`.
+
+After the values come the axes, each a number or a letter of `Sizes`. A batch stores each field in
+as many bits as its values need, and `validity` checks scenarios against the same declarations.
+"""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bdr_jax.core.config import Config
+from bdr_jax.core.config_checks import MAX_AMOUNT, MAX_TOTAL
+from bdr_jax.core.tables import NONE
+from bdr_jax.errors import InputError
+
+
+class Sizes(NamedTuple):
+    """All that sets the shapes of an episode's arrays."""
+
+    components: int  # N
+    branches: int  # B
+    strategies: int  # S
+    chains: int  # C
+    chain_length: int  # D
+    changes: int  # M, at most. The queue has Q = C + M slots.
+
+    @staticmethod
+    def of(config: Config) -> "Sizes":
+        return Sizes(
+            config.num_components,
+            len(config.branches),
+            len(config.strategies),
+            config.concurrent_faults,
+            config.chain_length,
+            config.max_changes,
+        )
+
+    def check_same(self, name: str, other: "Sizes") -> None:
+        for part, wanted, got in zip(self._fields, self, other, strict=True):
+            if wanted != got:
+                raise InputError(
+                    f"{name}: it does not have the sizes of this environment; for {part} it has "
+                    f"{got} and not {wanted}"
+                )
+
+    def length(self, axis: int | str) -> int:
+        letters = dict(zip("NBSCDM", self, strict=True), Q=self.chains + self.changes)
+        return letters[axis] if isinstance(axis, str) else axis
+
+
+@dataclass(frozen=True)
+class Field:
+    """Both ends of the range are included."""
+
+    dtype: type
+    low: int
+    high: int
+    shape: tuple[int, ...] = ()
+    capped: bool = False  # The rules would play larger values, but a batch has no room for them.
+
+
+Values = Callable[[Sizes], Field]
+
+
+def number(low: int, high: int, *, capped: bool = False) -> Values:
+    return lambda sizes: Field(np.int32, low, high, capped=capped)
+
+
+def one_of(count: int | str) -> Values:
+    """An index below `count`, or -1 for none."""
+    return lambda sizes: Field(np.int32, NONE, sizes.length(count) - 1)
+
+
+def count_to(most: int | str) -> Values:
+    return lambda sizes: Field(np.int32, 0, sizes.length(most))
+
+
+def set_of(count: int | str) -> Values:
+    """A uint32 with one bit for each member."""
+    return lambda sizes: Field(np.uint32, 0, 2 ** sizes.length(count) - 1)
+
+
+def whole(dtype: type) -> Values:
+    """Any value of the type."""
+    low, high = (0, 1) if dtype is bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return lambda sizes: Field(dtype, int(low), int(high))
+
+
+FLAG = whole(bool)
+COMPONENT = one_of("N")
+COMPONENTS = set_of("N")
+PERCENT = number(0, 100)
+AMOUNT = number(0, MAX_AMOUNT, capped=True)
+TOLERANCE = number(-128, 127, capped=True)
+ALLOWANCE = number(1, MAX_TOTAL, capped=True)
+TOTAL = number(0, MAX_TOTAL)  # Of ticks or of spending.
+CLOCK = number(NONE, MAX_TOTAL + 2 * MAX_AMOUNT)  # What is queued can be due after the deadline.
+
+
+@functools.cache
+def declared(record: Any, sizes: Sizes) -> Any:
+    """An instance of the dataclass `record`, with a `Field` in place of each array."""
+
+    def of(hint: Any) -> Any:
+        if typing.get_origin(hint) is typing.Annotated:
+            values, *axes = hint.__metadata__
+            return dataclasses.replace(values(sizes), shape=tuple(map(sizes.length, axes)))
+        return declared(next(iter(typing.get_args(hint)), hint), sizes)  # `X | None` stands for X.
+
+    return record(**{field.name: of(field.type) for field in dataclasses.fields(record)})

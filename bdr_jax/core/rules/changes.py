@@ -1,0 +1,115 @@
+"""Planning a change, and what `execute` does to the faults and the queue."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from bdr_jax.core import bits
+from bdr_jax.core.chance import between, rules_word
+from bdr_jax.core.rules.consequences import NO_ENTRY
+from bdr_jax.core.rules.faults import current_faults, fault_at, would_cure
+from bdr_jax.core.rules.legality import Move
+from bdr_jax.core.state import Chains, Changes, Plan, Queue, State
+from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
+from bdr_jax.core.trees import select
+
+
+def repeats_choice(plan: Plan, move: Move) -> Array:
+    return (
+        ((move.verb == Verb.FORM_HYPOTHESIS) & (move.argument == plan.suspect))
+        | ((move.verb == Verb.SELECT_BRANCH) & (move.argument == plan.branch))
+        | ((move.verb == Verb.SELECT_STRATEGY) & (move.argument == plan.strategy))
+    )
+
+
+def revise_plan(plan: Plan, move: Move) -> Plan:
+    """A new choice drops the choices that rested on the old one."""
+    verb = jnp.where(repeats_choice(plan, move), NONE, move.verb)
+    drops_suspect = verb == Verb.REPLAN
+    drops_branch = drops_suspect | (verb == Verb.FORM_HYPOTHESIS) | (verb == Verb.EXECUTE)
+    drops_strategy = drops_branch | (verb == Verb.SELECT_BRANCH)
+
+    def revised(choice: Array, chosen_by: Verb, dropped: Array) -> Array:
+        return jnp.where(verb == chosen_by, move.argument, jnp.where(dropped, NONE, choice))
+
+    return Plan(
+        suspect=revised(plan.suspect, Verb.FORM_HYPOTHESIS, drops_suspect),
+        branch=revised(plan.branch, Verb.SELECT_BRANCH, drops_branch),
+        strategy=revised(plan.strategy, Verb.SELECT_STRATEGY, drops_strategy),
+    )
+
+
+def executed(state: State, executes: Array) -> State:
+    """The change is logged, it cures or masks or does nothing, and it may spill as well."""
+    chains, target = state.chains, state.plan.suspect
+    cures = executes & would_cure(state)
+    masks = executes & ~cures.any() & bits.has(current_faults(state).degraded, target)
+    masked = chains.masked | bits.when(masks, state.reach[target])
+    return state.replace(
+        changes=_logged(state, executes),
+        chains=Chains(chains.cured + cures, chains.live & ~cures, bits.when(~cures, masked)),
+        queue=_with_spill(state, _with_faults(state, cures, masks), executes),
+    )
+
+
+def _logged(state: State, executes: Array) -> Changes:
+    changes, plan = state.changes, state.plan
+    slot = executes & (np.arange(len(changes.tick)) == changes.count)
+    return Changes(
+        count=changes.count + executes,
+        component=jnp.where(slot, plan.suspect, changes.component),
+        branch=jnp.where(slot, plan.branch, changes.branch),
+        strategy=jnp.where(slot, plan.strategy, changes.strategy),
+        tick=jnp.where(slot, state.tick, changes.tick),
+    )
+
+
+def _with_faults(state: State, cures: Array, masks: Array) -> Queue:
+    """The queue once a cure has queued its chain's next fault, and a mask a relapse."""
+    queue, target, due = state.queue, state.plan.suspect, _due(state, Channel.FAULT_DELAY)
+    next_site, _ = fault_at(state, state.chains.cured + 1)
+    relapse = _entry(state, due, Consequence.RELAPSE, target, bits.only(target), _debt(state))
+    for chain in range(len(cures)):
+        slot, woken = np.arange(len(queue.due)) == chain, next_site[chain]
+        wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken), 0)
+        # A fault comes back only once, so of its relapses only the earliest is kept.
+        pending = state.queue.due[chain]
+        relapses = masks[chain] & ((pending == NONE) | (due < pending))
+        entry = select(cures[chain], select(woken == NONE, NO_ENTRY, wake), relapse)
+        queue = select(slot & (cures[chain] | relapses), entry, queue)
+    return queue
+
+
+def _with_spill(state: State, queue: Queue, executes: Array) -> Queue:
+    terms, plan, hidden = state.terms, state.plan, state.scenario.hidden
+    target = plan.suspect
+    risk = terms.branch_risk[plan.branch] + terms.strategy_risk[plan.strategy]
+    inspected = bits.has(state.evidence.asked[Reading.DEPENDENCY], target)
+    overlooked = (hidden.undocumented[target] != 0) & ~inspected
+    spills = executes & ((risk > hidden.tolerance[target]) | overlooked)
+
+    near = state.scenario.public.dependants[target] | hidden.undocumented[target]
+    is_wide = terms.branch_wide_spill[plan.branch]
+    damage = jnp.where(is_wide, state.reach[target], near | bits.only(target))
+    due, debt = _due(state, Channel.SPILL_DELAY), _debt(state) + terms.spill_penalty
+    slot = np.arange(len(queue.due)) == len(state.chains.live) + state.changes.count
+    return select(slot & spills, _entry(state, due, Consequence.SPILL, target, damage, debt), queue)
+
+
+def _entry(
+    state: State, due: Array, type: Consequence, site: Array, damage: Array, debt: ArrayLike
+) -> Queue:
+    return Queue(due, jnp.int32(type), site, state.tick, damage, jnp.int32(debt))
+
+
+def _debt(state: State) -> Array:
+    terms, plan = state.terms, state.plan
+    return terms.branch_recovery[plan.branch] + terms.strategy_recovery[plan.strategy]
+
+
+def _due(state: State, channel: Channel) -> Array:
+    terms, plan = state.terms, state.plan
+    word = rules_word(state.scenario.hidden.chance, 0, channel, state.changes.count)
+    delay = between(word, terms.branch_min_delay[plan.branch], terms.branch_max_delay[plan.branch])
+    return state.tick + 1 + delay + terms.strategy_delay[plan.strategy]

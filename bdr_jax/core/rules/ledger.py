@@ -1,0 +1,60 @@
+"""How the ledger keeps the answers."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_jax.core import bits
+from bdr_jax.core.rules.legality import Move
+from bdr_jax.core.rules.sensors import Answer
+from bdr_jax.core.state import Evidence
+from bdr_jax.core.tables import Reading, Verb
+
+_IS_NOISY = np.arange(len(Reading)) != Reading.DEPENDENCY
+
+
+class Votes(NamedTuple):
+    """What a tick adds to the tally, as [7] sets. A cell that is in both goes back to 0."""
+
+    yes: Array
+    no: Array
+
+
+def repeats_query(evidence: Evidence, move: Move) -> Array:
+    fresh = bits.has(evidence.fresh[move.verb], move.argument)
+    validates = move.verb == Verb.QUERY_VALIDATION
+    return move.is_query & jnp.where(validates, evidence.validation_fresh, fresh)
+
+
+def recorded(evidence: Evidence, move: Move, answer: Answer) -> Evidence:
+    validates = move.verb == Verb.QUERY_VALIDATION
+    validation = jnp.where(move.verb == Verb.EXECUTE, 0, evidence.validation)
+    return evidence.replace(
+        asked=evidence.asked | answer.asked,
+        yes=evidence.yes & ~answer.asked | answer.yes,
+        fresh=evidence.fresh | answer.asked,
+        validation=jnp.where(validates, jnp.where(answer.finds_problem, 1, -1), validation),
+        validation_fresh=evidence.validation_fresh | validates,
+    )
+
+
+def aged(evidence: Evidence, event: Array) -> Evidence:
+    """An event redraws the noise. Edges have none, so they stay fresh."""
+    return evidence.replace(
+        fresh=bits.when(~(_IS_NOISY & event), evidence.fresh),
+        validation_fresh=evidence.validation_fresh & ~event,
+    )
+
+
+def votes_of(before: Evidence, answer: Answer, new_fault: Array) -> Votes:
+    """The tally takes answers that are not repeats. A new fault voids it, but for the edges."""
+    independent = answer.asked & ~before.fresh
+    void = bits.when(_IS_NOISY & new_fault, bits.first(before.tally.shape[-1]))
+    return Votes(independent & answer.yes | void, independent & ~answer.yes | void)
+
+
+def tallied(tally: Array, yes: Array, no: Array) -> Array:
+    """Cell by cell: an int8, and two bools that say whether it is in each set of `Votes`."""
+    return jnp.where(yes & no, np.int8(0), tally + yes.astype(np.int8) - no.astype(np.int8))

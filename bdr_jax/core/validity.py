@@ -1,0 +1,124 @@
+"""Which scenarios the rules can play.
+
+It all works under any leading axes, and in NumPy as in JAX, so that arrays at hand are checked
+with no compile.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bdr_jax.core.fields import Sizes, declared
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.tables import NONE
+from bdr_jax.errors import InputError
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def checked(
+    scenario: Any, sizes: Sizes, name: str = "scenario", *, stacked: bool = False, caps: bool = True
+) -> Scenario:
+    """The scenario in its declared types. Values that are traced cannot be checked here.
+
+    Without `caps`, amounts may be larger than a batch has room for.
+    """
+    check_shapes(scenario, sizes, name, stacked=stacked)
+    if not is_traced(scenario):
+        for flaw, found in _flaws(jax.tree.map(np.asarray, scenario), sizes, caps):
+            if found.any():
+                row = f"[{found.argmax()}]" if stacked else ""
+                raise InputError(f"{name}{row}.{flaw}")
+    return jax.tree.map(_as_declared, scenario, declared(Scenario, sizes))
+
+
+def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = False) -> None:
+    fields = declared(Scenario, sizes)
+    if jax.tree.structure(scenario) != jax.tree.structure(fields):
+        got = (
+            "one with a part that is no array"
+            if isinstance(scenario, Scenario)
+            else type(scenario).__name__
+        )
+        raise InputError(f"{name}: expected a Scenario, got {got}")
+    rows = np.shape(scenario.public.terms.budget)
+    if stacked and (len(rows) != 1 or not rows[0]):
+        raise InputError(f"{name}: expected one or more, stacked as by jax.vmap(env.generate)")
+    if rows and not stacked:
+        raise InputError(
+            f"{name}: expected one scenario, got a batch of shape {rows}; use jax.vmap, or take "
+            "one with jax.tree.map(lambda leaf: leaf[i], scenarios)"
+        )
+    for place, field, leaf in _leaves(scenario, sizes):
+        if np.shape(leaf) != rows + field.shape:
+            raise InputError(
+                f"{name}: it does not have the sizes of this environment; {place} has the shape "
+                f"{np.shape(leaf)} and not {rows + field.shape}"
+            )
+        if jnp.result_type(leaf).kind not in "biu":
+            raise InputError(f"{name}.{place}: expected integers, got {jnp.result_type(leaf)}")
+
+
+def is_valid(scenario: Scenario, sizes: Sizes, *, caps: bool = True) -> jax.Array:
+    """bool[...], for a scenario of the right shapes."""
+    flaws = _flaws(jax.tree.map(jnp.asarray, scenario), sizes, caps)
+    return ~jnp.any(jnp.stack([found for _, found in flaws]), axis=0)
+
+
+def _as_declared(leaf: Any, field: Any) -> Any:
+    is_array = isinstance(leaf, jax.Array)
+    return leaf.astype(field.dtype) if is_array else np.asarray(leaf).astype(field.dtype)
+
+
+def _leaves(scenario: Scenario, sizes: Sizes) -> Iterator[tuple[str, Any, Any]]:
+    fields = jax.tree.leaves_with_path(declared(Scenario, sizes))
+    for (path, field), leaf in zip(fields, jax.tree.leaves(scenario), strict=True):
+        yield jax.tree_util.keystr(path, simple=True, separator="."), field, leaf
+
+
+def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Iterator[tuple[str, Any]]:
+    """What can be wrong, each with a bool[...] that says where it is."""
+    public, hidden, rank = scenario.public, scenario.hidden, scenario.public.terms.budget.ndim
+
+    def anywhere(found: Any) -> Any:
+        return found.any(axis=tuple(range(rank, found.ndim)))
+
+    for place, field, leaf in _leaves(scenario, sizes):
+        if field.dtype is not bool and leaf.dtype != bool:
+            limits = np.iinfo(leaf.dtype)
+            high = np.iinfo(np.int32).max if field.capped and not caps else field.high
+            low, high = np.array([max(field.low, limits.min), min(high, limits.max)], leaf.dtype)
+            outside = anywhere((leaf < low) | (leaf > high))
+            yield f"{place}: expected values from {field.low} to {field.high}", outside
+
+    documented, undocumented = _edges(public.dependants), _edges(hidden.undocumented)
+    backwards = np.tri(sizes.components, dtype=bool).reshape((1,) * rank + documented.shape[-2:])
+    yield "public.dependants: an edge must run to a higher number", anywhere(documented & backwards)
+    yield "hidden.undocumented: it repeats a documented edge", anywhere(documented & undocumented)
+    paths = documented | undocumented
+    for _ in range((sizes.components - 1).bit_length()):  # Only a cycle has paths of N edges.
+        paths = paths.astype(np.float32) @ paths.astype(np.float32) > 0
+    yield "hidden.undocumented: it closes a cycle", anywhere(paths)
+
+    is_gap, terms = hidden.fault_site == NONE, public.terms
+    follows_gap = anywhere(is_gap[..., :-1] & ~is_gap[..., 1:])
+    yield "hidden.fault_site: a fault follows the -1 that ends its chain", follows_gap
+    other_gaps = anywhere(is_gap != (hidden.fault_kind == NONE))
+    yield "hidden.fault_kind: expected -1 just where fault_site has it", other_gaps
+    shortest, longest = terms.branch_min_delay, terms.branch_max_delay
+    yield (
+        "public.terms.branch_min_delay: a consequence takes at least 1 tick",
+        anywhere(shortest < 1),
+    )
+    yield "public.terms.branch_max_delay: it is below the minimum", anywhere(longest < shortest)
+
+
+def _edges(graph: Any) -> Any:
+    """Sets [..., N] -> bool[..., N, N]."""
+    places = np.array(np.arange(graph.shape[-1]), np.uint32, ndmin=graph.ndim + 1)
+    return graph.astype(np.uint32)[..., None] >> places & 1 != 0
