@@ -12,6 +12,7 @@ Instruction = Any  # XLA's `HloInstruction`, which gives shapes and attributes o
 # These name or order buffers, and the device never hears of them.
 _BOOKKEEPING = (
     "kAfterAll",
+    "kAsyncDone",
     "kBitcast",
     "kConstant",
     "kGetTupleElement",
@@ -78,6 +79,8 @@ class Program:
                 return max(map(self._total, names), key=lambda counts: counts.kernels) + wait
             case "kCall":
                 return self._total(*_callees(instruction, "to_apply"))
+            case "kAsyncStart":  # JAX 0.12 splits some kernels into a start and an end.
+                return self._cost(instruction.async_wrapped_root())
             case opcode if opcode in _BOOKKEEPING:
                 return Counts()
         return Counts(kernels=1, bytes_moved=self._traffic(instruction))
