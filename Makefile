@@ -14,7 +14,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "slow and not full"
 
 test-full: $(VENV)/.dev
 	XLA_FLAGS= $(BIN)/pytest --numprocesses 2 -m full

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -28,6 +29,8 @@ DEFAULTS = {
 }
 for name, value in DEFAULTS.items():
     os.environ.setdefault(name, value)
+
+gc.set_threshold(100_000)  # By default, collections take a quarter of the time of tracing.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""Each check passes on the game, and fails on a game spoilt in the way that it looks for."""
+"""Each check fails on a game spoilt in the way that it looks for. CI audits the game itself."""
 
 import jax.numpy as jnp
 import pytest
@@ -48,20 +48,18 @@ class TellingHints(Env):
         return scenario.replace(public=scenario.public.replace(tolerance_hint=hints))
 
 
-def test_nothing_leaks_and_nothing_can_be_farmed():
-    assert not broken("hard", "leaks", "farming", "classifier", "overlap")
-
-
 @pytest.mark.slow
 def test_a_leaking_mask_is_found():
     findings = broken(spoilt(LeakingMask), "leaks")
     assert list(findings["leaks between twins"]["details"]["fields"]) == ["action_mask"]
 
 
+@pytest.mark.slow
 def test_a_reward_loop_is_found():
     assert broken(spoilt(PaysForReplans), "farming")["highest return of a loss"]["value"] > 0.5
 
 
+@pytest.mark.slow
 def test_a_first_observation_that_tells_is_found():
     assert list(broken(spoilt(TellingHints), "classifier")) == [
         "classifier's gain on the prior (nats)"

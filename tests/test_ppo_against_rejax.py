@@ -11,7 +11,7 @@ import pytest
 SCRIPT = Path(__file__).parents[1] / "benchmarks" / "ppo_against_rejax.py"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_both_trainers_are_timed_with_networks_of_one_size():
     tiny = "--tier easy --width 8 --num-envs 4 --rollout-length 4 --repeats 1 --json"
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}

@@ -19,8 +19,15 @@ from bdr_jax import plots
 from runs import records, weights
 
 RELEASES = sorted((Path(__file__).parent / "data").glob("release_*"))
-# Each of these needs a compile that no other test shares, and a quicker part is like it.
-SLOW_PARTS = {"batch of very_hard, full", "episodes of hard, full", "gymnax, five values"}
+# Each of these takes a long compile, and a quicker part is like it.
+SLOW_PARTS = {
+    "episodes of hard, full",
+    "batch of easy, stream, packed",
+    "batch of very_hard, full",
+    "gymnax, five values",
+    "gymnasium, next step",
+    "gymnasium, same step",
+}
 
 
 def stored(path):

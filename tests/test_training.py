@@ -44,8 +44,7 @@ def copy(whole, tmp_path):
     return shutil.copytree(whole[0], tmp_path / "run")
 
 
-@pytest.mark.slow
-@pytest.mark.optimised
+@pytest.mark.full
 def test_a_short_run_learns_and_a_sweep_agrees_with_its_validation(tmp_path):
     options = {"steps": 192 * 8192, "devices": 1, "validation_episodes": 256}
     summary = bdr_jax.train("easy", out=tmp_path / "run", **options)
@@ -55,11 +54,13 @@ def test_a_short_run_learns_and_a_sweep_agrees_with_its_validation(tmp_path):
     assert scored["success_rate"] == summary["seeds"][0]["validation_success_rate"] > 0.2
 
 
-def test_the_summary_is_that_of_the_records(whole):
+def test_the_summary_and_a_sweep_agree_with_the_records(whole):
     folder, summary = whole
     assert (summary["finished"], summary["steps"]) == (True, STEPS)
     assert len(records(folder, "validation")) == 5
     assert summary["steps_per_second"] == STEPS / records(folder)[-1]["training_seconds"]
+    scored = bdr_jax.sweep(str(folder), split="validation", episodes=64, regret=0)
+    assert scored["mean_return"] == pytest.approx(records(folder, "validation")[-1]["mean_return"])
 
 
 def boarded(folder, tag):
