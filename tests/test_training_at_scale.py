@@ -43,6 +43,7 @@ def test_four_devices_give_the_update_of_one(alone, tmp_path):
         assert records(tmp_path)[0][name] == pytest.approx(records(alone)[0][name], abs=1e-4)
 
 
+@pytest.mark.full
 def test_seeds_trained_at_once_are_those_trained_alone(alone, tmp_path):
     finished(tiny(tmp_path, "--tier", "easy", "--devices", 2, "--seeds", 2))
     assert_alike(weights(tmp_path, 1), weights(alone, 1))
@@ -64,6 +65,7 @@ def two_hosts(folder, *arguments, **options):
     return [tiny(folder, *arguments, *joining, "--host-id", i, **options) for i in range(2)]
 
 
+@pytest.mark.full
 def test_two_processes_give_the_recurrent_update_of_one_device(tmp_path):
     options = ("--tier", "easy", "--recurrent", "--json")
     finished(tiny(tmp_path / "one", *options, "--devices", 1))
