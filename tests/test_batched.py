@@ -141,3 +141,16 @@ def test_bad_sizes_are_named(start):
         bdr_jax.make_batched("easy", 0)
     with pytest.raises(bdr_jax.InputError, match=r"actions: expected shape \(100,\)"):
         BATCH.step(start[0], np.zeros(3, int))
+
+
+@pytest.mark.slow
+def test_a_scan_over_a_batch_is_not_compiled_for_one_core():
+    batch = bdr_jax.make_batched("easy", 4096)
+    state = jax.eval_shape(batch.reset, jax.random.key(0))[0]
+
+    def play(state, actions):
+        return jax.lax.scan(lambda state, each: (batch.step(state, each)[0], None), state, actions)
+
+    compiled = jax.jit(play).lower(state, np.zeros((3, 4096), np.int32)).compile().as_text()
+    entry = compiled[compiled.index("\nENTRY") :]
+    assert " while(" in entry

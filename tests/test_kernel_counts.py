@@ -34,7 +34,8 @@ def rows():
 
 
 @pytest.mark.parametrize(
-    ("part", "num_envs", "most"), [("step", 65_536, 50), ("ppo", 16_384, 3000)]
+    ("part", "num_envs", "most"),
+    [("step", 65_536, 50), ("sources", 65_536, 50), ("ppo", 16_384, 3000)],
 )
 def test_kernels_are_few(rows, part, num_envs, most):
     counts = [row["kernels"] for row in rows if (row["part"], row["num_envs"]) == (part, num_envs)]

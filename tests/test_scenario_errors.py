@@ -142,12 +142,6 @@ def test_an_unknown_tier_gets_the_choices(tier):
     assert "retail_bank" in message
 
 
-def test_scenarios_are_not_for_training(tmp_path):
-    for source in (write(tmp_path, shop()), "retail_bank"):
-        with pytest.raises(InputError, match="not for training"):
-            bdr_jax.make_batched(source)
-
-
 def test_a_config_file_holds_no_scenarios(tmp_path):
     path = tmp_path / "config.json"
     path.write_text(json.dumps({"version": 1, "tier": "easy"}))

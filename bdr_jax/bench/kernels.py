@@ -9,13 +9,21 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
+from bdr_agents.script import script_agent
 from bdr_jax.api import make_batched
+from bdr_jax.bench import subjects
 from bdr_jax.bench.counting import Program
 from bdr_jax.bench.targets import compile_for, target_device
 from bdr_jax.core.backend import accelerator_path
+from bdr_jax.core.pool import Pool
+from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source
+from bdr_jax.evaluation.chunks import LARGE_BATCH
+from bdr_jax.evaluation.rollout import block_length, play_block
+from bdr_jax.evaluation.sources import Source, single_environment
+from bdr_jax.evaluation.stepping import Stepper
 from bdr_jax.training.trainer import make_train
 
 _PPO_TICKS = 16
@@ -29,7 +37,7 @@ class Workload(NamedTuple):
     passes: int | None = None  # If given, what counts is one pass of the loop of this length.
 
 
-def batch_step(tier: Source, num_envs: int) -> Workload:
+def batch_step(tier: Source | Pool, num_envs: int) -> Workload:
     """With auto-reset. The actions are int32[E]."""
     batch = make_batched(tier, num_envs)
 
@@ -39,6 +47,27 @@ def batch_step(tier: Source, num_envs: int) -> Workload:
 
     state = jax.eval_shape(batch.reset, jax.random.key(0))[0]
     return Workload(step, (state, _actions(num_envs)), donate=(0,))
+
+
+def _pool_step(tier: Source, num_envs: int) -> Workload:
+    return batch_step(subjects.pool_of(single_environment(tier)), num_envs)
+
+
+def sweep_chunk(tier: Source, num_envs: int) -> Workload:
+    """The `script` agent, from the start of its episodes to the deadline."""
+    env, agent = single_environment(tier), script_agent()
+    keys = jax.ShapeDtypeStruct((num_envs, 2), np.uint32)
+
+    def play(scenarios: Scenario, keys: Array) -> Any:
+        stepper = Stepper.of(env)
+        first = stepper.start(scenarios)
+        start = (first, jax.vmap(agent.init)(first.timestep.observation))
+        (last, _), actions = play_block(
+            stepper, Partial(agent.act), start, keys, 0, block_length(env)
+        )
+        return stepper.outcomes(last), actions
+
+    return Workload(play, (jax.eval_shape(jax.vmap(env.generate), keys), keys))
 
 
 def ppo_update(tier: Source, num_envs: int) -> Workload:
@@ -75,8 +104,10 @@ class _Row(NamedTuple):
 
 _ROWS = (
     _Row("step", "make_batched, one step", 65_536, batch_step),
+    _Row("sources", "make_batched on a pool, one step", 65_536, _pool_step),
     _Row("rivals", "gymnax Breakout-MinAtar, one step", 65_536, _breakout_step, needs="gymnax"),
     _Row("ppo", f"PPO, one update of {_PPO_TICKS} ticks", 16_384, ppo_update),
+    _Row("sweep", "a sweep's chunk, script to the deadline", LARGE_BATCH, sweep_chunk),
 )
 PARTS = tuple(dict.fromkeys(row.part for row in _ROWS))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from bdr_jax.api import make_batched
 from bdr_jax.bench import rivals, subjects
 from bdr_jax.bench.timing import Subject, in_turn
 from bdr_jax.core.batched import BatchedEnv
@@ -16,7 +17,7 @@ from bdr_jax.core.env import Env, check_count, make
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.sources import Source, single_environment
 
-PARTS = ("rivals", "oracle", "limits", "adapters", "tiers", "batches")
+PARTS = ("rivals", "sources", "oracle", "limits", "adapters", "tiers", "batches")
 BATCH_SIZES = (1, 16, 256, 4096, 65_536)
 
 _CORE = "make_batched"
@@ -78,6 +79,9 @@ def _entries(batch: BatchedEnv, steps: int) -> dict[str, list[_Entry]]:
     def played(name: str, env: Env, size: int) -> _Entry:
         return _Entry(name, lambda: subjects.random_play(BatchedEnv(env, size), steps))
 
+    def from_pool() -> Subject:
+        return subjects.random_play(make_batched(subjects.pool_of(env), size), steps)
+
     def gymnax(name: str) -> _Entry:
         return _Entry(f"gymnax {name}", lambda: rivals.gymnax_named(name, size, steps), "gymnax")
 
@@ -87,6 +91,7 @@ def _entries(batch: BatchedEnv, steps: int) -> dict[str, list[_Entry]]:
             played(_CORE, env, size),
             _Entry(_PACKED, lambda: subjects.random_play(packed, steps)),
         ],
+        "sources": [_Entry(f"{_CORE}, pool", from_pool)],
         "oracle": [
             _Entry(f"{_CORE}, Oracle", lambda: subjects.oracle_play(batch, steps, planned())),
             _Entry(f"{_PACKED}, Oracle", lambda: subjects.oracle_play(packed, steps, planned())),

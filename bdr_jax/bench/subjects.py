@@ -13,6 +13,7 @@ from bdr_jax.bench.timing import Step, Subject, looped, random_actions, scanned
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.chance import next_keys
 from bdr_jax.core.env import Env
+from bdr_jax.core.pool import Pool
 from bdr_jax.core.trees import row
 from bdr_jax.errors import Disagreement
 from bdr_jax.reference import oracle
@@ -21,11 +22,17 @@ from bdr_jax.reference.game import Game
 _GYMNASIUM_ID = "bdr_jax.adapters.gymnasium:BDR-v1"
 _SINGLE_ROUNDS = 16  # One environment needs more steps than a batch to fill a timing.
 _REFERENCE_SCENARIOS = 64
+_POOL_SCENARIOS = 16_384
 
 
 def random_play(batch: BatchedEnv, steps: int) -> Subject:
     state, _ = batch.reset(jax.random.key(0))
     return scanned(_stepper(batch), state, random_actions(steps, batch.num_envs, batch.num_actions))
+
+
+def pool_of(env: Env) -> Pool:
+    keys = jax.random.split(jax.random.key(0), _POOL_SCENARIOS)
+    return Pool(env, jax.vmap(env.generate)(keys), weights=1 + np.arange(_POOL_SCENARIOS))
 
 
 def oracle_actions(batch: BatchedEnv, steps: int) -> np.ndarray:

@@ -63,12 +63,12 @@ def parity(
 
 
 def bench(
-    tier: Annotated[str, typer.Option(help="A tier or a config file.")] = "hard",
+    tier: Annotated[str, typer.Option(help="A tier, a config file or a scenario.")] = "hard",
     num_envs: Annotated[
         int | None,
         typer.Option(
-            help="Environments in the batch. Default: 4096; with --target, 65536 for a step and "
-            "16384 for PPO."
+            help="Environments in the batch. Default: 4096; with --target, 65536 for a step, "
+            "16384 for PPO and 4096 for a sweep."
         ),
     ] = None,
     steps: Annotated[
@@ -80,8 +80,9 @@ def bench(
     part: Annotated[
         list[str] | None,
         typer.Option(
-            help="What to set beside make_batched: rivals, oracle, limits, adapters, tiers or "
-            "batches. With --target, what to count: step, rivals or ppo. Repeatable. Default: all."
+            help="What to set beside make_batched: rivals, sources, oracle, limits, adapters, "
+            "tiers or batches. With --target, what to count: step, sources, rivals, ppo or sweep. "
+            "Repeatable. Default: all."
         ),
     ] = None,
     target: Annotated[

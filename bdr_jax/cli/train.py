@@ -26,7 +26,10 @@ def train(
     out: Annotated[Path, typer.Option(help="A new or empty folder for the run.")],
     tier: Annotated[
         str | None,
-        typer.Option(help="easy, medium, hard (the default), very_hard or a config file."),
+        typer.Option(
+            help="easy, medium, hard (the default), very_hard, a config file, a scenario file or "
+            "a public scenario."
+        ),
     ] = None,
     steps: Annotated[
         str | None,

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from bdr_jax.core import bits
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
+_BLOCK = 40  # Words that are hashed together, which is less code to compile than each by itself.
 
 
 def key_words(key: Array) -> Array:
@@ -33,8 +34,9 @@ def next_keys(keys: Any, chosen: Any) -> Any:
 
 def independent_streams(key: Array, number: int) -> Array:
     """uint32[number, 2]. Threefry is one-way here: no stream gives away the key or another."""
-    counters = np.arange(number, dtype=np.uint32)
-    return jnp.stack(_threefry(key_words(key), counters, counters + number), axis=1)
+    # Each word works out both halves, which makes one kernel of it where a stack makes a dozen.
+    counters, half = np.indices((number, 2), np.uint32)
+    return jnp.where(half == 0, *_threefry(key_words(key), counters, counters + number))
 
 
 def _threefry(key: Array, left: Any, right: Any) -> tuple[Array, Array]:
@@ -71,7 +73,7 @@ def below_any(word: Array, limit: Array | np.uint32) -> Array:
     """`word * limit >> 32` as a uint32, for any `limit`. JAX has no 64-bit integers by default."""
     (a, b), (c, d) = ((each >> 16, each & np.uint32(0xFFFF)) for each in (word, limit))
     middle = a * d + (b * d >> 16)
-    return a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16)
+    return jnp.asarray(a * c + (middle >> 16) + ((middle & 0xFFFF) + b * c >> 16))
 
 
 def between(word: Array, low: ArrayLike, high: ArrayLike) -> Array:
@@ -90,10 +92,16 @@ class Draws:
     def __init__(self, stream: Array) -> None:
         self._stream = stream
         self._position = 0
+        self._blocks: dict[int, Array] = {}
 
     def words(self, shape: tuple[int, ...] = ()) -> Array:
         start, self._position = self._position, self._position + math.prod(shape)
-        return word_at(self._stream, np.arange(start, self._position).reshape(shape))
+        block, first = divmod(start, _BLOCK)
+        if self._position > (block + 1) * _BLOCK:
+            return word_at(self._stream, np.arange(start, self._position).reshape(shape))
+        if block not in self._blocks:
+            self._blocks[block] = word_at(self._stream, block * _BLOCK + np.arange(_BLOCK))
+        return self._blocks[block][first : self._position - block * _BLOCK].reshape(shape)
 
     def within(self, bounds: Array) -> Array:
         """int32[..., 2] of lowest and highest -> int32[...]."""

@@ -33,6 +33,7 @@ from bdr_jax.core.trees import row, select
 from bdr_jax.errors import InputError
 
 _WEIGHT_UNITS = 2**31  # Whole numbers add up alike on every device, and fit a uint32.
+_LARGEST_WEIGHT = 1e37  # The reciprocal of a larger one is rounded to 0.
 
 
 class Source(struct.PyTreeNode):
@@ -54,7 +55,7 @@ class Generator(Source):
     knobs: Raveled
 
     def started(self, keys: Array) -> Words:
-        return in_lanes(Generator._one, self, keys.T)
+        return in_lanes(Generator._one, *kept((self, keys.T)))
 
     def _one(self, key: Array) -> Words:
         return self._first(*generate_with_reach(self.knobs.tree(), key), id_of_key(key))
@@ -68,9 +69,9 @@ class Systems(Source):
     def started(self, keys: Array) -> Words:
         count = len(self.entries.values)
         if count == 1:
-            return in_lanes(Systems._of_the_only_one, self, keys.T)
+            return in_lanes(Systems._of_the_only_one, *kept((self, keys.T)))
         index = kept(below_any(word_at(keys.T, 0), np.uint32(count)).astype(np.int32))
-        entries = kept(to_lanes(row(self.entries, index)))
+        entries = kept(to_lanes(row(jax.tree.map(jnp.asarray, self.entries), index)))
         return in_lanes(Systems._one, self, (entries, index, keys.T))
 
     def _of_the_only_one(self, key: Array) -> Words:
@@ -78,7 +79,8 @@ class Systems(Source):
 
     def _one(self, own: tuple[Raveled, Array, Array]) -> Words:
         entry, index, key = own
-        return self._first(*repeat_with_reach(*entry.tree(), key), index)
+        template, reach = entry.tree()
+        return self._first(*repeat_with_reach(template, reach, key), index)
 
 
 class Table(Source):
@@ -92,7 +94,7 @@ class Table(Source):
         drawn = below_any(word_at(keys.T, 0), self.ends[-1])
         method = "scan" if on_cpu() else "scan_unrolled"
         index = jnp.searchsorted(self.ends, drawn, side="right", method=method)
-        return in_lanes(Table._one, self, (kept(self.fixed[index].T), keys.T))
+        return in_lanes(Table._one, self, (kept(jnp.asarray(self.fixed)[index].T), keys.T))
 
     def _one(self, own: tuple[Array, Array]) -> Words:
         fixed, key = own
@@ -171,6 +173,7 @@ def _table(pool: Pool) -> Table:
     fixed = started_on(scenarios, jnp.arange(len(valid), dtype=np.int32), valid, sizes).fixed.T
 
     weights = jnp.where(valid & jnp.isfinite(pool.weights) & (pool.weights > 0), pool.weights, 0)
+    weights = jnp.minimum(weights, _LARGEST_WEIGHT)
     weights = jnp.where(weights.max() > 0, weights / weights.max(), valid)
     units = jnp.ceil(weights / jnp.maximum(weights.sum(), 1) * float(_WEIGHT_UNITS))
     ends = jnp.cumsum(units.astype(np.uint32), dtype=np.uint32)

@@ -39,7 +39,8 @@ def checked(
 
 def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = False) -> None:
     fields = declared(Scenario, sizes)
-    if jax.tree.structure(scenario) != jax.tree.structure(fields):
+    structure: Any = jax.tree.structure(scenario)
+    if structure != jax.tree.structure(fields):
         got = (
             "one with a part that is no array"
             if isinstance(scenario, Scenario)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -47,7 +48,7 @@ class Case:
         keys = [np.asarray(first_keys(key, ROWS))]
         while len(keys) < ROUNDS:
             keys.append(next_keys(keys[-1], np.ones(ROWS, bool)))
-        in_order = np.stack(keys, axis=1).reshape(EPISODES, 2)
+        in_order = jnp.asarray(np.stack(keys, axis=1).reshape(EPISODES, 2))
         ids = np.asarray(_ids(Runner.of(self.env), self._source, in_order))
         if self.kind == "pool":
             chosen = row(self._pool.scenarios, ids)

@@ -11,6 +11,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
+
 from bdr_jax.core import sources
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env, make
@@ -173,5 +175,6 @@ def _built(source: tuple[str, Config] | _File, options: dict[str, Any]) -> dict[
 
     path, content = source
     if isinstance(content, dict):
-        return {**building.scenario_envs(content, path, options)}
+        with jax.ensure_compile_time_eval():  # Reading a file draws, even under `jit`.
+            return {**building.scenario_envs(content, path, options)}
     return {Path(path).stem: building.config_env(content, path, options)}

@@ -56,6 +56,7 @@ class Stepper(struct.PyTreeNode):
         return jax.vmap(outcome_of, (0, 0, None))(self.states(play), play.aim, weights)
 
     def _start(self, scenarios: Scenario) -> Play:
+        game: Any
         if self.own_rules:
             game, seen = jax.vmap(self.own_rules.reset)(scenarios)
         else:
@@ -65,6 +66,7 @@ class Stepper(struct.PyTreeNode):
 
     def _step(self, given: tuple[Play, Array]) -> Play:
         before, actions = given
+        game: Any
         if self.own_rules:
             game, seen = jax.vmap(self.own_rules.step)(before.game, actions)
         else:

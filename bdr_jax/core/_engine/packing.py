@@ -14,7 +14,6 @@ import numpy as np
 from flax import struct
 from jax import Array, lax
 
-from bdr_jax.core._engine.staging import kept
 from bdr_jax.core.fields import Field
 
 _WORD_BITS = 32
@@ -65,23 +64,26 @@ class Packing:
             words[word] = value if words[word] is None else lax.bitwise_or(words[word], value)
         return words
 
-    def record(self, words: list[Array]) -> Any:
+    def narrowed(self, words: list[Array]) -> list[Array]:
+        """Each in the smallest type that holds it."""
+        pairs = zip(words, self._layout[2], strict=True)
+        return [word.astype(np.min_scalar_type(2**used - 1)) for word, used in pairs]
+
+    def record(self, words: list[Array], alike: bool = False) -> Any:
+        """With `alike`, fields of one shape and type get the same kernel, which compiles once."""
         places, _, used = self._layout
         leaves = []
         for field, (word, shift) in zip(self.fields, places, strict=True):
-            value = lax.shift_right_logical(words[word], np.uint32(shift)) if shift else words[word]
+            value, mask = words[word].astype(np.uint32), 2 ** _width(field) - 1
+            if alike:
+                numbers = np.array([shift, mask, field.low]).astype(np.uint32)
+                leaves.append(_by_numbers(value, numbers, field.dtype))
+                continue
+            value = lax.shift_right_logical(value, np.uint32(shift)) if shift else value
             if shift + _width(field) < used[word]:
-                value = lax.bitwise_and(value, np.uint32(2 ** _width(field) - 1))
+                value = lax.bitwise_and(value, np.uint32(mask))
             value = lax.convert_element_type(value, field.dtype)
             leaves.append(lax.add(value, field.dtype(field.low)) if field.low else value)
-        return self.structure.unflatten(leaves)
-
-    def spelled_out(self, words: list[Array]) -> Any:
-        """`record` for a CPU's outputs: fields of one shape and type share a compiled kernel."""
-        leaves = []
-        for field, (word, shift) in zip(self.fields, self._layout[0], strict=True):
-            numbers = np.array([shift, 2 ** _width(field) - 1, field.low]).astype(np.uint32)
-            leaves.append(_field(words[word], numbers, field.dtype))
         return self.structure.unflatten(leaves)
 
     def split(self, joined: Array) -> list[Array]:
@@ -90,11 +92,9 @@ class Packing:
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
-def _field(word: Array, numbers: Array, dtype: type) -> Array:
-    shift, mask, low = lax.optimization_barrier(
-        numbers
-    )  # As constants, they would set each kernel apart.
-    return kept(((word.ravel() >> shift & mask) + low).astype(dtype)).reshape(word.shape)
+def _by_numbers(word: Array, numbers: Array, dtype: type) -> Array:
+    shift, mask, low = lax.optimization_barrier(numbers)  # Constants would set kernels apart.
+    return ((word.ravel() >> shift & mask) + low).astype(dtype).reshape(word.shape)
 
 
 def join(words: list[Array]) -> Array:

@@ -12,41 +12,53 @@ from bdr_jax.core._engine.staging import kept
 from bdr_jax.core._engine.stored import Stored, Words, unpadded
 from bdr_jax.core.backend import on_cpu
 
-_CHUNKS = 40  # A chunk is about as many lanes as end on one tick of long episodes.
-_SMALLEST_CHUNK = 32  # Below this, a pass costs the same however few lanes it serves.
+_GROUP = 1024
+_SERVED = 32  # Of a group, in one pass: a few more than end on one tick of long episodes.
 
 
 def restarted(batch: Stored, chosen: Array, keys: Array, start: Callable[[Array], Words]) -> Stored:
     """`start` of their keys, [E, ...], takes the place of the lanes in bool[E]."""
-    if on_cpu():
-        return _in_chunks(batch, chosen, keys, start)
-    # A loop of unknown length would make the host wait for the device. Drawing for every lane
-    # is arithmetic, of which an accelerator has plenty.
-    new, old = start(keys), unpadded(batch.words)
-    words = jax.tree.map(lambda *both: jnp.where(chosen, *both), new, old)
-    words = words.replace(fixed=batch.words.fixed.at[:, : len(chosen)].set(words.fixed))
-    return Stored(words, jnp.where(chosen[:, None, None], np.int8(0), batch.tally))
+    chosen, tally = kept(chosen), batch.tally
+    cleared = kept(jnp.where(chosen[:, None], np.int8(0), tally.reshape(len(tally), -1)))
+    replace = _in_passes if on_cpu() else _all_at_once
+    return Stored(replace(batch.words, chosen, keys, start), cleared.reshape(tally.shape))
 
 
-def _in_chunks(
-    batch: Stored, chosen: Array, keys: Array, start: Callable[[Array], Words]
-) -> Stored:
-    """The cost follows the number of episodes that start."""
-    size = chosen.size
-    chunk = min(size, _SMALLEST_CHUNK * max(size // (_CHUNKS * _SMALLEST_CHUNK), 1))
-    # `nonzero` would take a running sum over every lane, and this takes one over every 32nd.
-    sets = bits.pack(jnp.pad(chosen, (0, -size % 32)).reshape(-1, 32))
-    ends = jnp.cumsum(bits.count(sets))
+def _all_at_once(
+    words: Words, chosen: Array, keys: Array, start: Callable[[Array], Words]
+) -> Words:
+    """A loop of unknown length would make the host wait for the device. Drawing a scenario for
+    every lane is only arithmetic, of which an accelerator has plenty."""
+    new = jax.tree.map(lambda *both: jnp.where(chosen, *both), start(keys), unpadded(words))
+    return new.replace(fixed=words.fixed.at[:, : len(chosen)].set(new.fixed))
 
-    def next_chunk(carry: tuple[Array, Stored]) -> tuple[Array, Stored]:
-        served, batch = carry
-        rank = served + np.arange(chunk, dtype=np.int32)
-        index = kept(jnp.searchsorted(ends, rank, side="right", method="scan"))
-        within = bits.nth(sets[index], rank - ends[index] + bits.count(sets[index]))
-        lanes = kept(32 * index + within)  # Those past the last chosen one are beyond the batch.
-        new = start(kept(keys[lanes]))
-        words = jax.tree.map(lambda old, x: old.at[:, lanes].set(x, mode="drop"), batch.words, new)
-        return served + chunk, Stored(words, batch.tally.at[lanes].set(0, mode="drop"))
 
-    total = ends[-1]
-    return jax.lax.while_loop(lambda carry: carry[0] < total, next_chunk, (0 * total, batch))[1]
+def _in_passes(words: Words, chosen: Array, keys: Array, start: Callable[[Array], Words]) -> Words:
+    """A pass serves a few lanes of every group, so the cost follows the episodes that start."""
+    size = len(chosen)
+    sets = bits.pack(jnp.pad(chosen, (0, -size % _GROUP)).reshape(-1, _GROUP // 32, 32))
+    sets, places = kept(sets)[:, None], np.arange(_GROUP // 32)[None, None]
+    # [groups, 1, sets]: how many of the group's chosen lanes lie in each set or before it.
+    is_counted = np.tri(_GROUP // 32, dtype=bool)[None, None]
+    ends = kept(jnp.sum(is_counted * bits.count(sets)[..., None, :], axis=-1, dtype=np.int32))
+    firsts = np.arange(0, size, _GROUP, dtype=np.int32)[:, None]
+
+    def next_pass(carry: tuple[Array, Words]) -> tuple[Array, Words]:
+        served, words = carry
+        rank = served + np.arange(min(size, _SERVED), dtype=np.int32)[None]
+        is_passed = ends <= rank[..., None]
+        index = kept(jnp.sum(is_passed, axis=-1, dtype=np.int32))
+        members = bits.union(bits.when(places == index[..., None], sets))
+        within = bits.nth(members, rank - jnp.max(is_passed * ends, axis=-1))
+        lanes = kept(jnp.where(members == 0, size, firsts + 32 * index + within).ravel())
+
+        def put(old: Array, new: Array) -> Array:
+            return old.at[:, lanes].set(new, mode="drop", wrap_negative_indices=False)
+
+        new = start(keys.at[lanes].get(mode="clip", wrap_negative_indices=False))
+        return served + _SERVED, jax.tree.map(put, words, new)
+
+    # JAX 0.12 runs a whole `scan` as one function on one core, at a third of the speed, unless its
+    # body holds something that cannot be compiled that way. A sort is such a thing.
+    most = jnp.sort(ends[..., -2:].ravel())[-1]
+    return jax.lax.while_loop(lambda carry: carry[0] < most, next_pass, (0 * most, words))[1]

@@ -53,6 +53,11 @@ def written_in_rows(lanes: Array) -> Array:
     return kept(_interleaved(values, left)).reshape(lanes.shape[-1], *lanes.shape[:-1])
 
 
+def written_flat(rows: Array) -> Array:
+    """The same array, worked out in one long loop in place of a short one for each row."""
+    return kept(rows.ravel()).reshape(rows.shape) if on_cpu() else rows
+
+
 def _interleaved(values: Array, count: int) -> Array:
     """Cuts the values into `count` runs, and takes one from each in turn."""
     runs = values.reshape(count, -1)

@@ -20,15 +20,14 @@ from bdr_jax.core.trees import select
 def played(settings: Settings, state: State, action: Array) -> tuple[State, Array]:
     """One tick and its reward. A finished episode stays as it is and pays 0."""
     after, votes, paid = alone(_played, settings, state, action)
-    return with_tally(
-        after, rows.table(tallied, state.size, *votes, onto=after.evidence.tally)
-    ), paid
+    tally = rows.table(tallied, state.size, votes.yes, votes.no, onto=after.evidence.tally)
+    return with_tally(after, tally), paid
 
 
 def _played(settings: Settings, state: State, action: Array) -> tuple[State, Votes, Array]:
-    after, *added = play(settings, state, action)
-    nothing = jax.tree.map(jnp.zeros_like, added)
-    return select(is_finished(settings, state), (state, *nothing), (after, *added))
+    after, votes, paid = play(settings, state, action)
+    unchanged = (state, jax.tree.map(jnp.zeros_like, votes), jnp.zeros_like(paid))
+    return select(is_finished(settings, state), unchanged, (after, votes, paid))
 
 
 def shown(settings: Settings, state: State) -> tuple[Observation, Array]:

@@ -5,7 +5,6 @@ into every kernel that reads it, and evaluates that chain again for each element
 is then several times slower, both to run and to compile.
 """
 
-import os
 from collections import defaultdict
 from typing import Any, TypeVar
 
@@ -16,10 +15,10 @@ from bdr_jax.core.backend import on_cpu
 
 Tree = TypeVar("Tree")
 
-_KERNEL_COST = int(
-    os.environ.get("KC", 100)
-)  # One more kernel is worth about this many operations for each episode.
-_RESHAPES = {"broadcast_in_dim", "reshape", "squeeze", "slice", "split", "unstack", "transpose"}
+# In simple operations for each episode. What only moves values is free, and no CPU divides vectors.
+_KERNEL_COST = 100
+_MOVES = ("broadcast_in_dim", "reshape", "squeeze", "slice", "split", "unstack", "transpose")
+_COSTS = dict.fromkeys(_MOVES, 0) | {"div": 50, "rem": 50}
 
 
 def kept(values: Tree) -> Tree:
@@ -42,9 +41,9 @@ def worth_keeping(program: Program, varying: set[int]) -> set[int]:
     """The values whose repeats would cost more than a kernel of their own."""
     operations = [each for each in program.operations if each.outputs[0] in varying]
     repeats, chosen = _repeats(program, operations), set()
-    behind: dict[int, dict[int, float]] = defaultdict(dict)  # The work fused into each value.
+    behind: dict[int, dict[int, int]] = defaultdict(dict)  # The work that is fused into a value.
     for number, operation in enumerate(operations):
-        work = {number: 0.0 if operation.primitive.name in _RESHAPES else _span(program, operation)}
+        work = {number: _COSTS.get(operation.primitive.name, 1) * _span(program, operation)}
         for value in operation.inputs:
             work |= behind[value]
         for value in operation.outputs:
@@ -56,26 +55,25 @@ def worth_keeping(program: Program, varying: set[int]) -> set[int]:
 
 
 def _repeats(program: Program, operations: list[Operation]) -> dict[int, float]:
-    """How many more times than once each value is evaluated, if all shared ones are kept."""
+    """How often each value is evaluated beyond once, were all that are read twice to be kept."""
+    # For each value, how often each reader evaluates it. A reader is a kernel at one index.
     readings: dict[int, dict[Any, float]] = defaultdict(dict)
     for value in program.outputs:
         readings[value][value] = 1
     repeats = {}
     for operation in reversed(operations):
-        through: dict[Any, float] = {}
+        readers: dict[Any, float] = {}
         for value in operation.outputs:
             repeats[value] = max(sum(readings[value].values()) - 1, 0)
-            through |= {value: 1} if repeats[value] else readings[value]
-        span, is_slice = _span(program, operation), operation.primitive.name == "slice"
+            readers |= {value: 1} if repeats[value] else readings[value]
+        is_slice, result = operation.primitive.name == "slice", operation.outputs[0]
+        read = program.size(result) if is_slice else _span(program, operation)
         for value in operation.inputs:
-            size = program.size(value)
-            if size == span == program.size(operation.outputs[0]):
-                readings[value] |= through  # At the same index, so a kernel shares the readings.
+            if program.size(value) == program.size(result) == read:
+                readings[value] |= readers
             else:
-                share = (program.size(operation.outputs[0]) if is_slice else span) / size
-                readings[value] |= {
-                    (k, span, is_slice and operation.outputs): n * share for k, n in through.items()
-                }
+                share, index = max(read / program.size(value), 1), (read, is_slice and result)
+                readings[value] |= {(reader, index): n * share for reader, n in readers.items()}
     return repeats
 
 

@@ -49,28 +49,37 @@ class Outcome(NamedTuple):
     report: AgentReport  # Zero unless the episode has finished.
 
 
+@jax.jit
 def played(settings: Settings, batch: Stored, actions: Array) -> tuple[Stored, Array]:
     """One tick, and float32[E] rewards. A finished episode stays as it is and pays 0."""
+    sizes = batch.words.sizes
     results = in_lanes(_played, settings, (unpadded(batch.words), actions))
     # Once all that reads the old words has run, XLA writes the new ones over them without a copy.
-    words, votes, paid = kept(results)
+    words, voted, paid = kept(results)
     progress = jnp.concatenate([word.reshape(-1, len(actions)) for word in words])
-    votes = jax.tree.map(rows.written_in_rows, votes)
-    tally = rows.table(tallied, batch.words.sizes.components, *votes, onto=batch.tally)
+    votes = _votes_packing(sizes).record(list(map(rows.written_in_rows, voted)), alike=on_cpu())
+    tally = rows.table(tallied, sizes.components, votes.yes, votes.no, onto=batch.tally)
     return Stored(batch.words.replace(progress=progress), tally), paid
 
 
-def _played(settings: Settings, own: tuple[Words, Array]) -> tuple[list[Array], Votes, Array]:
+def _played(settings: Settings, own: tuple[Words, Array]) -> tuple[list[Array], list[Array], Array]:
     words, action = own
     state = opened(words).state
-    after, *added = play(settings, state, action)
+    after, votes, paid = play(settings, state, action)
+    voted = _votes_packing(words.sizes).words(votes)
     unchanged = progress_packing(words.sizes).split(words.progress)
-    nothing = jax.tree.map(jnp.zeros_like, added)
-    finished = is_finished(settings, state)
-    progress, (votes, paid) = select(finished, (unchanged, nothing), (progress_words(after), added))
-    return progress, votes, paid
+    return select(
+        is_finished(settings, state),
+        (unchanged, list(map(jnp.zeros_like, voted)), jnp.zeros_like(paid)),
+        (progress_words(after), voted, paid),
+    )
 
 
+def _votes_packing(sizes: Sizes) -> Packing:
+    return Packing.of(declared(Votes, sizes))
+
+
+@jax.jit
 def outcome(settings: Settings, batch: Stored) -> Outcome:
     return in_lanes(_outcome, settings, unpadded(batch.words))
 
@@ -82,6 +91,7 @@ def _outcome(settings: Settings, words: Words) -> Outcome:
     return Outcome(terminated, truncated, scenario_id, summary)
 
 
+@jax.jit
 def observed(settings: Settings, batch: Stored) -> Observation:
     if on_cpu():
         return unpacked(packed_observation(settings, batch))
@@ -89,19 +99,18 @@ def observed(settings: Settings, batch: Stored) -> Observation:
     return _spread_out(sight, _shown_tally(settings, batch))
 
 
+@jax.jit
 def packed_observation(settings: Settings, batch: Stored) -> PackedObservation:
     packing = Packing.of(_sight_fields(settings, batch.words.sizes))
     words = packing.words(in_lanes(_seen, settings, unpadded(batch.words)))
-    words = [rows.written_in_rows(word) for word in words]
+    words = list(map(rows.written_in_rows, packing.narrowed(words)))
     return PackedObservation(packing, words, _shown_tally(settings, batch))
 
 
 def unpacked(packed: PackedObservation) -> Observation:
     """Under any leading axes."""
-    packing = packed.packing
-    return _spread_out(
-        (packing.spelled_out if on_cpu() else packing.record)(packed.words), packed.tally
-    )
+    sight = packed.packing.record(packed.words, alike=on_cpu())
+    return jax.tree.map(rows.written_flat, _spread_out(sight, packed.tally))
 
 
 def _seen(settings: Settings, words: Words) -> Sight:
@@ -116,6 +125,7 @@ def _spread_out(sight: Sight, tally: Array | None) -> Observation:
     return spread_out(with_tally(sight, tally), rows.table)
 
 
+@jax.jit
 def action_mask(settings: Settings, batch: Stored) -> Array:
     """bool[E, A]."""
     return mask_of(

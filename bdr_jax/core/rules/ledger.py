@@ -1,12 +1,14 @@
 """How the ledger keeps the answers."""
 
-from typing import NamedTuple
+from typing import Annotated
 
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
 from bdr_jax.core import bits
+from bdr_jax.core.fields import COMPONENTS
 from bdr_jax.core.rules.legality import Move
 from bdr_jax.core.rules.sensors import Answer
 from bdr_jax.core.state import Evidence
@@ -15,11 +17,11 @@ from bdr_jax.core.tables import Reading, Verb
 _IS_NOISY = np.arange(len(Reading)) != Reading.DEPENDENCY
 
 
-class Votes(NamedTuple):
-    """What a tick adds to the tally, as [7] sets. A cell that is in both goes back to 0."""
+class Votes(struct.PyTreeNode):
+    """What a tick adds to the tally, by `Reading`. A cell that is in both goes back to 0."""
 
-    yes: Array
-    no: Array
+    yes: Annotated[Array, COMPONENTS, len(Reading)]
+    no: Annotated[Array, COMPONENTS, len(Reading)]
 
 
 def repeats_query(evidence: Evidence, move: Move) -> Array:
