@@ -185,6 +185,6 @@ def test_nothing_outside_the_core_reads_an_environments_private_arrays():
     root = Path(__file__).parents[1]
     files = [path for name in ("bdr_jax", "agents") for path in (root / name).rglob("*.py")]
     readers = [
-        path for path in files if re.search(r"(?<!self)\._(knobs|settings)\b", path.read_text())
+        path for path in files if re.search(r"\._(knobs|settings)\b(?!\()", path.read_text())
     ]
     assert {path.parent for path in readers} == {root / "bdr_jax" / "core"}

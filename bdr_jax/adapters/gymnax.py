@@ -15,6 +15,7 @@ from bdr_jax.core import sources, validity
 from bdr_jax.core.chance import key_words, training_key
 from bdr_jax.core.pool import Pool
 from bdr_jax.core.rowwise import Row, rowwise
+from bdr_jax.core.rules.start import void_unless
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import require
@@ -81,7 +82,8 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
 
     def reset_to(self, scenario: Scenario, params: EnvParams | None = None) -> tuple[Any, EnvState]:
         """Like `reset`, on a scenario of your choice. The episodes after it are drawn as usual."""
-        state, _ = self.game.reset(validity.checked(scenario, self._source.sizes))
+        scenario = validity.checked(scenario, self._source.sizes)
+        state = void_unless(self.game.is_valid(scenario), self.game.reset(scenario)[0])
         moment = _on_one(_stand, params or self.default_params, _as_row(state), self.flat)
         return moment.observation, moment.state
 

@@ -77,16 +77,12 @@ class Runner(struct.PyTreeNode):
     def start_on(self, scenarios: Scenario, sizes: Sizes) -> BatchedState:
         """An episode for each of E valid scenarios, with none to follow it."""
         ids = jnp.arange(len(scenarios.public.dependants), dtype=np.int32)
-        words = started_on(scenarios, ids, ids >= 0, sizes)
-        return BatchedState(
-            stored.with_blank_tally(words), jnp.zeros((len(ids), 2), np.uint32), None
-        )
+        words = started_on(scenarios, ids, jnp.ones_like(ids, bool), sizes)
+        keys = jnp.zeros((len(ids), 2), np.uint32)
+        return BatchedState(stored.with_blank_tally(words), keys, None)
 
-    def step(
-        self, state: BatchedState, actions: Array, key_of: Callable[[Array], Array] | None = None
-    ) -> tuple[BatchedState, BatchedTimeStep]:
-        """`advance`, and then `reset_finished`."""
-        return self.reset_finished(*self.advance(state, actions), key_of)
+    def step(self, state: BatchedState, actions: Array) -> tuple[BatchedState, BatchedTimeStep]:
+        return self.reset_finished(*self.advance(state, actions))
 
     def advance(self, state: BatchedState, actions: Array) -> tuple[BatchedState, Array]:
         """One tick and float32[E] rewards. A finished episode stays as it is and pays 0."""

@@ -93,7 +93,7 @@ def _outcome(settings: Settings, words: Words) -> Outcome:
 
 @jax.jit
 def observed(settings: Settings, batch: Stored) -> Observation:
-    if on_cpu():
+    if on_cpu():  # There it is quicker to turn a few words into rows than many fields.
         return unpacked(packed_observation(settings, batch))
     sight = jax.tree.map(rows.written_in_rows, in_lanes(_seen, settings, unpadded(batch.words)))
     return _spread_out(sight, _shown_tally(settings, batch))
@@ -128,10 +128,8 @@ def _spread_out(sight: Sight, tally: Array | None) -> Observation:
 @jax.jit
 def action_mask(settings: Settings, batch: Stored) -> Array:
     """bool[E, A]."""
-    return mask_of(
-        ActionSpace(*batch.words.sizes[:3]),
-        kept(in_lanes(_options, settings, unpadded(batch.words))),
-    )
+    options = kept(in_lanes(_options, settings, unpadded(batch.words)))
+    return mask_of(ActionSpace(*batch.words.sizes[:3]), options)
 
 
 def _options(settings: Settings, words: Words) -> Array:
