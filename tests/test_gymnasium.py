@@ -159,7 +159,8 @@ def test_frames_keep_their_size_and_show_the_observation_alone():
     game = env.unwrapped.game
     scenario = jax.device_get(game.scenario)
     hidden = scenario.hidden
-    other = hidden.replace(fault_site=hidden.fault_site * 0, undocumented=hidden.undocumented * 0)
+    sites = np.minimum(hidden.fault_site, 0)
+    other = hidden.replace(fault_site=sites, undocumented=hidden.undocumented * 0)
     env.reset(options={"scenario": scenario.replace(hidden=other)})
     twin = env.render()
     env.reset(options={"scenario": scenario})

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 
 import gymnax
 import jax
@@ -88,11 +89,12 @@ def test_rows_join_a_batch_under_any_nesting_of_vmap(outer, inner):
     assert_trees_all_equal(joined(shared, own), mapped(lambda s, x: s - x[::-1])(shared, own))
 
 
-def test_under_vmap_the_generator_runs_only_for_a_share_of_the_rows():
+def test_under_nested_vmaps_new_episodes_go_into_one_batch():
     env, params = make()
     keys = jax.random.split(KEY, (2, 2048))
     step = jax.vmap(jax.vmap(lambda key: env.step(key, env.reset(key, params)[1], 0, params)))
-    assert "u32[96,2]" in str(jax.make_jaxpr(step)(keys))
+    scatters = re.findall(r"u32\[([\d,]+)\] = scatter", str(jax.make_jaxpr(step)(keys)))
+    assert {shape.partition(",")[2] for shape in scatters} == {"4096", "4112"}
 
 
 def test_the_deadline_terminates_and_only_a_shorter_cap_truncates():

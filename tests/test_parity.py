@@ -46,6 +46,7 @@ def shared_compiles(monkeypatch):
 
 
 @pytest.mark.usefixtures("shared_compiles")
+@pytest.mark.slow
 def test_the_engines_agree_and_the_run_reaches_everything():
     batches = []
     result = check_parity(STEPS, tiers=SMALL, on_progress=batches.append)
@@ -59,6 +60,7 @@ def test_the_engines_agree_and_the_run_reaches_everything():
 
 
 @pytest.mark.usefixtures("shared_compiles")
+@pytest.mark.slow
 def test_a_seed_fixes_the_run():
     first, again, other = (bdr_jax.parity(SMALL["small"], steps=200, seed=n) for n in (1, 1, 2))
     assert first["ok"]
@@ -74,6 +76,7 @@ def test_tiers_that_share_a_name_are_all_compared():
 
 
 @pytest.mark.usefixtures("shared_compiles")
+@pytest.mark.slow
 def test_missing_coverage_fails_only_a_long_run():
     short = check_parity(1, tiers=SMALL)
     assert any(name.startswith("ending.") for name in short.missing_coverage)

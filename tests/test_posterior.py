@@ -8,6 +8,7 @@ import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
 from bdr_jax.core import bits, generator
 from bdr_jax.core.knobs import knobs_of
+from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.tick import is_repaired
 from bdr_jax.core.tables import Consequence
 from bdr_jax.core.trees import row
@@ -64,7 +65,7 @@ def twins():
 
 
 def truths(state):
-    faults, hidden = jax.vmap(type(state).faults)(state), state.scenario.hidden
+    faults, hidden = jax.vmap(current_faults)(state), state.scenario.hidden
     at_site = state.chains.live & (faults.site == np.arange(4))
     offset = hidden.tolerance - state.scenario.public.tolerance_hint
     return {

@@ -11,6 +11,7 @@ from bdr_jax import Disagreement, InputError, sweep
 from bdr_jax.evaluation import rollout, rows, sweep_run
 from bdr_jax.evaluation.players import LADDER
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
+from bdr_jax.evaluation.stepping import Stepper
 from bdr_jax.reference import changes
 
 pytestmark = pytest.mark.optimised
@@ -129,12 +130,12 @@ def test_a_plain_python_agent_keeps_memory_for_each_episode():
     [("delay", -3, 30), ("noise", 0.25, 2), ("sensor_price", 0, 4), ("budget", 200, 30)],
 )
 def test_a_knob_changes_the_score_and_compiles_nothing(ladder, knob, easier, harder):
-    compiled = rollout._advance._cache_size(), rollout._act_all._cache_size()
+    compiled = Stepper.step._cache_size(), rollout._act_all._cache_size()
     result = sweep("script", episodes=256, vary=knob, values=[easier, harder], regret=0)
     first, second = result["results"]
     assert (first["value"], second["value"]) == (easier, harder)
     assert first["success_rate"] > second["success_rate"] + 0.15
-    assert (rollout._advance._cache_size(), rollout._act_all._cache_size()) == compiled
+    assert (Stepper.step._cache_size(), rollout._act_all._cache_size()) == compiled
 
 
 def test_a_disagreement_stops_the_sweep_and_leaves_no_file(monkeypatch, tmp_path):

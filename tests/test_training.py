@@ -3,6 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bdr_jax
 from bdr_jax import Diverged, InputError
+from bdr_jax.core.trees import row
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import resumed_plan
 from bdr_jax.training.plan import plan_for
@@ -170,10 +172,14 @@ def test_a_checkpoint_of_another_network_is_refused(copy):
 def test_a_stored_run_of_version_1_opens_whole():
     plan = resumed_plan(STORED, None, {})
     checkpoints = Checkpoints(STORED / "checkpoints")
-    template = StageTrainer(plan, plan.stages[0], tuple(jax.devices()[:1])).template()
-    state = checkpoints.restore(checkpoints.latest(), template)
+    trainer = StageTrainer(plan, plan.stages[0], tuple(jax.devices()[:1]))
+    state = checkpoints.restore(checkpoints.latest(), trainer)
     assert state.learning.updates.tolist() == [2]
     np.testing.assert_array_equal(flattened(state.learning.params["actor"]), weights(STORED))
+    rows = row(state.players.game, 0)
+    drawn = jax.vmap(trainer.learner.game.env.generate)(rows.keys)
+    chex.assert_trees_all_equal(rows.episodes.scenario, drawn, strict=True)
+    assert rows.episodes.evidence.tally.any()
 
 
 def test_a_folder_of_other_things_is_left_alone(tmp_path):

@@ -63,20 +63,17 @@ def parity(
 
 
 def bench(
+    context: typer.Context,
     tier: Annotated[str, typer.Option(help="A tier, a config file or a scenario.")] = "hard",
     num_envs: Annotated[
-        int | None,
+        int,
         typer.Option(
-            help="Environments in the batch. Default: 4096; with --target, 65536 for a step, "
+            help="Environments in the batch. With --target, the default is 65536 for a step, "
             "16384 for PPO and 4096 for a sweep."
         ),
-    ] = None,
-    steps: Annotated[
-        int | None, typer.Option(help="Steps in each timed scan. Default: 128.")
-    ] = None,
-    repeats: Annotated[
-        int | None, typer.Option(help="Timed scans of each environment. Default: 15.")
-    ] = None,
+    ] = 4096,
+    steps: Annotated[int, typer.Option(help="Steps in each timed scan.")] = 128,
+    repeats: Annotated[int, typer.Option(help="Timed scans of each environment.")] = 15,
     part: Annotated[
         list[str] | None,
         typer.Option(
@@ -93,18 +90,16 @@ def bench(
 ) -> None:
     """Measure steps per second with auto-reset, side by side with other environments."""
     if target is not None:
-        for name, value in {"steps": steps, "repeats": repeats}.items():
-            if value is not None:
+        for name in ("steps", "repeats"):
+            if _is_given(context, name):
                 raise InputError(f"{name}: nothing is timed with --target, so leave it out")
-        _count_kernels(target.lower(), tier, num_envs, part, as_json)
+        size = num_envs if _is_given(context, "num_envs") else None
+        _count_kernels(target.lower(), tier, size, part, as_json)
         return
 
     from bdr_jax.bench.run import PARTS
     from bdr_jax.bench.run import bench as run_bench
 
-    num_envs = 4096 if num_envs is None else num_envs
-    steps = 128 if steps is None else steps
-    repeats = 15 if repeats is None else repeats
     parts = [name.lower() for name in part or PARTS]
     with progress_bar("Measuring", 1) as advance:
         result = run_bench(tier, num_envs, steps, repeats, parts, advance)
@@ -137,6 +132,11 @@ def _bench_row(result: dict[str, Any]) -> list[object]:
         "" if seconds is None else f"{seconds:.1f} s",
         *(f"{result[size]:,}" if result[size] else "" for size in ("state_bytes", "output_bytes")),
     ]
+
+
+def _is_given(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
 
 
 def _count_kernels(

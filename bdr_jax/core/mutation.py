@@ -34,9 +34,9 @@ def mutate(knobs: Knobs, key: Array, scenario: Scenario) -> Scenario:
 
 
 def _other_kind(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
-    kinds = scenario.hidden.fault_kind
+    sites, kinds = scenario.hidden.fault_site, scenario.hidden.fault_kind
     other = (kinds + between(draws.words(), 1, len(Kind) - 1)) % len(Kind)
-    return _with_hidden(scenario, fault_kind=jnp.where(_one_of(draws, kinds != NONE), other, kinds))
+    return _with_hidden(scenario, fault_kind=jnp.where(_one_of(draws, sites != NONE), other, kinds))
 
 
 def _moved_fault(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:

@@ -109,8 +109,7 @@ def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Iterator[tuple[str, Any]]
     is_gap, terms = hidden.fault_site == NONE, public.terms
     follows_gap = anywhere(is_gap[..., :-1] & ~is_gap[..., 1:])
     yield "hidden.fault_site: a fault follows the -1 that ends its chain", follows_gap
-    other_gaps = anywhere(is_gap != (hidden.fault_kind == NONE))
-    yield "hidden.fault_kind: expected -1 just where fault_site has it", other_gaps
+    yield "hidden.fault_kind: a fault has no kind", anywhere(~is_gap & (hidden.fault_kind == NONE))
     shortest, longest = terms.branch_min_delay, terms.branch_max_delay
     yield (
         "public.terms.branch_min_delay: a consequence takes at least 1 tick",

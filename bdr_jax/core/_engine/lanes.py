@@ -102,8 +102,8 @@ class _LanesRun(_Run):
         if is_lookup(operation) and len(first) <= _LONGEST_SCANNED and first.dtype.kind != "f":
             table, index = map(self.in_every_lane, inputs)
             return _looked_up(table, index.reshape(shape))
-        axes = [-1 if value in self.varying else None for value in inputs]
-        batched = jax.vmap(functools.partial(_as_traced, operation), (axes,), -1)
+        in_axes = [-1 if value in self.varying else None for value in inputs]
+        batched = jax.vmap(functools.partial(_as_traced, operation), (in_axes,), -1)
         return batched([self.values[value] for value in inputs])
 
     def in_every_lane(self, value: int) -> Array:
