@@ -88,12 +88,12 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
 
 @pytest.mark.slow
 def test_bench_measures_the_game_beside_its_rivals(run_bdr):
-    parts = [f"--part={part}" for part in ("rivals", "oracle", "limits", "adapters")]
+    parts = [f"--part={part}" for part in ("rivals", "sources", "oracle", "limits", "adapters")]
     sizes = ("--num-envs", "8", "--steps", "32", "--repeats", "1")
     result = json.loads(run_bdr("bench", "--tier", "easy", *sizes, *parts, "--json").stdout)
     rows = {each["name"]: each for each in result["results"]}
     ours, breakout = rows["make_batched"], rows["gymnax Breakout-MinAtar"]
-    assert (len(rows), result["skipped"]) == (14, [])
+    assert (len(rows), result["skipped"]) == (15, [])
     assert breakout["ratio"] == pytest.approx(
         breakout["steps_per_second"] / ours["steps_per_second"]
     )

@@ -67,12 +67,9 @@ def test_a_seed_fixes_the_run():
     assert first == again != other
 
 
-@pytest.mark.usefixtures("shared_compiles")
-@pytest.mark.slow
 def test_tiers_that_share_a_name_are_all_compared():
-    coverage = bdr_jax.parity([SMALL["small"]] * 2, steps=600)["coverage"]
-    assert sum(coverage["action.custom"].values()) > 0
-    assert sum(coverage["action.custom'"].values()) > 0
+    cases = parity_cases.cases(parity._named([SMALL["small"]] * 2))
+    assert [case.tier for case in cases] == ["custom"] * 3 + ["custom'"] * 3
 
 
 @pytest.mark.usefixtures("shared_compiles")
@@ -163,8 +160,8 @@ def test_a_batch_that_resets_to_another_scenario_is_caught(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [8, 17])
-def test_the_largest_values_fit_the_narrow_fields_of_a_batch(size):
+@pytest.mark.parametrize("size", [pytest.param(8, marks=pytest.mark.full), 17])
+def test_the_largest_values_fit_the_declared_ranges(size):
     dear = {"cost": [200, 255], "recovery": 255, "delay": [100, 255]}
     config = bdr_jax.Config().replace(
         num_components=size,

@@ -65,7 +65,7 @@ def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", ["text", "tools"])
+@pytest.mark.parametrize("mode", ["text", pytest.param("tools", marks=pytest.mark.full)])
 def test_32_interleaved_rollouts_give_the_sequential_transcripts(mode):
     env = environment(mode=mode, tier="easy", size=32)
     sequential, interleaved = (
