@@ -15,6 +15,7 @@ from bdr_agents.script import script_agent
 from bdr_jax.api import make_batched
 from bdr_jax.bench import subjects
 from bdr_jax.bench.counting import Program
+from bdr_jax.bench.native_log import native_log
 from bdr_jax.bench.targets import compile_for, target_device
 from bdr_jax.core.backend import accelerator_path
 from bdr_jax.core.pool import Pool
@@ -120,7 +121,8 @@ def count_kernels(
     on_row: Callable[[str], None] = lambda name: None,
 ) -> dict[str, Any]:
     """What needs a library that is not installed is named under `skipped`."""
-    make_batched(tier, 1 if num_envs is None else num_envs)  # Refuses bad ones before any compile.
+    with native_log():  # This starts JAX, and so the CUDA plugin.
+        make_batched(tier, 1 if num_envs is None else num_envs)  # Refuses bad ones at once.
     for part in parts:
         if part not in PARTS:
             raise InputError(
