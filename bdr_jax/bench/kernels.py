@@ -41,13 +41,8 @@ class Workload(NamedTuple):
 def batch_step(tier: Source | Pool, num_envs: int) -> Workload:
     """With auto-reset. The actions are int32[E]."""
     batch = make_batched(tier, num_envs)
-
-    def step(state: Any, actions: Array) -> tuple[Any, ...]:
-        state, ts = batch.step(state, actions)
-        return state, ts.observation, ts.action_mask, ts.reward, ts.terminated, ts.truncated
-
     state = jax.eval_shape(batch.reset, jax.random.key(0))[0]
-    return Workload(step, (state, _actions(num_envs)), donate=(0,))
+    return Workload(subjects.stepper(batch), (state, _actions(num_envs)), donate=(0,))
 
 
 def _pool_step(tier: Source, num_envs: int) -> Workload:

@@ -27,7 +27,7 @@ _POOL_SCENARIOS = 16_384
 
 def random_play(batch: BatchedEnv, steps: int) -> Subject:
     state, _ = batch.reset(jax.random.key(0))
-    return scanned(_stepper(batch), state, random_actions(steps, batch.num_envs, batch.num_actions))
+    return scanned(stepper(batch), state, random_actions(steps, batch.num_envs, batch.num_actions))
 
 
 def pool_of(env: Env) -> Pool:
@@ -58,10 +58,10 @@ def oracle_play(batch: BatchedEnv, steps: int, actions: np.ndarray) -> Subject:
             raise Disagreement("bench: the batch did not let the Oracle win")
         if tick == len(actions) - steps:
             start = state
-    return scanned(_stepper(batch), start, actions[-steps:])
+    return scanned(stepper(batch), start, actions[-steps:])
 
 
-def _stepper(batch: BatchedEnv) -> Step:
+def stepper(batch: BatchedEnv) -> Step:
     def step(state: Any, actions: Array) -> tuple[Any, Any]:
         state, ts = batch.step(state, actions)
         return state, (ts.observation, ts.action_mask, ts.reward, ts.terminated, ts.truncated)
@@ -73,7 +73,7 @@ def writing_alone(batch: BatchedEnv, steps: int) -> Subject:
     """The machine's limit: as many bytes as a step gives out, with no game behind them."""
     state, _ = jax.eval_shape(batch.reset, jax.random.key(0))
     actions = random_actions(steps, batch.num_envs, batch.num_actions)
-    outputs = jax.eval_shape(_stepper(batch), state, actions[0])[1]
+    outputs = jax.eval_shape(stepper(batch), state, actions[0])[1]
     width = (
         sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(outputs)) // batch.num_envs
     )

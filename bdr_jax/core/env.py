@@ -187,6 +187,11 @@ class Env:
         return _mutate(self._knobs, key, checked_for(self, scenario))
 
 
+def has_own_rules(env: Env) -> bool:
+    """Whether a subclass overrides `reset` or `step`, which the engine would not call."""
+    return any(getattr(type(env), name) is not getattr(Env, name) for name in ("reset", "step"))
+
+
 def observed(env: Env, state: State) -> Observation:
     return single.shown(env._settings, state)[0]
 

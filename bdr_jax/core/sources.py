@@ -23,7 +23,6 @@ from bdr_jax.core.chance import below_any, word_at
 from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.generator import generate_with_reach
-from bdr_jax.core.knobs import knobs_of
 from bdr_jax.core.mutation import with_fresh_noise
 from bdr_jax.core.pool import Pool
 from bdr_jax.core.rules.start import initial_state, true_reach, void_unless
@@ -140,12 +139,12 @@ def source_of(given: Env | Pool | Sequence[Env]) -> Source:
         if all(type(env).generate is ScenarioEnv.generate for env in envs):
             return _systems(sizes, envs)
         if type(first).generate is Env.generate:
-            return Generator(sizes, Raveled.of(knobs_of(first.config)))
+            return Generator(sizes, Raveled.of(first._knobs))
         validity.checked(first.generate(jnp.zeros(2, np.uint32)), sizes, "generate: scenario")
     return Custom(sizes, first.generate)
 
 
-def _systems(sizes: Sizes, envs: list[Any]) -> Systems:
+def check_share_a_batch(envs: Sequence[ScenarioEnv]) -> None:
     def frame(env: ScenarioEnv) -> tuple[Any, ...]:
         config = env.config
         weights = (config.cost_weight, config.tick_weight, config.invalid_weight)
@@ -159,6 +158,10 @@ def _systems(sizes: Sizes, envs: list[Any]) -> Systems:
                 "sizes, actions or reward weights, so they cannot share a batch; pick one, as in "
                 f"FILE#{env.scenario_id}"
             )
+
+
+def _systems(sizes: Sizes, envs: list[Any]) -> Systems:
+    check_share_a_batch(envs)
     entries = [Raveled.of((env.template, _true_reach(env.template.given))) for env in envs]
     return Systems(sizes, jax.tree.map(lambda *rows: np.stack(rows), *entries))
 

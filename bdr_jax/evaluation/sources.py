@@ -15,7 +15,7 @@ import jax
 
 from bdr_jax.core import sources
 from bdr_jax.core.config import TIERS, Config
-from bdr_jax.core.env import Env, make
+from bdr_jax.core.env import Env, has_own_rules, make
 from bdr_jax.core.pool import Pool
 from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.errors import InputError
@@ -70,7 +70,7 @@ def batch_environments(tier: Source | Env, **options: Any) -> list[Env]:
     """Those that one batch draws from: an environment, or each entry of a scenario file."""
     if not isinstance(tier, Env):
         return list(environments(tier, **options).values())
-    if any(getattr(type(tier), name) is not getattr(Env, name) for name in ("reset", "step")):
+    if has_own_rules(tier):
         raise InputError(
             f"tier: {type(tier).__name__} overrides reset or step, which a batch would not call; "
             "only generate may be overridden"

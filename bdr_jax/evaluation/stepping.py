@@ -9,7 +9,7 @@ from flax import struct
 from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
-from bdr_jax.core.env import Env, TimeStep
+from bdr_jax.core.env import Env, TimeStep, has_own_rules
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.runner import Runner, plain
 from bdr_jax.core.scenario import Scenario
@@ -34,8 +34,7 @@ class Stepper(struct.PyTreeNode):
 
     @staticmethod
     def of(env: Env) -> "Stepper":
-        is_plain = all(getattr(type(env), name) is getattr(Env, name) for name in ("reset", "step"))
-        return Stepper(Runner.of(env), Sizes.of(env.config), None if is_plain else env)
+        return Stepper(Runner.of(env), Sizes.of(env.config), env if has_own_rules(env) else None)
 
     @jax.jit
     def start(self, scenarios: Scenario) -> Play:

@@ -19,7 +19,7 @@ from bdr_agents.ppo.settings import (
 from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.pool import Pool
-from bdr_jax.core.sources import source_of
+from bdr_jax.core.sources import check_share_a_batch
 from bdr_jax.core.systems import ScenarioEnv
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
@@ -165,8 +165,7 @@ def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]
     check_setting_names(settings)
     envs = tier if isinstance(tier, tuple) else batch_environments(_named(tier))
     config, systems = envs[0].config, tuple(env for env in envs if isinstance(env, ScenarioEnv))
-    if systems:
-        source_of(systems)  # Refuses those that cannot share a batch.
+    check_share_a_batch(systems)
     chosen = {
         **PRESETS[nearest_tier(config)],
         **(_MLP_PRESET if settings.get("network") == "mlp" else {}),
