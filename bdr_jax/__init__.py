@@ -3,38 +3,38 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bdr_jax.versions import __version__ as __version__
+
 if TYPE_CHECKING:
-    from bdr_jax.adapters.text.game import TextGame
     from bdr_jax.api import make, make_batched
     from bdr_jax.core.batched import BatchedEnv
     from bdr_jax.core.config import Config
     from bdr_jax.core.env import Env, TimeStep
     from bdr_jax.core.observation import Observation
-    from bdr_jax.core.pool import Pool
     from bdr_jax.core.report import AgentReport
     from bdr_jax.core.scenario import Scenario
+    from bdr_jax.core.sources.pool import Pool
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import RULES_VERSION, Reading, Status
     from bdr_jax.errors import Disagreement, Diverged, InputError
-    from bdr_jax.evaluation.audit.run import audit
-    from bdr_jax.evaluation.parity import parity
-    from bdr_jax.evaluation.sources import ScenarioEnv, load_scenarios
     from bdr_jax.evaluation.sweep import sweep
-    from bdr_jax.evaluation.trajectories import (
+    from bdr_jax.llm.model import LanguageModel
+    from bdr_jax.reference.verifier import Verdict
+    from bdr_jax.scenarios.lookup import ScenarioEnv, load_scenarios
+    from bdr_jax.text.game import TextGame
+    from bdr_jax.training.credit import advantages
+    from bdr_jax.training.run import train
+    from bdr_jax.training.trainer import make_train
+    from bdr_jax.trajectories import (
         Trajectory,
         read_trajectories,
         record,
         write_trajectories,
     )
-    from bdr_jax.evaluation.verdicts import verify
-    from bdr_jax.llm.model import LanguageModel
-    from bdr_jax.reference.verifier import Verdict
-    from bdr_jax.training.credit import advantages
-    from bdr_jax.training.run import train
-    from bdr_jax.training.trainer import make_train
+    from bdr_jax.validity.audit.run import audit
+    from bdr_jax.validity.parity.run import parity
+    from bdr_jax.validity.verify import verify
     from bdr_jax.viewer.page import view
-
-__version__ = "0.1.0"
 
 __all__ = [
     "RULES_VERSION",
@@ -75,24 +75,24 @@ __all__ = [
 
 # Names load on first use, so that `bdr --help` does not wait for JAX.
 _HOMES = {
-    "adapters.text.game": ("TextGame",),
+    "text.game": ("TextGame",),
     "api": ("make", "make_batched"),
     "core.batched": ("BatchedEnv",),
     "core.config": ("Config",),
     "core.env": ("Env", "TimeStep"),
     "core.observation": ("Observation",),
-    "core.pool": ("Pool",),
+    "core.sources.pool": ("Pool",),
     "core.report": ("AgentReport",),
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
     "core.tables": ("RULES_VERSION", "Reading", "Status"),
     "errors": ("Disagreement", "Diverged", "InputError"),
-    "evaluation.audit.run": ("audit",),
-    "evaluation.parity": ("parity",),
+    "validity.audit.run": ("audit",),
+    "validity.parity.run": ("parity",),
     "evaluation.sweep": ("sweep",),
-    "evaluation.trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
-    "evaluation.sources": ("ScenarioEnv", "load_scenarios"),
-    "evaluation.verdicts": ("verify",),
+    "trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
+    "scenarios.lookup": ("ScenarioEnv", "load_scenarios"),
+    "validity.verify": ("verify",),
     "llm.model": ("LanguageModel",),
     "reference.verifier": ("Verdict",),
     "training.credit": ("advantages",),

@@ -6,8 +6,8 @@ from typing import Any
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
-from bdr_jax.core.pool import Pool
-from bdr_jax.evaluation.sources import batch_source, single_environment
+from bdr_jax.core.sources.pool import Pool
+from bdr_jax.scenarios.lookup import batch_source, single_environment
 
 
 def make(

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.ops.backend import on_cpu
 
 
 def pick(table: Array, index: Array) -> Array:

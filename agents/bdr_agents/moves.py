@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import bits
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import EVIDENCE, NONE, Consequence, Receipt, Verb
 
 

@@ -14,8 +14,8 @@ from jax.tree_util import Partial
 from bdr_agents import habits, moves
 from bdr_agents.precision import matmul
 from bdr_agents.protocol import Agent, Memory
-from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading, Verb
 
 NEVER = 99.0

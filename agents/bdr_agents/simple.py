@@ -6,8 +6,8 @@ from jax import Array
 
 from bdr_agents import habits, moves
 from bdr_agents.protocol import Agent, Memory
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import Kind, Reading, Verb
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.systems import ScenarioEnv
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import NONE, UNDOCUMENTED, Consequence, Reading, Receipt
 
 _ANSWERS = {1: "yes", -1: "no", 0: "."}

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core import env as core
-from bdr_jax.core.config_checks import MAX_AMOUNT, MAX_TOTAL
+from bdr_jax.core.config.checks import MAX_AMOUNT, MAX_TOTAL
 from bdr_jax.core.flat import FLAT_RANGE, flatten
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt

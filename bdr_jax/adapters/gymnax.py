@@ -11,15 +11,15 @@ from jax import Array
 
 from bdr_jax.adapters import fields
 from bdr_jax.core import env as core
-from bdr_jax.core import sources, validity
-from bdr_jax.core.chance import key_words, training_key
-from bdr_jax.core.pool import Pool
+from bdr_jax.core import scenario_checks, sources
+from bdr_jax.core.ops.chance import key_words, training_key
 from bdr_jax.core.rowwise import Row, rowwise
 from bdr_jax.core.rules.start import void_unless
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import require
-from bdr_jax.evaluation.sources import Source, batch_source
+from bdr_jax.scenarios.lookup import Source, batch_source
 
 require("gymnax")
 
@@ -82,7 +82,7 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
 
     def reset_to(self, scenario: Scenario, params: EnvParams | None = None) -> tuple[Any, EnvState]:
         """Like `reset`, on a scenario of your choice. The episodes after it are drawn as usual."""
-        scenario = validity.checked(scenario, self._source.sizes)
+        scenario = scenario_checks.checked(scenario, self._source.sizes)
         state = void_unless(self.game.is_valid(scenario), self.game.reset(scenario)[0])
         moment = _on_one(_stand, params or self.default_params, _as_row(state), self.flat)
         return moment.observation, moment.state

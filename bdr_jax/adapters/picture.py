@@ -17,7 +17,7 @@ from matplotlib.textpath import text_to_path
 from bdr_jax.adapters.board import summary
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.systems import ScenarioEnv
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Reading
 from bdr_jax.plots.style import BLUE, GREY, INK, ORANGE, RED
 from bdr_jax.viewer.layout import layered

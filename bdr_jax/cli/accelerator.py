@@ -9,7 +9,7 @@ import typer
 
 from bdr_jax.cli.output import OverwriteFlag, percent, say
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path
+from bdr_jax.files import atomic_path
 
 _ONLY_A_CPU = (
     "JAX sees only a CPU, so this report will say nothing of a GPU or a TPU. If there is one, run "
@@ -29,7 +29,7 @@ def accelerator(
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Run parity, the bench and a short training on this device, and write one report."""
-    from bdr_jax.bench.report import STAGES, make_report
+    from bdr_jax.validity.bench.report import STAGES, make_report
 
     if not 0 < minutes <= 1440:
         raise InputError(f"minutes: expected a number above 0 and at most 1440, got {minutes}")

@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from bdr_jax.bench.native_log import native_log
 from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
@@ -17,6 +16,7 @@ from bdr_jax.cli.output import (
     say,
 )
 from bdr_jax.errors import InputError, install_hint
+from bdr_jax.validity.bench.native_log import native_log
 
 
 def parity(
@@ -34,7 +34,7 @@ def parity(
 ) -> None:
     """Compare the JAX core with the NumPy reference, field by field at every step."""
     from bdr_jax.core.config import TIERS
-    from bdr_jax.evaluation.parity import check_parity
+    from bdr_jax.validity.parity.run import check_parity
 
     with compile_cache(), progress_bar("Comparing", steps) as advance:
         result = check_parity(steps, seed, tier or tuple(TIERS), advance)
@@ -97,8 +97,8 @@ def bench(
         _count_kernels(target.lower(), tier, size, part, as_json)
         return
 
-    from bdr_jax.bench.run import PARTS
-    from bdr_jax.bench.run import bench as run_bench
+    from bdr_jax.validity.bench.run import PARTS
+    from bdr_jax.validity.bench.run import bench as run_bench
 
     parts = [name.lower() for name in part or PARTS]
     with progress_bar("Measuring", 1) as advance:
@@ -147,7 +147,7 @@ def _count_kernels(
         JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false", TF_CPP_MIN_LOG_LEVEL="1"
     )
     with native_log():  # The CUDA plugin complains that there is no GPU.
-        from bdr_jax.bench.kernels import PARTS, count_kernels
+        from bdr_jax.validity.bench.kernels import PARTS, count_kernels
 
     parts = [name.lower() for name in part or PARTS]
     # Lines and not a bar, since stderr is taken over during a compile.
@@ -191,8 +191,8 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Check that shortcuts fail, that an honest agent wins, and that nothing leaks."""
-    from bdr_jax.evaluation.audit.run import CHECKS
-    from bdr_jax.evaluation.audit.run import audit as run_audit
+    from bdr_jax.validity.audit.run import CHECKS
+    from bdr_jax.validity.audit.run import audit as run_audit
 
     checks = [name.lower() for name in check or CHECKS]
     with compile_cache(), progress_bar("Auditing", 1) as advance:

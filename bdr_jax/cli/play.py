@@ -14,7 +14,7 @@ from bdr_jax.cli.story import print_cause, print_ending, print_steps
 from bdr_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from bdr_jax.adapters.text.episode import TextEpisode
+    from bdr_jax.text.episode import TextEpisode
 
 _HOW_TO_PLAY = """\
 Type one action a turn, such as `inspect_system` or `probe_state 3`. A name can stand for a number.
@@ -40,15 +40,15 @@ def play(
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Play one incident yourself, in the words that a language model gets."""
-    from bdr_jax.adapters.text.episode import TextEpisode
     from bdr_jax.core.env import check_count
-    from bdr_jax.evaluation import sources, splits
-    from bdr_jax.evaluation.files import check_writable
-    from bdr_jax.evaluation.trajectories import write_trajectories
-    from bdr_jax.evaluation.trajectories.narration import narrate
-    from bdr_jax.evaluation.trajectories.trajectory import record_stored
+    from bdr_jax.files import check_writable
+    from bdr_jax.scenarios import lookup, splits
+    from bdr_jax.text.episode import TextEpisode
+    from bdr_jax.trajectories import write_trajectories
+    from bdr_jax.trajectories.narration import narrate
+    from bdr_jax.trajectories.trajectory import record_stored
 
-    env = sources.single_environment(tier, observation=observation.lower())
+    env = lookup.single_environment(tier, observation=observation.lower())
     split = (split or ("test" if splits.is_from_file(env) and seed is None else "train")).lower()
     splits.check_split(split)
     if split in ("hidden", "public"):
@@ -77,7 +77,7 @@ def play(
 
 
 def _take_turns(episode: "TextEpisode") -> None:
-    from bdr_jax.adapters.text.rules import rules
+    from bdr_jax.text.rules import rules
 
     if sys.stdin.isatty():
         with suppress(ImportError):

@@ -7,7 +7,7 @@ import typer
 
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, say
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path, check_writable
+from bdr_jax.files import atomic_path, check_writable
 
 MOST_ROWS = 200  # Laying out a table takes about a millisecond a row.
 LAST_SEED = 2**32 - 1
@@ -26,8 +26,8 @@ def list_scenarios(
     as_json: JsonFlag = False,
 ) -> None:
     """List the public scenarios, or those of a file."""
-    from bdr_jax.evaluation.scenario_files.public import public_paths
-    from bdr_jax.evaluation.scenario_files.reading import read_scenarios
+    from bdr_jax.scenarios.files.public import public_paths
+    from bdr_jax.scenarios.files.reading import read_scenarios
 
     rows = [
         {
@@ -55,8 +55,8 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the public half of a scenario, with components in the game's order."""
-    from bdr_jax.evaluation.scenario_files.halves import halves
-    from bdr_jax.evaluation.sources import ScenarioEnv, single_environment
+    from bdr_jax.scenarios.files.halves import halves
+    from bdr_jax.scenarios.lookup import ScenarioEnv, single_environment
 
     env = single_environment(scenario)
     if not isinstance(env, ScenarioEnv):
@@ -79,7 +79,7 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Check that a file loads, and that the Oracle can win all that it describes."""
-    from bdr_jax.evaluation.sources import ScenarioEnv, environments
+    from bdr_jax.scenarios.lookup import ScenarioEnv, environments
 
     rows = []
     for name, env in environments(file).items():
@@ -123,8 +123,8 @@ def export(
     if out is not None:
         check_writable(out, overwrite)
 
-    from bdr_jax.evaluation.scenario_files import models
-    from bdr_jax.evaluation.scenario_files.export import to_text
+    from bdr_jax.scenarios.files import models
+    from bdr_jax.scenarios.files.export import to_text
 
     text = to_text(models.schema() if source is None else _exported(source, seed))
     if out is None:
@@ -136,8 +136,8 @@ def export(
 
 
 def _exported(source: str, seed: int | None) -> dict[str, Any]:
-    from bdr_jax.evaluation.scenario_files.export import document, full_entry, generated_entry
-    from bdr_jax.evaluation.sources import ScenarioEnv, environments
+    from bdr_jax.scenarios.files.export import document, full_entry, generated_entry
+    from bdr_jax.scenarios.lookup import ScenarioEnv, environments
 
     entries = []
     for env in environments(source).values():

@@ -30,7 +30,7 @@ def print_steps(story: dict[str, Any]) -> None:
 
 
 def print_ending(story: dict[str, Any]) -> None:
-    from bdr_jax.evaluation.trajectories.narration import describe
+    from bdr_jax.trajectories.narration import describe
 
     for entry in story["unlanded"]:
         if entry["fate"] == "pending":

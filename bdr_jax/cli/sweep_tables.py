@@ -5,7 +5,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from bdr_jax.cli.output import percent, percent_range, print_table, rule, say
-from bdr_jax.evaluation.printing import printable
+from bdr_jax.printing import printable
 
 Entry = dict[str, Any]
 

@@ -24,9 +24,9 @@ def replay(
     as_json: JsonFlag = False,
 ) -> None:
     """Show one episode step by step: what the agent was told, and what really happened."""
-    from bdr_jax.evaluation.files import check_writable
-    from bdr_jax.evaluation.trajectories.narration import narrate
-    from bdr_jax.evaluation.trajectories.reader import TrajectoryFile
+    from bdr_jax.files import check_writable
+    from bdr_jax.trajectories.narration import narrate
+    from bdr_jax.trajectories.reader import TrajectoryFile
 
     if html is not None:
         if html.exists() and file.exists() and html.samefile(file):
@@ -54,8 +54,8 @@ def replay(
 
 def verify(file: File, as_json: JsonFlag = False) -> None:
     """Replay every episode of a file. Exits with 1 if any was edited; a lost one is fine."""
-    from bdr_jax.evaluation.trajectories.reader import TrajectoryFile
-    from bdr_jax.evaluation.trajectories.verification import verify_file
+    from bdr_jax.trajectories.reader import TrajectoryFile
+    from bdr_jax.trajectories.verification import verify_file
 
     opened = TrajectoryFile(file)
     with progress_bar("Verifying", opened.episodes) as advance:

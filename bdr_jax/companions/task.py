@@ -5,9 +5,9 @@ from typing import Self, TypeVar
 
 import verifiers.v1 as vf
 
-from bdr_jax.adapters.verifiers.harness import TurnData
-from bdr_jax.adapters.verifiers.loop import TakesTurns
 from bdr_jax.companions.episode import Episode
+from bdr_jax.llm.verifiers.harness import TurnData
+from bdr_jax.llm.verifiers.loop import TakesTurns
 
 
 class CompanionData(TurnData):

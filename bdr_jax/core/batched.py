@@ -13,9 +13,9 @@ from bdr_jax.core._engine.steps import PackedObservation, unpacked
 from bdr_jax.core.env import Env, as_actions, check_count
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.pool import Pool
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner, first_keys, plain
 from bdr_jax.core.sources import Source, source_of
+from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
 

@@ -12,17 +12,18 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import generator, mutation, validity
+from bdr_jax.core import generator, scenario_checks
 from bdr_jax.core._engine import single
 from bdr_jax.core._engine.lanes import alone
 from bdr_jax.core._engine.steps import PackedObservation
 from bdr_jax.core.actions import ActionSpace, action_names
-from bdr_jax.core.chance import key_words
 from bdr_jax.core.config import Config
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.flat import flatten
-from bdr_jax.core.knobs import Knobs, knobs_of
+from bdr_jax.core.generator import mutation
+from bdr_jax.core.generator.knobs import Knobs, knobs_of
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops.chance import key_words
 from bdr_jax.core.report import AgentReport, report
 from bdr_jax.core.rules.episode import Settings, endings
 from bdr_jax.core.rules.reward import RewardWeights
@@ -55,7 +56,7 @@ def _reset(
     # A copy, so that a state which is donated does not take the caller's scenario with it.
     state = initial_state(jax.tree.map(jnp.copy, scenario), true_reach(scenario), sizes)
     if not is_checked:
-        state = void_unless(validity.is_valid(scenario, sizes, caps=False), state)
+        state = void_unless(scenario_checks.is_valid(scenario, sizes, caps=False), state)
     return state, timestep(settings, state, jnp.float32(0))
 
 
@@ -77,7 +78,7 @@ def _mutate(knobs: Knobs, key: Array, scenario: Scenario) -> Scenario:
 
 
 _with_fresh_noise = jax.jit(mutation.with_fresh_noise)
-_is_valid = jax.jit(validity.is_valid, static_argnames="sizes")
+_is_valid = jax.jit(scenario_checks.is_valid, static_argnames="sizes")
 
 
 def as_actions(actions: ArrayLike) -> Any:
@@ -154,7 +155,9 @@ class Env:
         Under `jit` or `vmap` no value can raise, so there an invalid one is lost from the start.
         """
         scenario = checked_for(self, scenario)
-        return _reset(self._settings, scenario, self._sizes, not validity.is_traced(scenario))
+        return _reset(
+            self._settings, scenario, self._sizes, not scenario_checks.is_traced(scenario)
+        )
 
     def step(self, state: State, action: ArrayLike) -> tuple[State, TimeStep]:
         """One tick. It never resets: a finished episode stays as it is and pays zero.
@@ -175,7 +178,7 @@ class Env:
 
     def is_valid(self, scenario: Scenario) -> Array:
         """bool[]: whether the rules can play it and a batch can hold it. It may be unwinnable."""
-        validity.check_shapes(scenario, self._sizes, "scenario")
+        scenario_checks.check_shapes(scenario, self._sizes, "scenario")
         return _is_valid(scenario, self._sizes)
 
     def with_fresh_noise(self, key: Array, scenario: Scenario) -> Scenario:
@@ -198,7 +201,7 @@ def observed(env: Env, state: State) -> Observation:
 
 def checked_for(env: Env, scenario: Scenario) -> Scenario:
     """Refuses a scenario that `env` cannot play."""
-    return validity.checked(scenario, Sizes.of(env.config), caps=False)
+    return scenario_checks.checked(scenario, Sizes.of(env.config), caps=False)
 
 
 def make(

@@ -1,7 +1,7 @@
 """Declares what a field holds, as in `budget: Annotated[Array, TOTAL]`.
 
 After the values come the axes, each a number or a letter of `Sizes`. A batch stores each field in
-as many bits as its values need, and `validity` checks scenarios against the same declarations.
+as many bits as its values need, and scenarios are checked against the same declarations.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.config_checks import MAX_AMOUNT, MAX_TOTAL
+from bdr_jax.core.config.checks import MAX_AMOUNT, MAX_TOTAL
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 

@@ -6,9 +6,9 @@ import numpy as np
 from jax import Array
 from jax.nn import one_hot
 
-from bdr_jax.core import bits
-from bdr_jax.core.config_checks import MAX_TOTAL
+from bdr_jax.core.config.checks import MAX_TOTAL
 from bdr_jax.core.observation import Observation, Truth
+from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import DOCUMENTED, EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt
 

@@ -9,10 +9,10 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.reward import RewardWeights, sparse_return
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import TASK_ID, Status
-from bdr_jax.core.trees import select
 
 
 class AgentReport(struct.PyTreeNode):

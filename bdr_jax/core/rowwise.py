@@ -12,10 +12,10 @@ from jax.custom_batching import custom_vmap
 from bdr_jax.core._engine import stored
 from bdr_jax.core._engine.lanes import alone
 from bdr_jax.core._engine.rows import to_lanes, to_rows
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.runner import BatchedState
 from bdr_jax.core.sources import Source
 from bdr_jax.core.state import State
-from bdr_jax.core.trees import row
 
 
 class Row(struct.PyTreeNode):

@@ -16,10 +16,10 @@ from bdr_jax.core._engine import restarts, steps, stored
 from bdr_jax.core._engine.lanes import in_lanes
 from bdr_jax.core._engine.rows import to_lanes, to_rows
 from bdr_jax.core._engine.stored import Episode, Stored, with_tally
-from bdr_jax.core.chance import independent_streams, next_keys, training_key
 from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops.chance import independent_streams, next_keys, training_key
 from bdr_jax.core.report import AgentReport
 from bdr_jax.core.rules.episode import Settings
 from bdr_jax.core.scenario import Scenario

@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core.config_checks import MAX_AMOUNT
+from bdr_jax.core.config.checks import MAX_AMOUNT
 from bdr_jax.core.fields import (
     CLOCK,
     COMPONENT,

@@ -1,1 +1,1 @@
-"""The evaluator's side: splits, sweeps, parity, benchmarks and the audit."""
+"""Sweeps: playing agents on a split, and the statistics of their results."""

@@ -12,10 +12,10 @@ import numpy as np
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import Reading, Verb
-from bdr_jax.core.trees import row
 from bdr_jax.evaluation.rollout import padded_actions, replay
-from bdr_jax.evaluation.splits import drawer, is_from_file
+from bdr_jax.scenarios.splits import drawer, is_from_file
 
 POPULATION = 16
 EPISODES = 512  # Each candidate meets this many `train` scenarios, new ones in each generation.

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.trees import row
 from bdr_jax.errors import Disagreement
 from bdr_jax.evaluation.rollout import Episodes
 from bdr_jax.reference.verifier import verify

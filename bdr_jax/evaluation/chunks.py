@@ -8,13 +8,13 @@ import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
-from bdr_jax.core.trees import row
+from bdr_jax.core.ops.trees import row
 from bdr_jax.evaluation.outside import ENDPOINT_ERROR, Attempt, Case, count_columns
 from bdr_jax.evaluation.players import SMALL_BATCH, Player
 from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
-from bdr_jax.evaluation.splits import Draw, agent_keys
 from bdr_jax.evaluation.statistics import Rows
+from bdr_jax.scenarios.splits import Draw, agent_keys
 
 LARGE_BATCH = 4096
 GROUP = 16  # Small chunks that a quick agent plays as one batch.

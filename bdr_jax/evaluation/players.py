@@ -21,8 +21,8 @@ from bdr_agents.ppo.policy import Policy
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
 from bdr_jax.evaluation.policies import check_fits, looks_like_path, policies_at

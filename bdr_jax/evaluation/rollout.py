@@ -16,14 +16,14 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bdr_agents.protocol import Agent
-from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.env import Env, TimeStep, as_actions
+from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import spread
+from bdr_jax.core.ops.trees import row, select
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
-from bdr_jax.core.trees import row, select
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.devices import spread
 from bdr_jax.evaluation.outcomes import Outcome
 from bdr_jax.evaluation.stepping import Play, Stepper
 

@@ -12,11 +12,11 @@ import numpy as np
 from bdr_jax.core.env import Env
 from bdr_jax.core.tables import Family, Status, Topology
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.evaluation.files import atomic_path
 from bdr_jax.evaluation.outcomes import FailureMode, Outcome
-from bdr_jax.evaluation.shifts import SHIFT_AXES
-from bdr_jax.evaluation.splits import Draw
 from bdr_jax.evaluation.statistics import Rows
+from bdr_jax.files import atomic_path
+from bdr_jax.scenarios.shifts import SHIFT_AXES
+from bdr_jax.scenarios.splits import Draw
 
 RESULTS_VERSION = 1
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -10,15 +10,15 @@ from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import check_count
 from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation import sources
 from bdr_jax.evaluation.outside import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
-from bdr_jax.evaluation.secret import load_secret
-from bdr_jax.evaluation.splits import MAX_SEED, is_from_file
 from bdr_jax.evaluation.sweep_run import Part, Run
-from bdr_jax.evaluation.trajectories import trajectory_writer
 from bdr_jax.evaluation.variation import checked_variation
+from bdr_jax.scenarios import lookup
+from bdr_jax.scenarios.secret import load_secret
+from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
+from bdr_jax.trajectories import trajectory_writer
 
 DEFAULT_EPISODES = 1000
 DEFAULT_MODEL_EPISODES = 30  # Each of a model's turns takes time, and may cost money.
@@ -53,7 +53,7 @@ def sweep(
     if tier is None and split != "public":
         tier = _trained_on(entrants, "config", "tier")
     observation = observation or _trained_on(entrants, "observation", "observation") or "ledger"
-    envs = sources.split_environments(tier, split, observation)
+    envs = lookup.split_environments(tier, split, observation)
     if episodes is None:
         default = DEFAULT_MODEL_EPISODES if outsider else DEFAULT_EPISODES
         episodes = len(envs) if is_from_file(envs[0]) else default

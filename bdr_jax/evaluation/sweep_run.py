@@ -11,18 +11,18 @@ import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.trees import row
 from bdr_jax.evaluation import checking
 from bdr_jax.evaluation.chunks import GROUP, Chunk, Played, chunk_size, grouping_pays, play_group
 from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
 from bdr_jax.evaluation.players import LADDER, Entrant, Player, entrant_of
-from bdr_jax.evaluation.secret import Secret
-from bdr_jax.evaluation.splits import drawer
 from bdr_jax.evaluation.statistics import Rows, Summary
 from bdr_jax.evaluation.threads import in_order, useful_threads
-from bdr_jax.evaluation.trajectories import record
 from bdr_jax.evaluation.variation import varied
+from bdr_jax.scenarios.secret import Secret
+from bdr_jax.scenarios.splits import drawer
+from bdr_jax.trajectories import record
 
 REFERENCES = ("bayes", "oracle")
 _QUICK = ("random", "blind", "alarm", "script")  # These play alike in a batch of any size.

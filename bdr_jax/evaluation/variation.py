@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bdr_jax.core.config_checks import MAX_TOTAL
+from bdr_jax.core.config.checks import MAX_TOTAL
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.errors import InputError
 

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from bdr_agents.llm.guardrail import Guardrail
-from bdr_jax.adapters.text.endpoint import Endpoint, EndpointError
-from bdr_jax.adapters.text.episode import TextEpisode
-from bdr_jax.adapters.text.replies import MAX_REPLY
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outside import Attempt, Attempts, Case, Cases
 from bdr_jax.llm.conversation import Conversation
+from bdr_jax.llm.endpoint import Endpoint, EndpointError
+from bdr_jax.llm.guardrail.loops import Guardrail
 from bdr_jax.llm.journal import Journal, Line, Who, open_journal
 from bdr_jax.llm.model import GUARDED, LanguageModel
+from bdr_jax.text.episode import TextEpisode
+from bdr_jax.text.replies import MAX_REPLY
 
 # Before any request has succeeded, these mean a wrong setting and not a passing fault.
 _MISCONFIGURED = {

@@ -1,11 +1,11 @@
 """One attempt: what the model is sent, and what becomes of each reply."""
 
-from bdr_agents.llm.guardrail import Guardrail
-from bdr_agents.llm.playbook import PLAYBOOK
-from bdr_jax.adapters.text.endpoint import Message
-from bdr_jax.adapters.text.episode import Move, TextEpisode
-from bdr_jax.adapters.text.replies import CUE, clipped
 from bdr_jax.core.tables import NONE
+from bdr_jax.llm.endpoint import Message
+from bdr_jax.llm.guardrail.loops import Guardrail
+from bdr_jax.llm.guardrail.playbook import PLAYBOOK
+from bdr_jax.text.episode import Move, TextEpisode
+from bdr_jax.text.replies import CUE, clipped
 
 
 class Conversation:

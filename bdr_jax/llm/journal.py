@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import check_writable, locked, parse_json
-from bdr_jax.evaluation.trajectories import checks
+from bdr_jax.files import check_writable, locked, parse_json
 from bdr_jax.llm.model import GUARDED, PLAIN
+from bdr_jax.trajectories import checks
 
 FORMAT, JOURNAL_VERSION = "bdr-journal", 1
 

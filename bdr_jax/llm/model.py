@@ -9,10 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bdr_jax.adapters.text.rules import TEXT_VERSION
 from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError, install_hint
 from bdr_jax.evaluation.outside import Attempts, Cases, OutsideAgent
+from bdr_jax.text.rules import TEXT_VERSION
 
 PLAIN, GUARDED = "llm", "llm+guardrail"
 DEFAULT_KEY_VAR = "BDR_API_KEY"
@@ -46,7 +46,7 @@ class LanguageModel(OutsideAgent):
         for package in ("httpx", "tenacity"):
             if find_spec(package) is None:
                 raise InputError(f"a language model needs {package}: {install_hint('llm')}")
-        from bdr_jax.adapters.text.endpoint import checked_url
+        from bdr_jax.llm.endpoint import checked_url
 
         if not isinstance(self.model, str) or not self.model.isprintable() or not self.model:
             raise InputError("model: give the name that the endpoint knows the model by")

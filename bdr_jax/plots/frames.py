@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import read_json
-from bdr_jax.evaluation.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
 from bdr_jax.evaluation.rows import RESULTS_VERSION
 from bdr_jax.evaluation.statistics import Summary
+from bdr_jax.files import read_json
+from bdr_jax.training.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
 
 _SETTINGS = ("tier", "split", "observation", "knob")
 _FIGURES = (

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outcomes import FailureMode
-from bdr_jax.evaluation.shifts import SHIFT_AXES
 from bdr_jax.plots import style
 from bdr_jax.plots.frames import agent_labels, check_distinct, check_frame, conditions
+from bdr_jax.scenarios.shifts import SHIFT_AXES
 
 SUCCESS = ("agent", "success_rate", "success_low", "success_high")
 

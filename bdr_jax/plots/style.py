@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import PercentFormatter
 
-from bdr_jax.evaluation.printing import printable
+from bdr_jax.printing import printable
 
 INK, GREY = "#1c2430", "#8d97a5"
 BLUE, ORANGE, GREEN, PINK, SKY, RED = (

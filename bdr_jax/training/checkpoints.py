@@ -11,7 +11,7 @@ import jax
 import orbax.checkpoint as ocp
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import read_json
+from bdr_jax.files import read_json
 from bdr_jax.training import hosts, migration
 from bdr_jax.training.trainer import StageTrainer, TrainingState
 

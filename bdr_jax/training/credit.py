@@ -18,17 +18,17 @@ from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.model import Params
 from bdr_agents.ppo.networks import empty_memory
 from bdr_jax.core.env import TimeStep
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
-from bdr_jax.core.trees import row
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.trajectories import Trajectory
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import holds_run, stored_plan
 from bdr_jax.training.game import TrainingGame, hints
 from bdr_jax.training.plan import Plan
 from bdr_jax.training.trainer import StageTrainer, learner_for
+from bdr_jax.trajectories import Trajectory
 
 _BATCH = 128
 _TICKS_STEP = 64  # Lengths are rounded up to this, so that batches share a compile.

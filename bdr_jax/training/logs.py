@@ -11,8 +11,8 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path
-from bdr_jax.evaluation.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
+from bdr_jax.files import atomic_path
+from bdr_jax.training.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
 
 _LABELS = ("version", "kind", "seed", "tier", "update", "steps")
 _PER_EPISODE = {"successes": "success_rate", "returns": "mean_return", "lengths": "mean_length"}

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.knobs import knobs_of
+from bdr_jax.core.generator.knobs import knobs_of
 from bdr_jax.core.sources import id_of_key
 
 _KEYS, _IDS = "players-game-keys", "players-game-scenario_ids"

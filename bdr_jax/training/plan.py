@@ -18,12 +18,12 @@ from bdr_agents.ppo.settings import (
 )
 from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
 from bdr_jax.core.env import Env, make
-from bdr_jax.core.pool import Pool
 from bdr_jax.core.sources import check_share_a_batch
-from bdr_jax.core.systems import ScenarioEnv
+from bdr_jax.core.sources.pool import Pool
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source, batch_environments
+from bdr_jax.scenarios.lookup import Source, batch_environments
 
 _MOST = 2**31 - 1
 _MOST_SEEDS = 4096

@@ -14,10 +14,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bdr_agents.ppo.learner import Learner, Learning, Metrics
 from bdr_agents.ppo.rollout import Players
-from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source
+from bdr_jax.scenarios.lookup import Source
 from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.game import TrainingGame
 from bdr_jax.training.plan import Plan, Stage, plan_for

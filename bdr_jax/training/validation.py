@@ -9,11 +9,11 @@ import numpy as np
 
 from bdr_agents.ppo.policy import Policy
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.systems import ScenarioEnv
-from bdr_jax.core.trees import row
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.evaluation.rollout import play
-from bdr_jax.evaluation.splits import agent_keys, drawer
+from bdr_jax.scenarios.splits import agent_keys, drawer
 
 
 @dataclass(frozen=True)

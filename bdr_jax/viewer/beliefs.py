@@ -11,7 +11,7 @@ from bdr_agents import Posterior, init_belief, posterior, update_belief
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env, make
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.trajectories import Trajectory
+from bdr_jax.trajectories import Trajectory
 
 _LEAST_EDGE_CHANCE = 0.05
 _update = jax.jit(update_belief)

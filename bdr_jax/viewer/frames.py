@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
-from bdr_jax.evaluation.trajectories import Trajectory
-from bdr_jax.evaluation.trajectories.narration import narrate
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.parts import Chain
+from bdr_jax.trajectories import Trajectory
+from bdr_jax.trajectories.narration import narrate
 from bdr_jax.viewer.beliefs import beliefs
 from bdr_jax.viewer.layout import layered
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.files import atomic_path
-from bdr_jax.evaluation.trajectories import Trajectory
+from bdr_jax.files import atomic_path
+from bdr_jax.trajectories import Trajectory
 from bdr_jax.viewer.frames import episode_data
 
 _SCRIPTS = ("elements", "graph", "timeline", "panels", "controls")

@@ -14,8 +14,8 @@ from bdr_agents.bayes.settings import Abilities, Estimates
 from bdr_agents.inference.marginals import Posterior
 from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import EVIDENCE, NONE, Kind, Reading
 
 IMPOSSIBLE = 1e4

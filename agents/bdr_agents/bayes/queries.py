@@ -13,8 +13,8 @@ from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.worlds import Worlds
 from bdr_agents.precision import FULL, matmul
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import Kind, Verb
 
 

@@ -14,11 +14,11 @@ from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
 from bdr_agents.moves import last_move
 from bdr_agents.precision import matmul
-from bdr_jax.core import bits, graphs
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits, graphs
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Consequence, Verb
-from bdr_jax.core.trees import select
 
 
 class Belief(struct.PyTreeNode):

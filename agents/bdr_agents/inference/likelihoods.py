@@ -7,8 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_agents.inference.worlds import Worlds
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Reading, Verb
 

@@ -12,8 +12,8 @@ from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.timing import Windows
 from bdr_agents.precision import matmul
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 
 
 class Posterior(struct.PyTreeNode):

@@ -8,8 +8,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits, graphs
 from bdr_jax.core.config import Config
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import NONE, Family
 
 # No hypothesis is ever ruled out altogether, so that a scenario from outside the prior leaves a

@@ -12,9 +12,9 @@ from jax import Array
 
 from bdr_agents.inference.timing import Windows
 from bdr_agents.precision import matmul
-from bdr_jax.core import bits
-from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.tables import NONE
 
 

@@ -7,8 +7,8 @@ from jax import Array
 
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.precision import matmul
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
 
 
 class Worlds(struct.PyTreeNode):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.ops.backend import on_cpu
 
 SPREAD_FLOOR = 0.02  # Without it, a batch in which nothing happened is scaled up into a signal.
 _TICKS_FUSED = 16  # On an accelerator, where each trip of a loop launches its own kernels.

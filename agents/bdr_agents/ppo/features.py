@@ -14,8 +14,8 @@ from jax import Array
 from bdr_agents import habits, moves
 from bdr_agents.inference.timing import Windows
 from bdr_agents.lookup import pick
-from bdr_jax.core import bits, graphs
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading
 
 # A component's first columns: its tallies, its fresh answers, and which sensors were asked.

@@ -8,7 +8,7 @@ from jax import Array
 from bdr_agents.ppo import masking
 from bdr_agents.ppo.model import Inputs, Model, Params
 from bdr_agents.ppo.settings import Algorithm
-from bdr_jax.core.backend import on_cpu
+from bdr_jax.core.ops.backend import on_cpu
 
 
 class Samples(struct.PyTreeNode):

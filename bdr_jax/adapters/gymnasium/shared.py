@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 from bdr_jax.adapters import fields
 from bdr_jax.adapters.board import board
-from bdr_jax.core.chance import training_key
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops.chance import training_key
 from bdr_jax.errors import InputError
 
 _RENDER_MODES = ("ansi", "rgb_array")

@@ -11,15 +11,15 @@ from jax import Array
 
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.adapters.gymnasium.packed import packed_game
-from bdr_jax.core.chance import next_keys
 from bdr_jax.core.env import Env, check_count, checked_for
-from bdr_jax.core.pool import Pool
+from bdr_jax.core.ops.chance import next_keys
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.trees import row
+from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.secret import load_secret
-from bdr_jax.evaluation.sources import Source, batch_source
-from bdr_jax.evaluation.splits import SPLITS, drawer
+from bdr_jax.scenarios.lookup import Source, batch_source
+from bdr_jax.scenarios.secret import load_secret
+from bdr_jax.scenarios.splits import SPLITS, drawer
 
 _SPLITS = tuple(split for split in SPLITS if split != "public")
 

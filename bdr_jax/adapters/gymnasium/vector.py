@@ -17,14 +17,14 @@ from jax import Array
 from bdr_jax.adapters import fields
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.core import env as core
-from bdr_jax.core.chance import next_keys
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.pool import Pool
+from bdr_jax.core.ops.chance import next_keys
+from bdr_jax.core.ops.trees import row
 from bdr_jax.core.report import AgentReport
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
-from bdr_jax.core.trees import row
+from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.sources import Source, batch_source
+from bdr_jax.scenarios.lookup import Source, batch_source
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):

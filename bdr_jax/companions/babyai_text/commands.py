@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from bdr_jax.adapters.text.replies import Statement, Unclear, quoted, read_action
+from bdr_jax.text.replies import Statement, Unclear, quoted, read_action
 
 PLAIN_VERBS = ("turn left", "turn right", "move forward", "drop", "toggle")
 AIMED_VERBS = ("go to", "pickup", "go through", "toggle and go through")

@@ -2,13 +2,13 @@
 
 from minigrid.core.actions import Actions
 
-from bdr_jax.adapters.text.replies import CUE, Unclear
 from bdr_jax.companions.babyai_text.actions import Refused, primitives
 from bdr_jax.companions.babyai_text.commands import read_command
 from bdr_jax.companions.babyai_text.levels import MAX_TURNS, make_level
 from bdr_jax.companions.babyai_text.sight import Sight
 from bdr_jax.companions.babyai_text.subgoals import Progress
 from bdr_jax.companions.episode import Episode
+from bdr_jax.text.replies import CUE, Unclear
 
 
 class BabyAIEpisode(Episode):

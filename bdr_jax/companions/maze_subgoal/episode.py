@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from bdr_jax.adapters.text.replies import Unclear, without_reasoning
 from bdr_jax.companions.episode import Episode
 from bdr_jax.companions.maze_subgoal import scoring
 from bdr_jax.companions.maze_subgoal.grid import Cell
 from bdr_jax.companions.maze_subgoal.mazes import START, Maze
+from bdr_jax.text.replies import Unclear, without_reasoning
 
 # Every run is bounded, so that no reply can make a search slow.
 _GAP, _MARKS = r"\s{0,99}", r"[\s*_`\"]{0,12}"

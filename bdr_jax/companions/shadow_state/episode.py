@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from statistics import fmean
 
-from bdr_jax.adapters.text.notebook import NOTEBOOK_RULES, Notebook, written
-from bdr_jax.adapters.text.replies import CUE
 from bdr_jax.companions.episode import Episode
 from bdr_jax.companions.shadow_state.log import Line, log_lines
+from bdr_jax.text.notebook import NOTEBOOK_RULES, Notebook, written
+from bdr_jax.text.replies import CUE
 
 MAX_CHARS, NOISE_RATIO, HORIZON = 1536, 0.75, 1000
 

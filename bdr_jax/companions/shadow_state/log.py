@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bdr_jax.adapters.text.notebook import written
+from bdr_jax.text.notebook import written
 
 VARIABLES = tuple(f"var_{number:02}" for number in range(48))
 RULES = tuple(f"rule_{number:02}" for number in range(16))

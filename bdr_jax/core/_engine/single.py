@@ -9,12 +9,12 @@ from bdr_jax.core._engine.lanes import alone
 from bdr_jax.core._engine.staging import kept
 from bdr_jax.core._engine.stored import with_tally
 from bdr_jax.core.observation import Observation, Sight
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.episode import Settings, is_finished, play
 from bdr_jax.core.rules.ledger import Votes, tallied
 from bdr_jax.core.rules.legality import mask_of, shown_options, space_of
 from bdr_jax.core.rules.observing import see, spread_out
 from bdr_jax.core.state import State
-from bdr_jax.core.trees import select
 
 
 def played(settings: Settings, state: State, action: Array) -> tuple[State, Array]:

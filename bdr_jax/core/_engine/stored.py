@@ -9,8 +9,8 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core._engine.packing import Packing, join
-from bdr_jax.core.backend import on_cpu
 from bdr_jax.core.fields import Field, Sizes, declared
+from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import Reading

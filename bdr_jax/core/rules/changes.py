@@ -5,14 +5,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import bits
-from bdr_jax.core.chance import between, rules_word
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.chance import between, rules_word
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.consequences import NO_ENTRY
 from bdr_jax.core.rules.faults import current_faults, fault_at, would_cure
 from bdr_jax.core.rules.legality import Move
 from bdr_jax.core.state import Chains, Changes, Plan, Queue, State
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
-from bdr_jax.core.trees import select
 
 
 def repeats_choice(plan: Plan, move: Move) -> Array:

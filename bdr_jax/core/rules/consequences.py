@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits, graphs
+from bdr_jax.core.ops import bits, graphs
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.state import Failures, Queue, State
 from bdr_jax.core.tables import NONE, Consequence
-from bdr_jax.core.trees import select
 
 _NONE: Any = np.int32(NONE)
 _NOTHING: Any = bits.EMPTY

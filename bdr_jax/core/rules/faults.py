@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core.ops import bits
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
 

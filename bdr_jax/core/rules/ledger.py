@@ -7,8 +7,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core import bits
 from bdr_jax.core.fields import COMPONENTS
+from bdr_jax.core.ops import bits
 from bdr_jax.core.rules.legality import Move
 from bdr_jax.core.rules.sensors import Answer
 from bdr_jax.core.state import Evidence

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits
 from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.ops import bits
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, NUM_SENSORS, Consequence, Verb
 

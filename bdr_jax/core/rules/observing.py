@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits
 from bdr_jax.core.observation import Ledger, Observation, Shown, Sight, Truth
+from bdr_jax.core.ops import bits
 from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.legality import meaning, space_of
 from bdr_jax.core.rules.sensors import cells_asked

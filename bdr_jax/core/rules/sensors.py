@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import bits, graphs
-from bdr_jax.core.chance import below, rules_word
+from bdr_jax.core.ops import bits, graphs
+from bdr_jax.core.ops.chance import below, rules_word
 from bdr_jax.core.rules.faults import Faults, current_faults
 from bdr_jax.core.rules.legality import Move
 from bdr_jax.core.state import State

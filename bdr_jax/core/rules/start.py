@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import graphs
 from bdr_jax.core.fields import Sizes, declared
+from bdr_jax.core.ops import graphs
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Status

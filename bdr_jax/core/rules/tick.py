@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core import bits
+from bdr_jax.core.ops import bits
 from bdr_jax.core.rules import changes, consequences, ledger
 from bdr_jax.core.rules.consequences import recovery_price
 from bdr_jax.core.rules.faults import would_cure

@@ -1,0 +1,1 @@
+"""Array operations that know nothing of the game: sets, chance, graphs, pytrees and devices."""

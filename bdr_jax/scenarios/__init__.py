@@ -1,0 +1,1 @@
+"""Which scenarios are played: scenario files, the splits and the secret."""

@@ -1,0 +1,101 @@
+"""The config of a file: its tier, then its changes, then the caller's, sized to fit its system."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bdr_jax.core.config import Config
+from bdr_jax.core.config.checks import MAX_TOTAL, check_field_names, oracle_bounds
+from bdr_jax.core.config.specs import rebuild
+from bdr_jax.core.tables import Family
+from bdr_jax.errors import InputError
+from bdr_jax.scenarios.files.models import MAX_FAULTS, ConfigFile, Entry
+from bdr_jax.scenarios.files.places import within
+from bdr_jax.scenarios.files.system import System
+
+
+class Allowance(NamedTuple):
+    budget: int
+    deadline: int
+
+
+def changed_config(source: ConfigFile | Entry, knobs: Mapping[str, Any], **fixed: Any) -> Config:
+    """Checked once, at the end, since the caller's knobs may mend what the file breaks."""
+    with within("config."):
+        return dataclasses.replace(Config.for_tier(source.tier), **_fields(source, knobs) | fixed)
+
+
+def fitted_config(
+    entry: Entry, system: System, knobs: Mapping[str, Any]
+) -> tuple[Config, Allowance]:
+    """A config of the system's sizes, and the budget and deadline that the entry asks for.
+
+    A config must allow for its worst scenario, so its own two figures may be higher.
+    """
+    tier, size = Config.for_tier(entry.tier), len(system.components)
+    with within("config."):
+        fields = _fields(entry, knobs)
+        allowance = Allowance(*(_allowed(fields, tier, name) for name in Allowance._fields))
+        if fields.get("num_components", size) != size:
+            raise InputError(f"num_components: the scenario lists {size}; leave this field out")
+    roomy = changed_config(entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL)
+    changes: dict[str, Any] = {
+        "max_undocumented_edges": max(roomy.max_undocumented_edges, system.num_undocumented_edges)
+    }
+    if system.chains is None:
+        changes |= _drawable_families(entry, system, roomy)
+    else:
+        least_chains = roomy.concurrent_faults if "concurrent_faults" in fields else 1
+        changes |= _fault_sizes(system.chains, roomy, least_chains)
+    with within("config."):
+        roomy = roomy.replace(**changes)
+        budget, deadline = map(max, allowance, oracle_bounds(roomy))
+        return roomy.replace(budget=budget, deadline=deadline), allowance
+
+
+def _fields(source: ConfigFile | Entry, knobs: Mapping[str, Any]) -> dict[str, Any]:
+    tier = Config.for_tier(source.tier)
+    fields: dict[str, Any] = {}
+    for changes in (source.config, knobs):
+        check_field_names(Config, changes, "")
+        for name, new in changes.items():
+            fields[name] = rebuild(fields.get(name, getattr(tier, name)), new, name)
+    return fields
+
+
+def _allowed(fields: dict[str, Any], tier: Config, name: str) -> int:
+    value = fields.get(name, getattr(tier, name))
+    if type(value) is not int or not 1 <= value <= MAX_TOTAL:
+        raise InputError(f"{name}: expected a whole number from 1 to {MAX_TOTAL}, got {value!r}")
+    return value
+
+
+def _fault_sizes(
+    chains: list[list[tuple[int, int]]], config: Config, least_chains: int
+) -> dict[str, int]:
+    """Chains keep the config's length where they can, so that it does not give theirs away."""
+    count = max(len(chains), least_chains)
+    length = max(min(config.chain_length, MAX_FAULTS // count), *map(len, chains))
+    return {
+        "concurrent_faults": count,
+        "max_faults": count * length,
+        "max_changes": max(config.max_changes, count * length),
+    }
+
+
+def _drawable_families(entry: Entry, system: System, config: Config) -> dict[str, Any]:
+    """Drops each family that has no site on this graph."""
+    obstacles = {}
+    if not system.widening_sites():
+        obstacles[Family.DEPENDENCY] = "no undocumented dependency can widen the reach of a fault"
+    if not any(system.documented):
+        obstacles[Family.CASCADE] = "no component has a documented dependant"
+    for family, obstacle in obstacles.items():
+        if entry.scenario_family == family.label:
+            raise InputError(f"scenario_family: {family.label} cannot be drawn, since {obstacle}")
+    weights = [0 if family in obstacles else config.family_weights[family] for family in Family]
+    if not any(weights):
+        reasons = " and ".join(obstacles.values())
+        raise InputError(f"config.family_weights: none of these can be drawn, since {reasons}")
+    mixed = 0 if obstacles else config.mixed_family_chance
+    return {"family_weights": weights, "mixed_family_chance": mixed}

@@ -1,0 +1,103 @@
+"""Writes scenarios in the full form, which leaves nothing to a tier's defaults or to a draw."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+
+from bdr_jax.core.config import Config
+from bdr_jax.core.env import Env
+from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.core.sources.systems import ScenarioEnv, seed_key
+from bdr_jax.core.tables import NONE, RULES_VERSION, Family, Kind, Topology
+from bdr_jax.scenarios.files.building import generated_names
+from bdr_jax.scenarios.files.models import FORMAT_VERSION
+
+_WIDTH = 100
+
+
+def document(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """It has no `generator_version`, since the generator has no part in a full entry."""
+    return {"version": FORMAT_VERSION, "rules_version": RULES_VERSION, "scenarios": list(entries)}
+
+
+def full_entry(env: ScenarioEnv) -> dict[str, Any]:
+    heading = {"scenario_id": env.scenario_id, "title": env.title, "description": env.description}
+    return heading | _body(env.config, env.scenario, env.component_names)
+
+
+def generated_entry(env: Env, seed: int, scenario_id: str) -> dict[str, Any]:
+    """The entry for `env.generate(jax.random.key(seed))`."""
+    heading = {"scenario_id": scenario_id, "title": "", "description": ""}
+    return heading | _body(env.config, env.generate(seed_key(seed)), generated_names(env.config))
+
+
+def to_text(value: Any) -> str:
+    """JSON for people to edit: whatever fits on a line stays on one."""
+    return _laid_out(value, indent=0, taken=0) + "\n"
+
+
+def _body(config: Config, scenario: Scenario, names: tuple[str, ...]) -> dict[str, Any]:
+    plain = jax.tree.map(lambda leaf: leaf.tolist(), jax.device_get(scenario))
+    public, hidden, labels = plain.public, plain.hidden, plain.labels
+
+    def needs(dependants: list[int], component: int) -> list[str]:
+        return [name for name, ones in zip(names, dependants, strict=True) if ones >> component & 1]
+
+    components = []
+    for index, name in enumerate(names):
+        component: dict[str, Any] = {"name": name, "depends_on": needs(public.dependants, index)}
+        if undocumented := needs(hidden.undocumented, index):
+            component["undocumented_depends_on"] = undocumented
+        component["tolerance"] = hidden.tolerance[index]
+        component["tolerance_hint"] = public.tolerance_hint[index]
+        components.append(component)
+
+    chains = []
+    for sites, kinds in zip(hidden.fault_site, hidden.fault_kind, strict=True):
+        faults = [
+            {"site": names[site], "kind": Kind(kind).label}
+            for site, kind in zip(sites, kinds, strict=True)
+            if site != NONE
+        ]
+        if faults:
+            chains.append({**faults[0], "follow_ups": faults[1:]})
+
+    return {
+        "scenario_family": Family(labels.family).label,
+        "topology": None if labels.topology == NONE else Topology(labels.topology).label,
+        "symptom_profile": config.symptom_profiles[labels.symptom_profile].name,
+        "vague_kind": public.terms.vague_kind,
+        "components": components,
+        "faults": chains,
+        "chance": hidden.chance,
+        "config": _pinned_config(config, public.terms),
+    }
+
+
+def _pinned_config(config: Config, terms: Terms) -> dict[str, Any]:
+    """Each range of costs and risks shrinks to the value that the scenario drew from it."""
+    fields = json.loads(json.dumps(config.to_dict()))  # Lists for tuples, as a file has them.
+    del fields["num_components"]  # The list of components says it, and may be edited.
+    for specs, costs, risks in (
+        (fields["branches"], terms.branch_cost, terms.branch_risk),
+        (fields["strategies"], terms.strategy_cost, terms.strategy_risk),
+    ):
+        for spec, cost, risk in zip(specs, costs, risks, strict=True):
+            spec.update(cost=[cost, cost], risk=[risk, risk])
+    return fields | {"budget": terms.budget, "deadline": terms.deadline}
+
+
+def _laid_out(value: Any, indent: int, taken: int) -> str:
+    """`taken` is the width of the key before the value on its line."""
+    line = json.dumps(value)
+    if not isinstance(value, dict | list) or not value or indent + taken + len(line) < _WIDTH:
+        return line
+    if isinstance(value, dict):
+        members, brackets = [(f"{json.dumps(key)}: ", item) for key, item in value.items()], "{}"
+    else:
+        members, brackets = [("", item) for item in value], "[]"
+    inner = indent + 2
+    lines = (" " * inner + key + _laid_out(item, inner, len(key)) for key, item in members)
+    return brackets[0] + "\n" + ",\n".join(lines) + "\n" + " " * indent + brackets[1]

@@ -1,0 +1,78 @@
+"""The rules as a player is told them. They are the same for every scenario."""
+
+from bdr_jax.core.tables import Verb
+from bdr_jax.text.names import argument_kind
+from bdr_jax.text.notebook import NOTEBOOK_RULES
+
+# Raise it with any change to the wording of this package or of the playbook: wording moves scores.
+TEXT_VERSION = 1
+
+ACTIONS = {
+    Verb.INSPECT_SYSTEM: "Read the alarm board of all services.",
+    Verb.INSPECT_METRICS: "Is the service degraded?",
+    Verb.INSPECT_COMPONENT: "Is the trouble local: is the service degraded while all that it is "
+    "documented to depend on are healthy?",
+    Verb.INSPECT_HISTORY: "At the fault's site, a recent change means bad_release or "
+    "configuration_drift, and no recent change means resource_exhaustion or broken_link. "
+    "Anywhere else the answer is a coin toss.",
+    Verb.PROBE_STATE: "Is the service the fault's site? If the probe fails it also gives a "
+    "symptom: timeouts mean configuration_drift or broken_link, and crashes mean bad_release or "
+    "resource_exhaustion.",
+    Verb.INSPECT_DEPENDENCY: "Show the service's undocumented dependencies and dependants. "
+    "Never wrong.",
+    Verb.QUERY_VALIDATION: "Is the target of the last change still degraded, even under a mask? "
+    "It can miss, but gives no false alarm.",
+    Verb.FORM_HYPOTHESIS: "Name the suspect that the next change targets.",
+    Verb.SELECT_BRANCH: "Choose the fix. The suspect must have the evidence that it needs, "
+    "with any answer.",
+    Verb.SELECT_STRATEGY: "Choose how to roll the fix out.",
+    Verb.EXECUTE: "Pay for the planned change and make it. The branch and strategy are dropped.",
+    Verb.WAIT: "Let a tick pass.",
+    Verb.RECOVER: "Clear the active failure. A bill that you cannot pay loses the incident.",
+    Verb.REPLAN: "Drop the plan. It is owed after each failure, once you have recovered.",
+    Verb.FINAL_VERIFY: "End the incident. You win only if no fault is left, nothing is still to "
+    "land, no failure is active and no replan is owed.",
+}
+
+_GAME = """\
+You are on call, and a service system has failed. Find and cure every fault within a budget and a \
+deadline, and then call final_verify. Every action takes one tick.
+
+A fault has a site (a service) and a kind: bad_release, configuration_drift, resource_exhaustion \
+or broken_link. It degrades its site and everything that depends on it, directly or not. Some \
+dependencies are undocumented. Sensors are noisy, and asking again gives the same answer until a \
+change, a failure or a recovery has happened. An answer from before then is marked "old". Where \
+it differs from the answer, "total" is the yes answers less the no answers since the last new fault.
+
+You are not told what a change did, and its consequences land as a failure some ticks later:
+- At the site, with a branch that cures the kind, it cures the fault. That may wake a new fault.
+- Any other change on a degraded service only masks the symptoms, and a relapse follows.
+- A change also causes a spill if its risk is above the service's tolerance, or if the service \
+has an undocumented dependant and you never ran inspect_dependency on that service.
+A change's cost, risk, delay and recovery are its branch's plus its strategy's. One made at tick t \
+lands at tick t + 1 + delay. A failure spreads every tick until you recover."""
+
+REPLY_IN_TEXT = """\
+You may reason first. End each reply with one line that gives exactly one action, such as:
+Action: inspect_system
+A reply that is unclear, or an action that is not allowed, wastes its tick."""
+
+REPLY_WITH_NOTEBOOK = f"""\
+{NOTEBOOK_RULES}
+A reply may hold one edit, on a line before its action. An edit takes no tick.
+
+{REPLY_IN_TEXT}"""
+
+REPLY_WITH_TOOLS = """\
+Take each action by calling its tool. A reply with no tool call, or an action that is not allowed, \
+wastes its tick."""
+
+
+def rules(how_to_reply: str = REPLY_IN_TEXT) -> str:
+    lines = [f"- {signature(verb)}: {meaning}" for verb, meaning in ACTIONS.items()]
+    return "\n\n".join([_GAME, "\n".join(["Actions:", *lines]), how_to_reply])
+
+
+def signature(verb: Verb) -> str:
+    kind = argument_kind(verb)
+    return f"{verb.label}({kind})" if kind else verb.label

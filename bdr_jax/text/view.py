@@ -1,0 +1,153 @@
+"""One turn's text. It is made from the observation and the mask, and from nothing else."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bdr_jax.core.tables import (
+    COMPONENT_VERBS,
+    NONE,
+    UNDOCUMENTED,
+    Consequence,
+    Reading,
+    Receipt,
+    Verb,
+)
+from bdr_jax.text import excerpts
+from bdr_jax.text.briefing import Seen, listed
+from bdr_jax.text.names import Names
+
+
+def view(seen: Seen, mask: Sequence[bool] | None, names: Names, reason: str = "") -> str:
+    """`reason` says why the last action was invalid. A finished episode has no mask."""
+    terms, evidence = seen["terms"], list(_evidence(seen, names))
+    lines = [
+        f"Observation: tick {seen['tick']} of {terms['deadline']}, "
+        f"budget {seen['budget_left']} of {terms['budget']}.",
+        *_last_action(seen, names, reason),
+        *_pages(seen),
+        *(["Evidence:", *(f"  {line}" for line in evidence)] if evidence else []),
+        *_plan(seen, names),
+        *_changes(seen, names),
+        *_failures(seen),
+        *([] if mask is None else [f"Allowed: {listed(_allowed(mask, names))}"]),
+    ]
+    return "\n".join(lines)
+
+
+def _last_action(seen: Seen, names: Names, reason: str) -> Iterator[str]:
+    action, receipt = seen["last_action"], seen["receipt"]
+    if receipt == Receipt.NO_ACTION:
+        return
+    if action == NONE:
+        yield f"> not understood: {reason}"
+    elif receipt == Receipt.INVALID:
+        yield f"> {names.action(action)} was refused: {reason}"
+    else:
+        yield f"> {names.action(action)}{' (redundant)' * (receipt == Receipt.REDUNDANT)}"
+        yield from (f"  {line}" for line in _result(seen, names, *names.space.meanings[action]))
+
+
+def _result(seen: Seen, names: Names, verb: Verb, c: int) -> Iterator[str]:
+    answers = seen["ledger"]["answers"]
+    if verb == Verb.INSPECT_SYSTEM:
+        for ringing in np.flatnonzero(answers[Reading.ALARM] > 0).tolist():
+            yield f"[{names.component(ringing)}] ALARM error rate above threshold"
+    elif verb == Verb.QUERY_VALIDATION:
+        yield excerpts.VALIDATION[seen["ledger"]["validation"] > 0][1]
+    elif verb < Verb.QUERY_VALIDATION:
+        failed = verb == Verb.PROBE_STATE and answers[Reading.PROBE, c] > 0
+        for row in [int(verb), *[Reading.PROBE_KIND] * int(failed)]:
+            yield f"[{names.component(c)}] {excerpts.ANSWERS[row][int(answers[row, c] > 0)][1]}"
+    elif verb == Verb.RECOVER and _just_landed(seen) == [] and any(seen["failures"]["active"]):
+        yield "recovery: the budget does not cover the bill"
+    elif verb in excerpts.ACKNOWLEDGED:
+        yield excerpts.ACKNOWLEDGED[verb]
+
+
+def _just_landed(seen: Seen) -> list[Consequence]:
+    return [kind for kind in Consequence if seen["failures"]["last_tick"][kind] == seen["tick"]]
+
+
+def _pages(seen: Seen) -> list[str]:
+    return [f"PAGE {kind.label}: {excerpts.PAGES[kind]}" for kind in _just_landed(seen)]
+
+
+def _evidence(seen: Seen, names: Names) -> Iterator[str]:
+    ledger = seen["ledger"]
+    answers, tally, fresh = (ledger[part].tolist() for part in ("answers", "tally", "fresh"))
+    if any(answers[Reading.ALARM]):
+        yield from _alarms(answers[Reading.ALARM], tally[Reading.ALARM], fresh[0][0], names)
+    for c in range(len(names.components)):
+        cells = [
+            words[answers[row][c] > 0][0] + _marks(fresh[row][c], tally[row][c], answers[row][c])
+            for row, words in excerpts.ANSWERS.items()
+            if answers[row][c]
+        ]
+        if cells:
+            yield f"[{names.component(c)}] {'; '.join(cells)}"
+    for source, dependant in np.argwhere(seen["graph"] == UNDOCUMENTED).tolist():
+        yield f"undocumented: {names.component(dependant)} depends on {names.component(source)}"
+    if ledger["validation"]:
+        words = excerpts.VALIDATION[ledger["validation"] > 0][0]
+        yield f"validation: {words}{_marks(ledger['validation_fresh'])}"
+
+
+def _alarms(answers: list[int], tally: list[int], fresh: bool, names: Names) -> Iterator[str]:
+    def having(values: list[int], value: int) -> str:
+        return listed(names.component(c) for c, each in enumerate(values) if each == value)
+
+    yield f"alarms{_marks(fresh)}: {having(answers, 1)}"
+    if tally != answers:
+        *others, lowest = sorted(set(tally), reverse=True)
+        groups = [f"{total:+d} for {having(tally, total)}" for total in others]
+        yield f"alarm totals: {'; '.join([*groups, f'{lowest:+d} for the rest'])}"
+
+
+def _marks(fresh: bool, total: int = 0, answer: int = 0) -> str:
+    marks = ["old"] * (not fresh) + [f"total {total:+d}"] * (total != answer)
+    return f" ({', '.join(marks)})" if marks else ""
+
+
+def _plan(seen: Seen, names: Names) -> Iterator[str]:
+    plan = seen["plan"]
+    if plan["suspect"] != NONE:
+        chosen = {"branch": names.branches, "strategy": names.strategies}
+        parts = [
+            f"{part} {each[plan[part]]}" for part, each in chosen.items() if plan[part] != NONE
+        ]
+        yield f"Plan: suspect {listed([names.component(plan['suspect']), *parts])}"
+
+
+def _changes(seen: Seen, names: Names) -> Iterator[str]:
+    changes = seen["changes"]
+    for i in range(changes["count"]):
+        yield (
+            f"Change at tick {changes['tick'][i]}: {names.branches[changes['branch'][i]]}, "
+            f"{names.strategies[changes['strategy'][i]]}, "
+            f"on {names.component(changes['component'][i])}"
+        )
+
+
+def _failures(seen: Seen) -> Iterator[str]:
+    failures = seen["failures"]
+    for kind in Consequence:
+        if failures["count"][kind]:
+            yield (
+                f"Failure: {kind.label} x{failures['count'][kind]}, last at tick "
+                f"{failures['last_tick'][kind]}, "
+                f"{'ACTIVE' if failures['active'][kind] else 'recovered'}"
+            )
+    if failures["replan_owed"]:
+        yield "A replan is owed."
+
+
+def _allowed(mask: Sequence[bool], names: Names) -> Iterator[str]:
+    space = names.space
+    for verb, arguments in space.blocks.items():
+        valid = [each for each in arguments if mask[space.number(verb, each)]]
+        choices = names.arguments(verb)
+        if valid and choices and verb not in COMPONENT_VERBS:
+            yield f"{verb.label}({'|'.join(choices[each] for each in valid)})"
+        elif valid:
+            yield verb.label  # No rule of validity asks which component.

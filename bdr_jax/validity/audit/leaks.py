@@ -1,0 +1,110 @@
+"""Twins share a public half. While their answers agree, all that an agent sees must agree too."""
+
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_jax.core import generator
+from bdr_jax.core.env import Env, TimeStep
+from bdr_jax.core.generator.knobs import Knobs, knobs_of
+from bdr_jax.core.ops import bits
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.state import State
+from bdr_jax.core.tables import NONE, Kind, Reading
+from bdr_jax.evaluation.rollout import unroll
+from bdr_jax.validity.audit.finding import Finding
+
+STRAY_ACTIONS = 0.1
+
+
+def leaks(envs: list[Env], scenarios: Scenario, actions: np.ndarray) -> Iterator[Finding]:
+    """`actions` is competent play, int[B, T], so that the twins get as far as their changes."""
+    rng = np.random.default_rng(0)
+    stray = rng.integers(envs[0].num_actions, size=actions.shape)
+    noisy = np.where(rng.random(actions.shape) < STRAY_ACTIONS, stray, actions)
+    compared = unlike = 0
+    leaked: dict[str, int] = {}
+    for twins in _twins(envs[0], scenarios):
+        for env, listed in zip(envs, (actions, noisy), strict=True):
+            alike = np.ones(len(actions), bool)
+            for (state, seen), (twin, twin_seen) in zip(
+                unroll(env, scenarios, listed), unroll(env, twins, listed), strict=True
+            ):
+                same_answers, same_outcomes, same_views = jax.device_get(
+                    _compare(state, twin, seen, twin_seen)
+                )
+                alike &= same_answers
+                compared += int(alike.sum())
+                unlike += int(np.sum(alike & ~same_outcomes))
+                for field, same in same_views.items():
+                    if count := int(np.sum(alike & ~same)):
+                        leaked[field] = leaked.get(field, 0) + count
+    details = {"steps_compared": compared, "fields": leaked}
+    yield Finding(
+        "leaks between twins", sum(leaked.values()), at_most=0, is_rate=False, details=details
+    )
+    yield Finding("twin steps after unlike outcomes", unlike, at_least=1, is_rate=False)
+
+
+def _twins(env: Env, scenarios: Scenario) -> Iterator[Scenario]:
+    """A wholly new hidden half, and then ones that differ in one way and so stay alike for long."""
+    hidden = scenarios.hidden
+    streams = np.random.default_rng(1).integers(
+        2**32, size=(len(hidden.chance), 2), dtype=np.uint32
+    )
+    other = _redrawn(knobs_of(env.config), scenarios, streams).hidden
+    is_first = np.arange(hidden.fault_site.shape[2]) == 0
+    changes = [
+        vars(other),
+        {"fault_site": other.fault_site, "fault_kind": other.fault_kind},
+        {
+            "fault_kind": np.where(
+                hidden.fault_kind == NONE, NONE, (hidden.fault_kind + 1) % len(Kind)
+            )
+        },
+        {
+            name: np.where(is_first, getattr(hidden, name), NONE)
+            for name in ("fault_site", "fault_kind")
+        },
+        {"undocumented": other.undocumented},
+        {"tolerance": np.zeros_like(hidden.tolerance)},
+        {"chance": streams},
+    ]
+    for change in changes:
+        yield scenarios.replace(hidden=hidden.replace(**change))
+
+
+@jax.jit
+def _redrawn(knobs: Knobs, scenarios: Scenario, streams: Array) -> Scenario:
+    complete = jax.vmap(generator.complete, (None, 0, 0, 0, 0))
+    return complete(knobs, scenarios.public, scenarios.labels, streams, scenarios.hidden.chance)[0]
+
+
+@jax.jit
+@jax.vmap
+def _compare(
+    state: State, twin: State, seen: TimeStep, twin_seen: TimeStep
+) -> tuple[Array, Array, dict[str, Array]]:
+    """Whether the twins agree in their answers, in hidden outcomes, and in each field seen."""
+    running = ~(seen.terminated | twin_seen.terminated | seen.truncated)
+    # What a recovery costs is an answer too; any other difference in spending is a leak.
+    billed_apart = (state.counters.recoveries > 0) & (state.spent != twin.spent)
+    answers = running & ~billed_apart & _equal(_answers(state), _answers(twin))
+    outcomes = _equal((state.chains.cured, state.queue.due), (twin.chains.cured, twin.queue.due))
+    fields = jax.tree.leaves_with_path(jax.tree.map(jnp.array_equal, seen, twin_seen))
+    return answers, outcomes, {jax.tree_util.keystr(path)[1:]: same for path, same in fields}
+
+
+def _answers(state: State) -> tuple[Array, ...]:
+    """What the world has told the agent, read from the state and not from the view under test."""
+    evidence, graph = state.evidence, bits.unpack(state.true_dependants, state.size)
+    inspected = bits.unpack(evidence.asked[Reading.DEPENDENCY], state.size)
+    edges = graph & (inspected[:, None] | inspected[None])
+    return evidence.asked, evidence.yes, evidence.validation, edges, state.failures.count
+
+
+def _equal(first: tuple[Array, ...], second: tuple[Array, ...]) -> Array:
+    return jnp.all(jnp.stack(list(map(jnp.array_equal, first, second))))

@@ -1,0 +1,1 @@
+"""`bdr parity`: the JAX core and the NumPy reference must agree at every step."""

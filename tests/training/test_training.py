@@ -1,0 +1,226 @@
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import bdr_jax
+from bdr_jax import Diverged, InputError
+from bdr_jax.core.ops.trees import row
+from bdr_jax.training.checkpoints import Checkpoints
+from bdr_jax.training.folder import resumed_plan
+from bdr_jax.training.plan import plan_for
+from bdr_jax.training.trainer import StageTrainer
+from runs import (
+    contents,
+    finished,
+    flattened,
+    records,
+    start_training,
+    untimed,
+    wait_until,
+    weights,
+)
+
+STORED = Path(__file__).parents[1] / "data" / "run_v1"
+STEPS = 192 * 32 * 8
+SMALL = ("--set=num_envs=32", "--set=rollout_length=8", "--set=width=16", "--set=component_width=8")
+SHORT = ("--tier", "easy", "--steps", STEPS, "--devices", 1, "--validation-episodes", 64, *SMALL)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A run that nothing interrupted, and its summary."""
+    folder = tmp_path_factory.mktemp("training") / "run"
+    out, _ = finished(start_training(*SHORT, "--out", folder, "--checkpoint-seconds", 0, "--json"))
+    return folder, json.loads(out)
+
+
+@pytest.fixture
+def copy(whole, tmp_path):
+    return shutil.copytree(whole[0], tmp_path / "run")
+
+
+@pytest.mark.full
+def test_a_short_run_learns_and_a_sweep_agrees_with_its_validation(tmp_path):
+    options = {"steps": 192 * 8192, "devices": 1, "validation_episodes": 256}
+    summary = bdr_jax.train("easy", out=tmp_path / "run", **options)
+    assert records(tmp_path / "run")[0]["success_rate"] < 0.02
+    scored = bdr_jax.sweep(str(tmp_path / "run"), split="validation", episodes=256, regret=0)
+    assert scored["tier"] == "easy"
+    assert scored["success_rate"] == summary["seeds"][0]["validation_success_rate"] > 0.2
+
+
+def test_the_summary_and_a_sweep_agree_with_the_records(whole):
+    folder, summary = whole
+    assert (summary["finished"], summary["steps"]) == (True, STEPS)
+    assert len(records(folder, "validation")) == 5
+    assert summary["steps_per_second"] == STEPS / records(folder)[-1]["training_seconds"]
+    scored = bdr_jax.sweep(str(folder), split="validation", episodes=64, regret=0)
+    assert scored["mean_return"] == pytest.approx(records(folder, "validation")[-1]["mean_return"])
+
+
+def boarded(folder, tag):
+    events = EventAccumulator(str(folder / "tensorboard" / "seed0")).Reload().Scalars(tag)
+    return [event.step for event in events], [event.value for event in events]
+
+
+def test_tensorboard_reads_the_same_figures(whole):
+    for kind in ("train", "validation"):
+        steps, values = boarded(whole[0], f"{kind}/mean_return")
+        assert steps == [record["steps"] for record in records(whole[0], kind)]
+        assert values == pytest.approx([r["mean_return"] for r in records(whole[0], kind)])
+
+
+@pytest.mark.slow
+def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, tmp_path):
+    folder = tmp_path / "run"
+    options = (*SHORT, "--out", folder, "--validations", 0, "--checkpoint-seconds", 1000)
+    process = start_training(*options)
+    wait_until(lambda: records(folder), process)
+    with pytest.raises(InputError, match="another run is using this folder"):
+        bdr_jax.train(out=folder, resume=True)
+    process.send_signal(signal.SIGTERM)
+    assert "--resume" in finished(process, 128 + signal.SIGTERM)[0]
+    saved = Checkpoints(folder / "checkpoints").latest().updates
+    assert saved == records(folder)[-1]["update"] < 192
+
+    process = start_training(*options, "--resume")
+    wait_until(lambda: records(folder)[-1]["update"] > saved, process)
+    process.kill()
+    finished(process, -signal.SIGKILL)
+    with (folder / "metrics.jsonl").open("a") as log:
+        log.write('{"version": 1, "ki')
+
+    finished(start_training("--out", folder, "--resume", "--devices", 1, "--validations", 0))
+    np.testing.assert_array_equal(weights(folder), weights(whole[0]))
+    assert untimed(folder) == untimed(whole[0])
+    assert boarded(folder, "train/loss") == boarded(whole[0], "train/loss")
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypatch):
+    shutil.rmtree(max((copy / "checkpoints").iterdir()))
+    before, restore = contents(copy / "checkpoints"), Checkpoints.restore
+
+    def poisoned(*arguments):
+        state = restore(*arguments)
+        inputs = state.players.inputs
+        features = jax.tree.map(lambda leaf: leaf * np.nan, inputs.features)
+        return state.replace(
+            players=state.players.replace(inputs=inputs.replace(features=features))
+        )
+
+    monkeypatch.setattr(Checkpoints, "restore", poisoned)
+    with pytest.raises(
+        Diverged, match=r"updates 177 to 192\. The checkpoint of update 176 is kept"
+    ):
+        bdr_jax.train(out=copy, resume=True, checkpoint_seconds=0)
+    assert contents(copy / "checkpoints") == before
+    assert np.isfinite(weights(copy)).all()
+
+
+def largest(checkpoint):
+    return max(contents(checkpoint).items(), key=lambda item: len(item[1]))[0]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda c: largest(c).write_bytes(largest(c).read_bytes()[::-1]), "is damaged"),
+        (lambda c: largest(c).unlink(), "is missing"),
+        (lambda c: (c / "checkpoint.json").write_text("{"), "not valid JSON"),
+        (lambda c: (c / "checkpoint.json").write_text("[]"), "checkpoint.json is damaged"),
+        (lambda c: (c / "checkpoint.json").unlink(), "cannot read it"),
+    ],
+)
+def test_a_damaged_checkpoint_is_named_and_nothing_changes(copy, damage, message):
+    damage(max((copy / "checkpoints").iterdir()))
+    before = contents(copy)
+    with pytest.raises(InputError, match=f"{message}.*resume from the checkpoint 0000000176"):
+        bdr_jax.train(out=copy, resume=True)
+    assert contents(copy) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"resume": True, "learning_rate": 0.5}, r"learning_rate is [\d.]+ there and 0.5 here"),
+        ({"resume": True, "tier": "hard"}, r"the tier is easy there and another \(hard\) here"),
+        ({"tier": "easy"}, "this folder holds a run; pass --resume"),
+    ],
+)
+def test_a_run_is_neither_changed_nor_overwritten(copy, options, message):
+    before = contents(copy)
+    with pytest.raises(InputError, match=message):
+        bdr_jax.train(out=copy, **options)
+    assert contents(copy) == before
+
+
+def test_a_checkpoint_of_another_network_is_refused(copy):
+    described = json.loads((copy / "run.json").read_text())
+    described["settings"]["width"] += 1
+    (copy / "run.json").write_text(json.dumps(described))
+    with pytest.raises(InputError, match="its arrays do not fit the settings"):
+        bdr_jax.train(out=copy, resume=True)
+
+
+def test_a_stored_run_of_version_1_opens_whole():
+    plan = resumed_plan(STORED, None, {})
+    checkpoints = Checkpoints(STORED / "checkpoints")
+    trainer = StageTrainer(plan, plan.stages[0], tuple(jax.devices()[:1]))
+    state = checkpoints.restore(checkpoints.latest(), trainer)
+    assert state.learning.updates.tolist() == [2]
+    np.testing.assert_array_equal(flattened(state.learning.params["actor"]), weights(STORED))
+    rows = row(state.players.game, 0)
+    drawn = jax.vmap(trainer.learner.game.env.generate)(rows.keys)
+    chex.assert_trees_all_equal(rows.episodes.scenario, drawn, strict=True)
+    assert rows.episodes.evidence.tally.any()
+
+
+def test_a_folder_of_other_things_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for options, message in [({}, "not empty"), ({"resume": True}, "no run to resume")]:
+        with pytest.raises(InputError, match=message):
+            bdr_jax.train(out=tmp_path, **options)
+    with pytest.raises(InputError, match="this is a file"):
+        bdr_jax.train(out=tmp_path / "notes.txt")
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_rat": 1}, "did you mean learning_rate"),
+        ({"learning_rate": float("nan")}, "learning_rate: expected a number above 0"),
+        ({"discount": 1.5}, "discount: expected a number above 0 and at most 1"),
+        ({"steps": 0}, "steps: expected a whole number"),
+        ({"seeds": True}, "seeds: expected a whole number"),
+        ({"network": "cnn"}, "network: expected one of graph, mlp"),
+        ({"curriculum": {"easy": 0.5, "medium": 0.5}}, "leave no steps for hard"),
+        ({"curriculum": {"tiny": 0.5}}, "curriculum: expected one of easy"),
+        ({"curriculum": {"easy": 0.5}, "network": "mlp"}, "an mlp fits one tier only"),
+        ({"observation": "full"}, "only the mlp"),
+        ({"devices": 99}, "devices: expected a whole number from 1 to"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        bdr_jax.train(out=tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_command_refuses_a_batch_that_its_devices_do_not_divide(run_bdr):
+    result = run_bdr("train", "--out", "run", "--devices", "3", "--set", "num-envs=1e2")
+    assert result.returncode == 2
+    assert result.stderr.startswith("error: num_envs: 100 environments cannot be shared evenly")
+
+
+def test_a_curriculum_takes_its_shares_of_the_updates():
+    settings = {"steps": 1000, "num_envs": 10, "rollout_length": 10}
+    plan = plan_for("hard", settings | {"curriculum": {"easy": 0.3, "medium": 0.01}})
+    assert [(s.tier, s.start, s.stop) for s in plan.stages] == [("easy", 0, 3), ("hard", 3, 10)]
