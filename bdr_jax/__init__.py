@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bdr_jax.versions import RULES_VERSION
 from bdr_jax.versions import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.scenario import Scenario
     from bdr_jax.core.sources.pool import Pool
     from bdr_jax.core.state import State
-    from bdr_jax.core.tables import RULES_VERSION, Reading, Status
+    from bdr_jax.core.tables import Reading, Status
     from bdr_jax.errors import Disagreement, Diverged, InputError
     from bdr_jax.evaluation.sweep import sweep
     from bdr_jax.llm.model import LanguageModel
@@ -85,7 +86,7 @@ _HOMES = {
     "core.report": ("AgentReport",),
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
-    "core.tables": ("RULES_VERSION", "Reading", "Status"),
+    "core.tables": ("Reading", "Status"),
     "errors": ("Disagreement", "Diverged", "InputError"),
     "validity.audit.run": ("audit",),
     "validity.parity.run": ("parity",),

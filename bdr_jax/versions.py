@@ -1,3 +1,59 @@
-"""The version of the package."""
+"""The version of everything that users store, and the one check that each stored version passes.
+
+Every version from 1 up to the current one opens. A later version of the rules or the generator
+only adds what a config must switch on, so it plays an earlier file's episodes unchanged.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from bdr_jax.errors import InputError
 
 __version__ = "0.1.0"
+
+Data = TypeVar("Data")
+
+
+@dataclass(frozen=True)
+class Versioned:
+    name: str
+    current: int
+
+    def check(self, place: str, found: Any) -> int:
+        """`place` names the file and the field that holds the version."""
+        if type(found) is not int or found < 1:
+            raise InputError(f"{place}: expected a version from 1 to {self.current}")
+        if found > self.current:
+            raise InputError(
+                f"{place}: this is version {found} of {self.name}, and this release reads up to "
+                f"{self.current}; upgrade bdr-jax"
+            )
+        return found
+
+    def migrated(
+        self, place: str, found: Any, data: Data, steps: Sequence[Callable[[Data], Data]]
+    ) -> Data:
+        """`data` in the current version. The first step turns version 1 into 2, and so on."""
+        assert len(steps) == self.current - 1, f"{self.name} needs a step for each new version"
+        for step in steps[self.check(place, found) - 1 :]:
+            data = step(data)
+        return data
+
+
+RULES = Versioned("the rules", 1)
+GENERATOR = Versioned("the generator", 1)
+TEXT = Versioned("the text", 1)
+
+SCENARIO_FILE = Versioned("the scenario and config file format", 1)
+TRAJECTORIES = Versioned("the trajectory format", 1)
+RESULTS = Versioned("the results format", 1)
+JOURNAL = Versioned("the journal format", 1)
+RUN = Versioned("the run format", 2)
+CHECKPOINT = Versioned("the checkpoint format", 2)
+METRICS = Versioned("the metrics format", 1)
+POLICY = Versioned("the policy format", 1)
+ACCELERATOR_REPORT = Versioned("the accelerator report", 1)
+
+RULES_VERSION = RULES.current
+GENERATOR_VERSION = GENERATOR.current

@@ -23,8 +23,8 @@ from bdr_agents.ppo.masking import masked_log_probs
 from bdr_agents.ppo.model import Inputs, Model, Params, Prediction
 from bdr_agents.ppo.networks import Output, flat_input_layer
 from bdr_jax.adapters.fields import presented
-from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError, install_hint
+from bdr_jax.limits import check_count
 from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.hosts import split_cpu
 from bdr_jax.training.plan import Plan, plan_for

@@ -12,10 +12,18 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core import env as core
-from bdr_jax.core.config.checks import MAX_AMOUNT, MAX_TOTAL
 from bdr_jax.core.flat import FLAT_RANGE, flatten
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.tables import EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt
+from bdr_jax.core.tables import (
+    EVIDENCE,
+    MAX_AMOUNT,
+    MAX_TOTAL,
+    NONE,
+    UNDOCUMENTED,
+    Consequence,
+    Kind,
+    Receipt,
+)
 
 _PERCENT = (0, 100)
 _CLOCK = (NONE, MAX_TOTAL + 2 * MAX_AMOUNT)  # What is queued can be due after the deadline.

@@ -40,8 +40,8 @@ def play(
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Play one incident yourself, in the words that a language model gets."""
-    from bdr_jax.core.env import check_count
     from bdr_jax.files import check_writable
+    from bdr_jax.limits import check_count
     from bdr_jax.scenarios import lookup, splits
     from bdr_jax.text.episode import TextEpisode
     from bdr_jax.trajectories import write_trajectories

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_jax.core._engine.steps import PackedObservation, unpacked
-from bdr_jax.core.env import Env, as_actions, check_count
+from bdr_jax.core.env import Env, as_actions
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner, first_keys, plain
@@ -18,6 +18,7 @@ from bdr_jax.core.sources import Source, source_of
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 
 
 @dataclass(frozen=True, eq=False)

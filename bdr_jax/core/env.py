@@ -30,10 +30,11 @@ from bdr_jax.core.rules.reward import RewardWeights
 from bdr_jax.core.rules.start import initial_state, true_reach, void_unless
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import NONE, OBSERVATION_MODES, REWARD_MODES
+from bdr_jax.core.tables import DISCOUNT, NONE, OBSERVATION_MODE, REWARD_MODE
 from bdr_jax.errors import InputError
+from bdr_jax.limits import INT32_MAX, check_count
 
-_NO_CAP = np.iinfo(np.int32).max
+_NO_CAP = INT32_MAX
 
 
 class TimeStep(struct.PyTreeNode):
@@ -109,10 +110,9 @@ class Env:
     max_steps: int | None
 
     def __post_init__(self) -> None:
-        _check_choice("observation", self.observation_mode, OBSERVATION_MODES)
-        _check_choice("reward", self.reward_mode, REWARD_MODES)
-        if not isinstance(self.discount, int | float | np.floating) or not 0 < self.discount <= 1:
-            raise InputError(f"discount: expected a number in (0, 1], got {self.discount!r}")
+        OBSERVATION_MODE.check("observation", self.observation_mode)
+        REWARD_MODE.check("reward", self.reward_mode)
+        DISCOUNT.check("discount", self.discount)
         if self.max_steps is not None:
             check_count("max_steps", self.max_steps)
 
@@ -222,14 +222,3 @@ def make(
     return Env(
         config.replace(**knobs) if knobs else config, observation, reward, discount, max_steps
     )
-
-
-def check_count(field: str, value: Any, least: int = 1, most: int = _NO_CAP) -> None:
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if not whole or not least <= value <= most:
-        raise InputError(f"{field}: expected a whole number from {least} to {most}, got {value!r}")
-
-
-def _check_choice(field: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{field}: unknown mode {value!r}; choose from {', '.join(choices)}")

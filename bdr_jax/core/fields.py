@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.config.checks import MAX_AMOUNT, MAX_TOTAL
-from bdr_jax.core.tables import NONE
+from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL, NONE
 from bdr_jax.errors import InputError
 
 

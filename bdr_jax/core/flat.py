@@ -6,11 +6,19 @@ import numpy as np
 from jax import Array
 from jax.nn import one_hot
 
-from bdr_jax.core.config.checks import MAX_TOTAL
 from bdr_jax.core.observation import Observation, Truth
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.tables import DOCUMENTED, EVIDENCE, NONE, UNDOCUMENTED, Consequence, Kind, Receipt
+from bdr_jax.core.tables import (
+    DOCUMENTED,
+    EVIDENCE,
+    MAX_TOTAL,
+    NONE,
+    UNDOCUMENTED,
+    Consequence,
+    Kind,
+    Receipt,
+)
 
 # Divisors that bring the default tiers' values near the range -1 to 1.
 _AMOUNT = 10

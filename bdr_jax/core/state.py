@@ -10,7 +10,6 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_jax.core.config.checks import MAX_AMOUNT
 from bdr_jax.core.fields import (
     CLOCK,
     COMPONENT,
@@ -25,7 +24,7 @@ from bdr_jax.core.fields import (
     whole,
 )
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import NONE, Consequence, Milestone, Reading, Receipt, Status
+from bdr_jax.core.tables import MAX_AMOUNT, NONE, Consequence, Milestone, Reading, Receipt, Status
 
 ACTION = number(NONE, 254)
 RECEIPT = count_to(len(Receipt) - 1)

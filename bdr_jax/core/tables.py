@@ -2,11 +2,13 @@
 
 from enum import IntEnum
 
+from bdr_jax.limits import OneOf, Real
+
 TASK_ID = "branching-decision-recovery-v1"
-RULES_VERSION = 1
-GENERATOR_VERSION = 1
 
 MAX_COMPONENTS = 32  # A set of components is one uint32.
+MAX_AMOUNT = 255  # The widest range that one draw covers.
+MAX_TOTAL = 10_000  # Of the budget and of the deadline.
 NONE = -1
 
 # The cells of a graph.
@@ -15,6 +17,9 @@ UNDOCUMENTED = 2
 
 OBSERVATION_MODES = ("ledger", "stream", "full")
 REWARD_MODES = ("progress", "sparse", "guided")
+OBSERVATION_MODE = OneOf(OBSERVATION_MODES, "mode")
+REWARD_MODE = OneOf(REWARD_MODES, "mode")
+DISCOUNT = Real(most=1, positive=True)
 
 
 class Named(IntEnum):

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from bdr_jax.core.config import Config, tier_name
-from bdr_jax.core.env import check_count
-from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outside import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
 from bdr_jax.evaluation.sweep_run import Part, Run
 from bdr_jax.evaluation.variation import checked_variation
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
 from bdr_jax.trajectories import trajectory_writer
+from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
 
 DEFAULT_EPISODES = 1000
 DEFAULT_MODEL_EPISODES = 30  # Each of a model's turns takes time, and may cost money.

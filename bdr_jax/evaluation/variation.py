@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bdr_jax.core.config.checks import MAX_TOTAL
 from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.core.tables import MAX_TOTAL
 from bdr_jax.errors import InputError
 
 # The values swept by default, whether they are whole, and their limits.

@@ -19,7 +19,7 @@ from bdr_jax.core.env import Env, has_own_rules, make
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
-from bdr_jax.scenarios.files.places import advice
+from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.public import GROUPS, public_paths
 from bdr_jax.scenarios.splits import check_split
 

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from bdr_jax.core.config import Config
-from bdr_jax.core.config.checks import MAX_AMOUNT, MAX_TOTAL, oracle_bounds
+from bdr_jax.core.config import Config, oracle_bounds
 from bdr_jax.core.config.specs import Range
+from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL
 
 
 def _moved(bounds: Range, low: int, high: int, least: int = 0) -> Range:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bdr_jax.core.env import check_count, checked_for
+from bdr_jax.core.env import checked_for
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 from bdr_jax.text.episode import TextEpisode
 
 if TYPE_CHECKING:

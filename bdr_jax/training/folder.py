@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
 from bdr_jax.files import atomic_path, locked, read_json
 from bdr_jax.scenarios.lookup import Source, stored_systems
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.versions import __version__
+from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION, __version__
 
 _RUN_FILE = "run.json"
 _LOCK_FILE = ".lock"

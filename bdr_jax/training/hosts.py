@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 
 MOST_CPU_DEVICES = 8
 _JOIN_SECONDS = 300

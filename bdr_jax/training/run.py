@@ -14,11 +14,12 @@ import numpy as np
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.settings import check_real
 from bdr_agents.ppo.storage import write_policy
-from bdr_jax.core.env import check_count, make
+from bdr_jax.core.env import make
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.policies import policy_path
 from bdr_jax.files import atomic_path
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios.lookup import Source
 from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, cast
 
-from bdr_jax.core.config.checks import MAX_BRANCHES, MAX_STRATEGIES
+from bdr_jax.core.config import LIMITS
 from bdr_jax.core.tables import MAX_COMPONENTS, OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.trajectories import checks
 
@@ -26,8 +26,8 @@ _check = checks.object_of(
         "tick_weight": checks.number(0, 1),
         "invalid_weight": checks.number(0, 1),
         "component_names": checks.list_of(checks.text, 1, MAX_COMPONENTS),
-        "branch_names": checks.list_of(checks.text, 1, MAX_BRANCHES),
-        "strategy_names": checks.list_of(checks.text, 1, MAX_STRATEGIES),
+        "branch_names": checks.list_of(checks.text, 1, LIMITS["branches"].count.most),
+        "strategy_names": checks.list_of(checks.text, 1, LIMITS["strategies"].count.most),
         "config": checks.free_object,
     }
 )

@@ -3,10 +3,11 @@
 import hashlib
 from typing import Any
 
-from bdr_jax.core.tables import RULES_VERSION, TASK_ID
+from bdr_jax.core.tables import TASK_ID
 from bdr_jax.errors import InputError
 from bdr_jax.trajectories import checks
 from bdr_jax.trajectories.comparison import check_digest
+from bdr_jax.versions import RULES_VERSION
 
 FORMAT = "bdr-trajectories"
 FORMAT_VERSION = 1

@@ -10,9 +10,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from bdr_jax.core.env import check_count
 from bdr_jax.errors import InputError
 from bdr_jax.files import atomic_path
+from bdr_jax.limits import check_count
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.viewer.frames import episode_data
 

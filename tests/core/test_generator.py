@@ -7,8 +7,9 @@ import pytest
 
 import bdr_jax
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.tables import GENERATOR_VERSION, Family
+from bdr_jax.core.tables import Family
 from bdr_jax.scenarios.splits import drawer
+from bdr_jax.versions import GENERATOR_VERSION
 
 COUNT = 256
 # A change here changes what every stored seed means, so it needs a new GENERATOR_VERSION.

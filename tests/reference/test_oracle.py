@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_jax.core.config import TIERS
-from bdr_jax.core.config.checks import oracle_bounds
+from bdr_jax.core.config import TIERS, oracle_bounds
 from bdr_jax.reference.oracle import plan
 from handmade import (
     BAD_RELEASE,

@@ -15,8 +15,9 @@ from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.settings import Architecture, check_choice
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
-from bdr_jax.core.tables import OBSERVATION_MODES, RULES_VERSION
+from bdr_jax.core.tables import OBSERVATION_MODES
 from bdr_jax.errors import InputError
+from bdr_jax.versions import RULES_VERSION
 
 POLICY_VERSION = 1
 _FORMAT = "bdr-policy"

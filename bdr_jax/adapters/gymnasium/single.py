@@ -11,12 +11,13 @@ from jax import Array
 
 from bdr_jax.adapters.gymnasium import shared
 from bdr_jax.adapters.gymnasium.packed import packed_game
-from bdr_jax.core.env import Env, check_count, checked_for
+from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.ops.chance import next_keys
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios.lookup import Source, batch_source
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import SPLITS, drawer

@@ -24,6 +24,7 @@ from bdr_jax.core.report import AgentReport
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios.lookup import Source, batch_source
 
 
@@ -40,7 +41,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
         **options: Any,
     ) -> None:
-        core.check_count("num_envs", num_envs)
+        check_count("num_envs", num_envs)
         shared.check_render_mode(render_mode)
         self.game, self._source = batch_source(tier, **options)
         self._runner = Runner.of(self.game)

@@ -1,25 +1,49 @@
 """Every knob of the game. Chances and error rates are whole percentages."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from bdr_jax.core.config.checks import check_config, check_field_names
+from bdr_jax.core.config import specs
+from bdr_jax.core.config.editing import rebuild
 from bdr_jax.core.config.specs import (
-    BRANCHES,
-    SENSORS,
-    STRATEGIES,
-    SYMPTOM_PROFILES,
+    Amount,
     BranchSpec,
+    Percent,
     Range,
     SensorSpec,
     StrategySpec,
     SymptomProfile,
-    rebuild,
+)
+from bdr_jax.core.tables import (
+    MAX_AMOUNT,
+    MAX_COMPONENTS,
+    MAX_TOTAL,
+    Family,
+    Kind,
+    Reading,
+    Topology,
 )
 from bdr_jax.errors import InputError
+from bdr_jax.limits import (
+    Each,
+    OneOf,
+    Part,
+    Real,
+    Span,
+    Whole,
+    check_fields,
+    check_names,
+    limits_of,
+)
+
+
+def _weights(count: int) -> Each:
+    return Each(Whole(0, MAX_AMOUNT), Whole(count, count))
+
+
+def _up_to(most: int, kind: type) -> Each:
+    return Each(Part(kind), Whole(1, most))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,42 +55,51 @@ class Config:
     """
 
     # Sizes: these and the numbers of branches, strategies and profiles set array shapes.
-    num_components: int = 16
-    concurrent_faults: int = 1
-    max_faults: int = 3
-    max_undocumented_edges: int = 1
-    max_changes: int = 6
+    num_components: Annotated[int, Whole(4, MAX_COMPONENTS)] = 16
+    concurrent_faults: Annotated[int, Whole(1, 4)] = 1
+    max_faults: Annotated[int, Whole(1, 12)] = 3
+    max_undocumented_edges: Annotated[int, Whole(0, 8)] = 1
+    max_changes: Annotated[int, Whole(1, 12)] = 6
 
-    budget: int = 90
-    deadline: int = 58
+    budget: Annotated[int, Whole(1, MAX_TOTAL)] = 90
+    deadline: Annotated[int, Whole(1, MAX_TOTAL)] = 58
 
-    family_weights: tuple[int, ...] = (1, 1, 1)
-    mixed_family_chance: int = 0
-    topology_weights: tuple[int, ...] = (1, 1, 1, 1, 1)
-    topology_width: Range = (2, 4)
-    extra_edge_chance: int = 10
-    undocumented_edge_chance: int = 50
-    second_fault_chance: int = 70
-    further_fault_chance: int = 20
-    tolerance_hint: Range = (3, 11)
-    tolerance_noise: int = 1
+    family_weights: Annotated[tuple[int, ...], _weights(len(Family))] = (1, 1, 1)
+    mixed_family_chance: Percent = 0
+    topology_weights: Annotated[tuple[int, ...], _weights(len(Topology))] = (1, 1, 1, 1, 1)
+    topology_width: Annotated[Range, Span(Whole(2, 16))] = (2, 4)
+    extra_edge_chance: Percent = 10
+    undocumented_edge_chance: Percent = 50
+    second_fault_chance: Percent = 70
+    further_fault_chance: Percent = 20
+    tolerance_hint: Annotated[Range, Span(Whole(0, 100))] = (3, 11)
+    tolerance_noise: Annotated[int, Whole(0, 5)] = 1
 
-    sensors: SensorSpec = SENSORS
-    symptom_profiles: tuple[SymptomProfile, ...] = SYMPTOM_PROFILES
-    branches: tuple[BranchSpec, ...] = BRANCHES
-    strategies: tuple[StrategySpec, ...] = STRATEGIES
+    sensors: Annotated[SensorSpec, Part(SensorSpec)] = specs.SENSORS
+    symptom_profiles: Annotated[tuple[SymptomProfile, ...], _up_to(32, SymptomProfile)] = (
+        specs.SYMPTOM_PROFILES
+    )
+    branches: Annotated[tuple[BranchSpec, ...], _up_to(12, BranchSpec)] = specs.BRANCHES
+    strategies: Annotated[tuple[StrategySpec, ...], _up_to(5, StrategySpec)] = specs.STRATEGIES
 
-    surcharge: int = 5
-    recovery_base: int = 3
-    damage_price: int = 1
-    spill_penalty: int = 14
+    surcharge: Amount = 5
+    recovery_base: Amount = 3
+    damage_price: Amount = 1
+    spill_penalty: Amount = 14
 
-    cost_weight: float = 0.3
-    tick_weight: float = 0.1
-    invalid_weight: float = 0.3
+    cost_weight: Annotated[float, Real(0.3)] = 0.3
+    tick_weight: Annotated[float, Real(0.5)] = 0.1
+    invalid_weight: Annotated[float, Real(0.5)] = 0.3
 
     def __post_init__(self) -> None:
-        check_config(self)
+        check_fields(self)
+        _check_consistent(self)
+        for field, needed in zip(("budget", "deadline"), oracle_bounds(self), strict=True):
+            if getattr(self, field) < needed:
+                raise InputError(
+                    f"{field}: {getattr(self, field)} cannot solve every scenario; "
+                    f"the Oracle may need {needed}"
+                )
 
     @property
     def chain_length(self) -> int:
@@ -74,24 +107,101 @@ class Config:
         return self.max_faults // self.concurrent_faults
 
     @staticmethod
-    def for_tier(tier: str) -> Config:
+    def for_tier(tier: str) -> "Config":
         if not isinstance(tier, str) or tier.lower() not in TIERS:
             raise InputError(f"tier: unknown tier {tier!r}; choose from {', '.join(TIERS)}")
         return TIERS[tier.lower()]
 
-    def replace(self, **changes: Any) -> Config:
+    def replace(self, **changes: Any) -> "Config":
         """A checked copy with some fields changed.
 
         Lists serve as tuples, and a dict changes part of a nested field:
         `replace(sensors={"probe_price": 5}, branches={"rollback": {"cost": [2, 3]}})`.
         """
-        check_field_names(Config, changes, "")
+        check_names(changes, LIMITS)
         fields = {name: rebuild(getattr(self, name), new, name) for name, new in changes.items()}
         return dataclasses.replace(self, **fields)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that `replace` reads back."""
         return dataclasses.asdict(self)
+
+
+LIMITS = limits_of(Config)  # By field. Scenario files and trajectories keep the same ones.
+
+
+def _check_consistent(config: Config) -> None:
+    """What no single field's limit can tell."""
+    weights = {
+        "family_weights": config.family_weights,
+        "topology_weights": config.topology_weights,
+        "symptom_profiles": [profile.weight for profile in config.symptom_profiles],
+    }
+    for place, values in weights.items():
+        if not 1 <= sum(values) <= MAX_AMOUNT:
+            raise InputError(f"{place}: expected weights with a sum from 1 to {MAX_AMOUNT}")
+    if config.max_faults % config.concurrent_faults:
+        raise InputError("max_faults: must be a multiple of concurrent_faults")
+    if config.max_changes < config.max_faults:
+        raise InputError("max_changes: must be at least max_faults, since a change cures one")
+    mixed = config.mixed_family_chance > 0
+    if (mixed or config.family_weights[Family.CASCADE]) and config.chain_length < 2:
+        raise InputError(
+            "max_faults: the cascade family needs twice concurrent_faults; "
+            "raise it, or give that family no weight in family_weights"
+        )
+    if (mixed or config.family_weights[Family.DEPENDENCY]) and not config.max_undocumented_edges:
+        raise InputError(
+            "max_undocumented_edges: the dependency family needs 1; "
+            "raise it, or give that family no weight in family_weights"
+        )
+    strategies = Each(OneOf(tuple(strategy.name for strategy in config.strategies)))
+    for branch in config.branches:
+        strategies.check(f"branches.{branch.name}.strategies", branch.strategies)
+    if config.tick_weight + config.invalid_weight >= 0.5:
+        raise InputError("invalid_weight: with tick_weight it must stay below 0.5")
+
+
+def oracle_bounds(config: Config) -> tuple[int, int]:
+    """The most budget and the most ticks that the Oracle can need."""
+    plans = [
+        (branch, strategy)
+        for branch in config.branches
+        for strategy in config.strategies
+        if strategy.name in branch.strategies
+    ]
+    wakes = config.max_faults - config.concurrent_faults
+    dearest_cure = max(_safe_cure_cost(config, plans, kind) for kind in Kind)
+    budget = config.max_faults * dearest_cure + wakes * (config.recovery_base + config.damage_price)
+    # A cure is evidence, hypothesis, branch, strategy, execute; a wake is a wait, recover, replan.
+    slowest_cure = max(len(_evidence(*plan)) for plan in plans) + 4
+    slowest_wake = max(branch.delay[1] + strategy.delay for branch, strategy in plans) + 2
+    return budget, config.max_faults * slowest_cure + wakes * slowest_wake + 1
+
+
+def _evidence(branch: BranchSpec, strategy: StrategySpec) -> set[str]:
+    return {*branch.requires, *strategy.requires, Reading.DEPENDENCY.label}
+
+
+def _safe_cure_cost(
+    config: Config, plans: list[tuple[BranchSpec, StrategySpec]], kind: Kind
+) -> int:
+    curing = [plan for plan in plans if kind.label in plan[0].cures]
+    if not curing:
+        raise InputError(f"branches: no branch cures {kind.label}")
+    lowest_tolerance = config.tolerance_hint[0] - config.tolerance_noise
+    prices = dict(zip(Reading.labels(), config.sensors.prices, strict=False))
+    costs = [
+        branch.cost[1] + strategy.cost[1] + sum(prices[e] for e in _evidence(branch, strategy))
+        for branch, strategy in curing
+        if branch.risk[1] + strategy.risk[1] <= lowest_tolerance
+    ]
+    if not costs:
+        raise InputError(
+            f"tolerance_hint: a tolerance can be as low as {lowest_tolerance}, "
+            f"and then every cure of {kind.label} may spill"
+        )
+    return min(costs)
 
 
 TIERS = {

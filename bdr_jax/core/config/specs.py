@@ -1,42 +1,44 @@
 """The parts of a config: sensors, symptom profiles and the decision graph, with their defaults."""
 
-from __future__ import annotations
-
-import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 
-import numpy as np
+from bdr_jax.core.tables import EVIDENCE, MAX_AMOUNT, Kind
+from bdr_jax.limits import Each, Flag, Matching, OneOf, Span, Whole
 
-from bdr_jax.core.config.checks import check_field_names
-from bdr_jax.errors import InputError
+NAME = Matching(r"[a-z][a-z0-9_]{0,31}", "a short lower_case identifier")
 
 Range = tuple[int, int]  # Lowest and highest, both included.
+Name = Annotated[str, NAME]
+Percent = Annotated[int, Whole(0, 100)]
+Amount = Annotated[int, Whole(0, MAX_AMOUNT)]
+Amounts = Annotated[Range, Span(Whole(0, MAX_AMOUNT))]
+Readings = Annotated[tuple[str, ...], Each(OneOf(tuple(reading.label for reading in EVIDENCE)))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SensorSpec:
     """Prices and error rates. The `vague_` rates hold in the configuration family."""
 
-    system_price: int = 1
-    metrics_price: int = 1
-    component_price: int = 2
-    history_price: int = 1
-    probe_price: int = 3
-    dependency_price: int = 1
-    validation_price: int = 1
+    system_price: Amount = 1
+    metrics_price: Amount = 1
+    component_price: Amount = 2
+    history_price: Amount = 1
+    probe_price: Amount = 3
+    dependency_price: Amount = 1
+    validation_price: Amount = 1
 
-    metrics_error: int = 20
-    component_error: int = 25
-    history_error: int = 10
-    probe_error: int = 20
-    probe_kind_error: int = 12
-    validation_error: int = 15
+    metrics_error: Percent = 20
+    component_error: Percent = 25
+    history_error: Percent = 10
+    probe_error: Percent = 20
+    probe_kind_error: Percent = 12
+    validation_error: Percent = 15
 
-    vague_component_error: int = 15
-    vague_history_error: int = 25
-    vague_probe_error: int = 12
-    vague_probe_kind_error: int = 30
+    vague_component_error: Percent = 15
+    vague_history_error: Percent = 25
+    vague_probe_error: Percent = 12
+    vague_probe_kind_error: Percent = 30
 
     @property
     def prices(self) -> tuple[int, ...]:
@@ -56,38 +58,38 @@ class SensorSpec:
 class SymptomProfile:
     """How the alarm board misleads."""
 
-    name: str
-    weight: int = 1
-    missed_alarm: int
-    false_alarm: int
-    neighbour_alarm: int
+    name: Name
+    weight: Amount = 1
+    missed_alarm: Percent
+    false_alarm: Percent
+    neighbour_alarm: Percent
 
 
 @dataclass(frozen=True, kw_only=True)
 class BranchSpec:
     """One way to fix a component. Each scenario draws its own cost and risk from the ranges."""
 
-    name: str
-    cures: tuple[str, ...]
-    requires: tuple[str, ...]
-    strategies: tuple[str, ...] = ("direct", "staged", "canary")
-    cost: Range = (4, 7)
-    risk: Range = (1, 2)
-    delay: Range = (4, 8)
-    wide_spill: bool = False
-    recovery: int = 1
+    name: Name
+    cures: Annotated[tuple[str, ...], Each(OneOf(Kind.labels()))]
+    requires: Readings
+    strategies: Annotated[tuple[str, ...], Each(NAME)] = ("direct", "staged", "canary")
+    cost: Amounts = (4, 7)
+    risk: Amounts = (1, 2)
+    delay: Annotated[Range, Span(Whole(1, MAX_AMOUNT))] = (4, 8)
+    wide_spill: Annotated[bool, Flag()] = False
+    recovery: Amount = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class StrategySpec:
     """One way to roll a branch out. Its cost, risk, delay and recovery add to the branch's."""
 
-    name: str
-    requires: tuple[str, ...] = ()
-    cost: Range
-    risk: Range
-    delay: int
-    recovery: int
+    name: Name
+    requires: Readings = ()
+    cost: Amounts
+    risk: Amounts
+    delay: Amount
+    recovery: Amount
 
 
 SENSORS = SensorSpec()
@@ -139,45 +141,3 @@ STRATEGIES = (
         name="canary", requires=("metrics",), cost=(11, 13), risk=(0, 0), delay=1, recovery=0
     ),
 )
-
-
-def rebuild(old: Any, new: Any, place: str) -> Any:
-    """The value of a config field after the change `new`, which may be plain data."""
-    if isinstance(new, np.generic | np.ndarray):
-        new = new.tolist()
-    if dataclasses.is_dataclass(old) and isinstance(new, dict):
-        return _updated(old, new, place)
-    if isinstance(old, tuple) and old and dataclasses.is_dataclass(old[0]):
-        return _rebuild_named(old, new, place)
-    return tuple(new) if isinstance(new, list) else new
-
-
-def _updated(spec: Any, changes: dict[str, Any], place: str) -> Any:
-    check_field_names(type(spec), changes, f"{place}.")
-    fields = {
-        name: rebuild(getattr(spec, name), new, f"{place}.{name}") for name, new in changes.items()
-    }
-    return dataclasses.replace(spec, **fields)
-
-
-def _rebuild_named(old: tuple[Any, ...], new: Any, place: str) -> Any:
-    """A dict changes the specs that it names; a list takes the place of them all."""
-    if isinstance(new, dict):
-        names = [spec.name for spec in old]
-        for name in new:
-            if name not in names:
-                raise InputError(f"{place}: unknown name {name!r}; choose from {', '.join(names)}")
-        return tuple(rebuild(spec, new.get(spec.name, {}), f"{place}.{spec.name}") for spec in old)
-    if not isinstance(new, list | tuple):
-        return new
-    return tuple(_created(type(old[0]), item, f"{place}[{i}]") for i, item in enumerate(new))
-
-
-def _created(kind: Any, item: Any, place: str) -> Any:
-    if not isinstance(item, dict):
-        return item
-    check_field_names(kind, item, f"{place}.")
-    for field in dataclasses.fields(kind):
-        if field.default is dataclasses.MISSING and field.name not in item:
-            raise InputError(f"{place}.{field.name}: this field is required")
-    return kind(**{name: rebuild(None, value, place) for name, value in item.items()})

@@ -7,7 +7,7 @@ from typing import Literal
 import verifiers.v1 as vf
 from pydantic import Field, model_validator
 
-from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION, Family
+from bdr_jax.core.tables import Family
 from bdr_jax.llm.guardrail.playbook import PLAYBOOK
 from bdr_jax.llm.verifiers.task import CUES, IncidentData, IncidentTask, Mode, Reader, readers
 from bdr_jax.llm.verifiers.tools import IncidentToolset
@@ -16,6 +16,7 @@ from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, drawer
 from bdr_jax.text import rules
 from bdr_jax.text.episode import TextEpisode
+from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
 
 DEFAULT_SIZE = 30
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bdr_jax.core.config import Config
-from bdr_jax.core.config.checks import check_field_names
+from bdr_jax.core.config import LIMITS, Config
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_names
 from bdr_jax.scenarios.files.configs import changed_config, fitted_config
 from bdr_jax.scenarios.files.models import ConfigFile
 from bdr_jax.scenarios.files.places import within
@@ -76,5 +76,5 @@ def generated_names(config: Config) -> tuple[str, ...]:
 def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The modes of the environment, and the changes to its config."""
     knobs = {name: value for name, value in options.items() if name not in _MODES}
-    check_field_names(Config, knobs, "")
+    check_names(knobs, LIMITS)
     return {name: options[name] for name in _MODES if name in options}, knobs

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bdr_jax.core.config import Config
-from bdr_jax.core.config.checks import MAX_TOTAL, check_field_names, oracle_bounds
-from bdr_jax.core.config.specs import rebuild
-from bdr_jax.core.tables import Family
+from bdr_jax.core.config import LIMITS, Config, oracle_bounds
+from bdr_jax.core.config.editing import rebuild
+from bdr_jax.core.tables import MAX_TOTAL, Family
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_names
 from bdr_jax.scenarios.files.models import MAX_FAULTS, ConfigFile, Entry
 from bdr_jax.scenarios.files.places import within
 from bdr_jax.scenarios.files.system import System
@@ -57,7 +57,7 @@ def _fields(source: ConfigFile | Entry, knobs: Mapping[str, Any]) -> dict[str, A
     tier = Config.for_tier(source.tier)
     fields: dict[str, Any] = {}
     for changes in (source.config, knobs):
-        check_field_names(Config, changes, "")
+        check_names(changes, LIMITS)
         for name, new in changes.items():
             fields[name] = rebuild(fields.get(name, getattr(tier, name)), new, name)
     return fields

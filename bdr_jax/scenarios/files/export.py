@@ -10,9 +10,10 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.sources.systems import ScenarioEnv, seed_key
-from bdr_jax.core.tables import NONE, RULES_VERSION, Family, Kind, Topology
+from bdr_jax.core.tables import NONE, Family, Kind, Topology
 from bdr_jax.scenarios.files.building import generated_names
 from bdr_jax.scenarios.files.models import FORMAT_VERSION
+from bdr_jax.versions import RULES_VERSION
 
 _WIDTH = 100
 

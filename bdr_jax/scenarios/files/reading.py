@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import InputError
 from bdr_jax.files import read_json
+from bdr_jax.limits import advice
 from bdr_jax.scenarios.files import models
 from bdr_jax.scenarios.files.models import ConfigFile, Entry, ScenarioFile
-from bdr_jax.scenarios.files.places import advice, within
+from bdr_jax.scenarios.files.places import within
 from bdr_jax.scenarios.files.system import System, system_of
+from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
 
 _VERSIONS = {
     "version": models.FORMAT_VERSION,

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bdr_jax.core.config import Config
-from bdr_jax.core.config.checks import MAX_TOTAL, oracle_bounds
+from bdr_jax.core.config import Config, oracle_bounds
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import NONE, Kind
+from bdr_jax.core.tables import MAX_TOTAL, NONE, Kind
 from bdr_jax.errors import InputError
 from bdr_jax.reference import oracle
 from bdr_jax.reference.verifier import verify

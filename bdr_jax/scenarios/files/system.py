@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bdr_jax.core.tables import Family, Kind
 from bdr_jax.errors import InputError
+from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.models import (
     MAX_FAULTS,
     MAX_UNDOCUMENTED_EDGES,
@@ -13,7 +14,6 @@ from bdr_jax.scenarios.files.models import (
     Component,
     Entry,
 )
-from bdr_jax.scenarios.files.places import advice
 
 Needs = dict[str, list[str]]  # What each component depends on directly.
 

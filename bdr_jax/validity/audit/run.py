@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.env import Env, check_count
+from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
-from bdr_jax.core.tables import GENERATOR_VERSION, RULES_VERSION
 from bdr_jax.errors import Disagreement, InputError
 from bdr_jax.evaluation import players
 from bdr_jax.evaluation.rollout import Episodes, joined
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.splits import is_from_file
 from bdr_jax.validity.audit.calibration import calibration
@@ -25,6 +25,7 @@ from bdr_jax.validity.audit.finding import Finding
 from bdr_jax.validity.audit.ladder import Arena, ablations, ladder
 from bdr_jax.validity.audit.leaks import leaks
 from bdr_jax.validity.audit.overlap import overlap
+from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
 
 CHECKS = ("ladder", "ablations", "calibration", "farming", "leaks", "classifier", "overlap")
 DEFAULT_EPISODES = 4096

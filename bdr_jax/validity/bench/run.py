@@ -11,8 +11,9 @@ import jax
 from bdr_jax.api import make_batched
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import TIERS
-from bdr_jax.core.env import Env, check_count, make
+from bdr_jax.core.env import Env, make
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 from bdr_jax.scenarios.lookup import Source, single_environment
 from bdr_jax.validity.bench import rivals, subjects
 from bdr_jax.validity.bench.timing import Subject, in_turn

@@ -16,11 +16,12 @@ import jax
 import numpy as np
 
 from bdr_jax.core.config import TIERS, Config
-from bdr_jax.core.env import Env, check_count, make
+from bdr_jax.core.env import Env, make
 from bdr_jax.core.ops.backend import accelerator_path, on_cpu
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_count
 from bdr_jax.reference.game import Game
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.lookup import Source
