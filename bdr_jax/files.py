@@ -11,6 +11,20 @@ from typing import Any
 from bdr_jax.errors import InputError
 
 MAX_FILE_BYTES = 16 * 2**20
+_LONGEST_MESSAGE = 600  # A message may quote a value, and a value may be megabytes long.
+
+
+@contextmanager
+def within(prefix: str) -> Iterator[None]:
+    """Puts `prefix` before the message of an `InputError`, which starts with its own place."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        if len(message) > _LONGEST_MESSAGE:
+            half = _LONGEST_MESSAGE // 2
+            message = f"{message[:half]} ... {message[-half:]}"
+        raise InputError(prefix + message) from None
 
 
 def read_json(path: str | Path) -> Any:

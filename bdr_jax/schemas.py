@@ -86,5 +86,6 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def _shown(value: Any) -> str:
-    kind = {dict: "an object", list: "a list"}.get(type(value))
-    return kind or json.dumps(value, default=repr)[:_MOST_SHOWN]
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    return json.dumps(value, default=repr)[:_MOST_SHOWN]

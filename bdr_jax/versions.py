@@ -22,14 +22,16 @@ class Versioned:
 
     def check(self, place: str, found: Any) -> int:
         """`place` names the file and the field that holds the version."""
-        if type(found) is not int or found < 1:
-            raise InputError(f"{place}: expected a version from 1 to {self.current}")
+        if type(found) not in (int, float) or found % 1 or found < 1:  # Some tools write 1 as 1.0.
+            raise InputError(
+                f"{place}: expected a version from 1 to {self.current}, got {found!r:.80}"
+            )
         if found > self.current:
             raise InputError(
                 f"{place}: this is version {found} of {self.name}, and this release reads up to "
                 f"{self.current}; upgrade bdr-jax"
             )
-        return found
+        return int(found)
 
     def migrated(
         self, place: str, found: Any, data: Data, steps: Sequence[Callable[[Data], Data]]

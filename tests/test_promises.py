@@ -15,7 +15,10 @@ import pytest
 import bdr_jax
 import interface
 import releases
-from bdr_jax import plots
+from bdr_agents import load_policy
+from bdr_jax import plots, versions
+from bdr_jax.llm.journal import open_journal
+from bdr_jax.scenarios.files.reading import read_scenarios
 from runs import records, weights
 
 RELEASES = sorted((Path(__file__).parent / "data").glob("release_*"))
@@ -44,7 +47,9 @@ def differences(then, now, place="", tolerance=1e-5):
             for key, value in then.items()
             for difference in differences(value, now.get(key, ...), f"{place}/{key}", tolerance)
         ]
-    if isinstance(then, float):
+    if place.endswith(("/rules_version", "/generator_version")):  # Later ones only add.
+        is_same = type(now) is type(then) and int(now) >= int(then)
+    elif isinstance(then, float):
         is_same = now == pytest.approx(then, abs=tolerance, nan_ok=True)
     else:
         is_same = (type(now), now) == (type(then), then)
@@ -128,6 +133,38 @@ def test_trajectories_verify_and_replay_in_the_core(release):
 def test_a_journal_resumes_without_a_request(release, tmp_path):
     journal = shutil.copy(release / "journal.jsonl", tmp_path)
     assert releases.journalled(journal, resume=True) == (1, 0)
+
+
+def test_files_open_under_later_rules_and_a_later_generator(release, tmp_path, monkeypatch):
+    for versioned in (versions.RULES, versions.GENERATOR):
+        monkeypatch.setitem(vars(versioned), "current", versioned.current + 1)
+    later = {"rules_version": versions.RULES.current}
+
+    episodes = list(bdr_jax.read_trajectories(release / "trajectories.jsonl"))
+    assert [episode.edits() for episode in episodes] == [()] * 3
+    bdr_jax.write_trajectories(tmp_path / "again.jsonl", episodes)
+    header = json.loads((tmp_path / "again.jsonl").read_text().splitlines()[0])
+    assert header.items() >= later.items()
+
+    assert list(read_scenarios(release / "exported.json")) == ["online_store"]
+    pinned = stored(release / "config.json") | {"rules_version": 1, "generator_version": 1}
+    (tmp_path / "config.json").write_text(json.dumps(pinned))
+    config = bdr_jax.make(tmp_path / "config.json").config
+    assert config == bdr_jax.make(release / "config.json").config
+    assert load_policy(release / "run" / "policy-seed0.npz").config == bdr_jax.make("easy").config
+    assert len(plots.results_frame(release / "results.json")) == 1
+
+    journal = Path(shutil.copy(release / "journal.jsonl", tmp_path))
+    header, *turns = map(json.loads, journal.read_text().splitlines())
+    with open_journal(journal, header["settings"] | later, resume=True, overwrite=False) as opened:
+        assert [len(lines) for lines in opened.earlier.values()] == [len(turns)]
+
+
+def test_a_version_may_grow_but_not_shrink_or_go():
+    then = {"rules_version": 2, "results_version": 1}
+    assert differences(then, then | {"rules_version": 3}) == []
+    assert len(differences(then, {"rules_version": 1, "results_version": 2})) == 2
+    assert differences(then, {"results_version": 1}) == ["/rules_version: was 2, is gone"]
 
 
 def test_a_changed_or_missing_value_is_found_and_a_new_one_is_not():

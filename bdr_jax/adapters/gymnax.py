@@ -19,7 +19,7 @@ from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import require
-from bdr_jax.scenarios.lookup import Source, batch_source
+from bdr_jax.scenarios.lookup import TierLike, batch_source
 
 require("gymnax")
 
@@ -48,7 +48,7 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
     """Takes the arguments of `bdr_jax.make_batched`, and `flat` for one vector of floats."""
 
     def __init__(
-        self, tier: Source | core.Env | Pool = "hard", *, flat: bool = False, **options: Any
+        self, tier: TierLike | core.Env | Pool = "hard", *, flat: bool = False, **options: Any
     ) -> None:
         self.game, self._source = batch_source(tier, **options)
         self.flat = flat
@@ -116,7 +116,7 @@ class FiveValueEnv(GymnaxEnv):
     """`step` gives `obs, state, reward, done, info`, for trainers written before gymnax 1.0."""
 
     def __init__(
-        self, tier: Source | core.Env | Pool = "hard", *, flat: bool = True, **options: Any
+        self, tier: TierLike | core.Env | Pool = "hard", *, flat: bool = True, **options: Any
     ) -> None:
         super().__init__(tier, flat=flat, **options)
 

@@ -26,7 +26,7 @@ def list_scenarios(
     as_json: JsonFlag = False,
 ) -> None:
     """List the public scenarios, or those of a file."""
-    from bdr_jax.scenarios.files.public import public_paths
+    from bdr_jax.scenarios.files import public_paths
     from bdr_jax.scenarios.files.reading import read_scenarios
 
     rows = [

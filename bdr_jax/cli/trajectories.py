@@ -25,8 +25,8 @@ def replay(
 ) -> None:
     """Show one episode step by step: what the agent was told, and what really happened."""
     from bdr_jax.files import check_writable
+    from bdr_jax.trajectories.files import TrajectoryFile
     from bdr_jax.trajectories.narration import narrate
-    from bdr_jax.trajectories.reader import TrajectoryFile
 
     if html is not None:
         if html.exists() and file.exists() and html.samefile(file):
@@ -54,8 +54,7 @@ def replay(
 
 def verify(file: File, as_json: JsonFlag = False) -> None:
     """Replay every episode of a file. Exits with 1 if any was edited; a lost one is fine."""
-    from bdr_jax.trajectories.reader import TrajectoryFile
-    from bdr_jax.trajectories.verification import verify_file
+    from bdr_jax.trajectories.files import TrajectoryFile, verify_file
 
     opened = TrajectoryFile(file)
     with progress_bar("Verifying", opened.episodes) as advance:

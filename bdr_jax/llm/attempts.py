@@ -2,19 +2,15 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.outside import Attempt, Attempts, Case, Cases
+from bdr_jax.evaluation.outside import Attempt
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.llm.endpoint import Endpoint, EndpointError
-from bdr_jax.llm.guardrail.loops import Guardrail
-from bdr_jax.llm.journal import Journal, Line, Who, open_journal
-from bdr_jax.llm.model import GUARDED, LanguageModel
-from bdr_jax.text.episode import TextEpisode
 from bdr_jax.text.replies import MAX_REPLY
 
 # Before any request has succeeded, these mean a wrong setting and not a passing fault.
@@ -25,41 +21,55 @@ _MISCONFIGURED = {
     "http_404": "the endpoint knows no such model or path; most base URLs end in /v1",
 }
 
+Line = dict[str, Any]  # Of a journal.
 
-def play_cases(
-    model: LanguageModel,
-    cases: Cases,
-    about: dict[str, Any],
-    overwrite: bool,
-    on_attempt: Callable[[], None],
-) -> Attempts:
-    endpoint = Endpoint(model.base_url, model._key(), model.timeout, model.retries)
-    with open_journal(model.journal, about | model._settings(), model.resume, overwrite) as journal:
-        plays = [
-            Who(arm, *case, attempt)
-            for attempt in range(model.attempts)
-            for case in cases
-            for arm in model._arms()
-        ]
-        caller = _Caller(model, cases, endpoint, journal, on_attempt)
-        played = _run_apart(caller.play_all(plays))
-    return {
-        (arm, case): [played[Who(arm, *case, attempt)] for attempt in range(model.attempts)]
-        for arm in model._arms()
-        for case in cases
-    }
+
+class Who(NamedTuple):
+    """Names one attempt."""
+
+    agent: str
+    scenario_id: str
+    episode: int
+    value: float | None
+    attempt: int
 
 
 @dataclass
-class _Caller:
-    model: LanguageModel
-    cases: Cases
+class Journal:
+    """By default it keeps nothing."""
+
+    write: Callable[[Line], None] = lambda line: None
+    earlier: dict[Who, list[Line]] = field(default_factory=dict)
+
+
+@dataclass
+class Caller:
     endpoint: Endpoint
+    request: dict[str, Any]  # All but the messages.
+    concurrency: int
+    start: Callable[[Who], Conversation]
     journal: Journal
     on_attempt: Callable[[], None]
     has_answered: bool = False
 
-    async def play_all(self, plays: list[Who]) -> dict[Who, Attempt]:
+    def play(self, plays: list[Who]) -> dict[Who, Attempt]:
+        """In a thread of its own, since a notebook already runs an event loop in this one."""
+        runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        loop = runner.get_loop()
+        task = loop.create_task(self._play_all(plays))
+
+        def run() -> dict[Who, Attempt]:
+            with runner:
+                return loop.run_until_complete(task)
+
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(run).result()
+            except KeyboardInterrupt:
+                loop.call_soon_threadsafe(task.cancel)
+                raise
+
+    async def _play_all(self, plays: list[Who]) -> dict[Who, Attempt]:
         played, waiting = dict[Who, Attempt](), iter(plays)
 
         async def work() -> None:
@@ -69,18 +79,15 @@ class _Caller:
 
         try:
             async with self.endpoint, asyncio.TaskGroup() as workers:
-                for _ in range(min(self.model.concurrency, len(plays))):
+                for _ in range(min(self.concurrency, len(plays))):
                     workers.create_task(work())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         return played
 
     async def _play(self, who: Who) -> Attempt:
-        env, scenario = self.cases[Case(who.scenario_id, who.episode, who.value)]
-        episode = TextEpisode.of(env, scenario, self.model.notebook)
-        guardrail = Guardrail(self.model.max_interventions) if who.agent == GUARDED else None
-        conversation = Conversation(episode, self.model.history, guardrail)
-        lines = self.journal.earlier.pop(who, [])
+        conversation, lines = self.start(who), self.journal.earlier.pop(who, [])
+        episode = conversation.episode
         for line in lines:
             _play_again(conversation, line)
 
@@ -106,12 +113,10 @@ class _Caller:
     async def _take_turn(
         self, who: Who, conversation: Conversation, keep: Callable[[Line], None]
     ) -> None:
-        model, turn, news = self.model, conversation.episode.game.tick, conversation.news
-        sampling = {"max_tokens": model.max_tokens, "temperature": model.temperature}
-        request: dict[str, Any] = {"model": model.model, "messages": conversation.messages()}
-        request |= {name: value for name, value in sampling.items() if value is not None}
+        turn, news = conversation.episode.game.tick, conversation.news
         completion = await self.endpoint.complete(
-            request, lambda error: keep({"turn": turn, "failure": error.kind, "detail": str(error)})
+            self.request | {"messages": conversation.messages()},
+            lambda error: keep({"turn": turn, "failure": error.kind, "detail": str(error)}),
         )
         self.has_answered = True
         reply = completion.text[: MAX_REPLY + 1]  # Any longer one is refused in the same words.
@@ -145,21 +150,3 @@ def _tell(who: Who, tick: int, what: str) -> None:
     value = "" if who.value is None else f" at {who.value:g}"
     place = f"{who.scenario_id or 'episode'} {who.episode}.{who.attempt}{value}"
     print(ascii(f"{who.agent}: {place}, tick {tick}: {what}")[1:-1], file=sys.stderr)
-
-
-def _run_apart(work: Coroutine[Any, Any, dict[Who, Attempt]]) -> dict[Who, Attempt]:
-    """In a thread of its own, since a notebook already runs an event loop in this one."""
-    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-    loop = runner.get_loop()
-    task = loop.create_task(work)
-
-    def run() -> dict[Who, Attempt]:
-        with runner:
-            return loop.run_until_complete(task)
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(run).result()
-        except KeyboardInterrupt:
-            loop.call_soon_threadsafe(task.cancel)
-            raise

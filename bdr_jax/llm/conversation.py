@@ -1,11 +1,12 @@
 """One attempt: what the model is sent, and what becomes of each reply."""
 
 from bdr_jax.core.tables import NONE
-from bdr_jax.llm.endpoint import Message
 from bdr_jax.llm.guardrail.loops import Guardrail
 from bdr_jax.llm.guardrail.playbook import PLAYBOOK
 from bdr_jax.text.episode import Move, TextEpisode
 from bdr_jax.text.replies import CUE, clipped
+
+PLAIN, GUARDED = "llm", "llm+guardrail"  # The names under which a model is scored.
 
 
 class Conversation:
@@ -31,7 +32,7 @@ class Conversation:
         """All that this turn tells the model for the first time."""
         return self.observation if self._turns else self._after_briefing(self.observation)
 
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[dict[str, str]]:
         first = 0 if self._history is None else max(len(self._turns) - self._history, 0)
         texts = [*(text for turn in self._turns[first:] for text in turn), self.observation]
         texts[0] = self._after_briefing(texts[0])

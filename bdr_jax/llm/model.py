@@ -1,20 +1,22 @@
-"""The settings of the language-model baseline."""
+"""The language-model baseline. Modules that need the `llm` extra are imported on use."""
 
-import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.evaluation.outside import Attempts, Cases, OutsideAgent
-from bdr_jax.limits import check_count
-from bdr_jax.text.rules import TEXT_VERSION
+from bdr_jax.evaluation.outside import Attempts, Case, Cases, OutsideAgent
+from bdr_jax.limits import Real, Whole, check_fields
+from bdr_jax.llm.conversation import GUARDED, PLAIN, Conversation
+from bdr_jax.llm.guardrail.loops import Guardrail
+from bdr_jax.text.episode import TextEpisode
+from bdr_jax.versions import TEXT
 
-PLAIN, GUARDED = "llm", "llm+guardrail"
 DEFAULT_KEY_VAR = "BDR_API_KEY"
 
 
@@ -29,16 +31,16 @@ class LanguageModel(OutsideAgent):
     base_url: str = field(repr=False)  # People put keys in it.
     _: KW_ONLY
     api_key_var: str = field(default=DEFAULT_KEY_VAR, repr=False)
-    attempts: int = 1
-    concurrency: int = 8
-    timeout: float = 120.0
-    retries: int = 4
-    max_tokens: int | None = None
-    temperature: float | None = None
-    history: int | None = None
-    notebook: int | None = None
+    attempts: Annotated[int, Whole(1)] = 1
+    concurrency: Annotated[int, Whole(1)] = 8
+    timeout: Annotated[float, Real(positive=True)] = 120.0
+    retries: Annotated[int, Whole(0)] = 4
+    max_tokens: Annotated[int | None, Whole(1)] = None
+    temperature: Annotated[float | None, Real()] = None
+    history: Annotated[int | None, Whole(0)] = None
+    notebook: Annotated[int | None, Whole(1)] = None
     guardrail: bool = False
-    max_interventions: int = 64
+    max_interventions: Annotated[int, Whole(0)] = 64
     journal: str | Path | None = None
     resume: bool = False
 
@@ -51,19 +53,9 @@ class LanguageModel(OutsideAgent):
         if not isinstance(self.model, str) or not self.model.isprintable() or not self.model:
             raise InputError("model: give the name that the endpoint knows the model by")
         checked_url(self.base_url)
-        for name in ("attempts", "concurrency"):
-            check_count(name, getattr(self, name))
-        for name in ("retries", "max_interventions"):
-            check_count(name, getattr(self, name), least=0)
-        for name, least in (("max_tokens", 1), ("history", 0), ("notebook", 1)):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), least=least)
+        check_fields(self)
         if self.notebook and self.history:
             raise InputError("history: with a notebook, the model is shown no earlier turn")
-        if not _is_amount(self.timeout) or not self.timeout:
-            raise InputError(f"timeout: expected seconds above 0, got {self.timeout!r}")
-        if self.temperature is not None and not _is_amount(self.temperature):
-            raise InputError(f"temperature: expected 0 or more, got {self.temperature!r}")
         if self.resume and self.journal is None:
             raise InputError("resume: name the journal to go on from")
 
@@ -72,20 +64,43 @@ class LanguageModel(OutsideAgent):
 
     def _settings(self) -> dict[str, Any]:
         names = ("model", "max_tokens", "temperature", "history", "notebook", "max_interventions")
-        return {"text_version": TEXT_VERSION, **{name: getattr(self, name) for name in names}}
+        return {"text_version": TEXT.current, **{name: getattr(self, name) for name in names}}
 
     def _play(
-        self,
-        cases: Cases,
-        about: dict[str, Any],
-        overwrite: bool,
-        on_attempt: Callable[[], None],
+        self, cases: Cases, about: dict[str, Any], overwrite: bool, on_attempt: Callable[[], None]
     ) -> Attempts:
-        from bdr_jax.llm.attempts import play_cases
+        from bdr_jax.llm.attempts import Caller, Journal, Who
+        from bdr_jax.llm.endpoint import Endpoint
 
         if self.guardrail and about["observation"] != "ledger":
             raise InputError("guardrail: it needs the ledger observation")
-        return play_cases(self, cases, about, overwrite, on_attempt)
+
+        def start(who: Who) -> Conversation:
+            env, scenario = cases[Case(who.scenario_id, who.episode, who.value)]
+            episode = TextEpisode.of(env, scenario, self.notebook)
+            guardrail = Guardrail(self.max_interventions) if who.agent == GUARDED else None
+            return Conversation(episode, self.history, guardrail)
+
+        endpoint = Endpoint(self.base_url, self._key(), self.timeout, self.retries)
+        given = {name: getattr(self, name) for name in ("model", "max_tokens", "temperature")}
+        request = {name: value for name, value in given.items() if value is not None}
+        caller = Caller(endpoint, request, self.concurrency, start, Journal(), on_attempt)
+        arms, numbers = self._arms(), range(self.attempts)
+        with ExitStack() as stack:
+            if self.journal is not None:
+                from bdr_jax.llm.journal import open_journal  # It needs pydantic.
+
+                settings = about | self._settings()
+                opened = open_journal(self.journal, settings, self.resume, overwrite)
+                caller.journal = stack.enter_context(opened)
+            played = caller.play(
+                [Who(arm, *case, n) for n in numbers for case in cases for arm in arms]
+            )
+        return {
+            (arm, case): [played[Who(arm, *case, n)] for n in numbers]
+            for arm in arms
+            for case in cases
+        }
 
     def _key(self) -> str:
         """No message repeats the variable's name either, in case it is the key by mistake."""
@@ -95,7 +110,3 @@ class LanguageModel(OutsideAgent):
         if not re.fullmatch(r"[!-~]*", key):
             raise InputError("api_key_var: the key holds a space or a character outside ASCII")
         return key
-
-
-def _is_amount(value: object) -> bool:
-    return type(value) in (int, float) and 0 <= value < math.inf  # type: ignore[operator]

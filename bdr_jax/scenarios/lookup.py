@@ -4,30 +4,22 @@
 pydantic.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import jax
+from typing import Any
 
 from bdr_jax.core import sources
-from bdr_jax.core.config import TIERS, Config
+from bdr_jax.core.config import LIMITS, TIERS, Config
 from bdr_jax.core.env import Env, has_own_rules, make
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
-from bdr_jax.limits import advice
-from bdr_jax.scenarios.files.public import GROUPS, public_paths
+from bdr_jax.limits import check_names
+from bdr_jax.scenarios.files import GROUPS, public_paths
 from bdr_jax.scenarios.splits import check_split
 
-if TYPE_CHECKING:
-    from bdr_jax.scenarios.files.models import ConfigFile
-    from bdr_jax.scenarios.files.reading import Listing
-
-Source = str | Path | Config
+TierLike = str | Path | Config
 
 _MODES = {
     "observation": "observation_mode",
@@ -37,12 +29,7 @@ _MODES = {
 }
 
 
-class _File(NamedTuple):
-    path: str
-    content: ConfigFile | dict[str, Listing]
-
-
-def environments(tier: Source, **options: Any) -> dict[str, Env]:
+def environments(tier: TierLike, **options: Any) -> dict[str, Env]:
     """The environments that `tier` stands for, by name.
 
     A tier, a `Config` (named `custom`) or a config file (named by its stem) gives one `Env`. A
@@ -51,22 +38,16 @@ def environments(tier: Source, **options: Any) -> dict[str, Env]:
     """
     if isinstance(tier, str) and tier.lower() in GROUPS:
         return {name: single_environment(name, **options) for name in GROUPS[tier.lower()]}
-    return _built(_resolved(tier), options)
+    return _built(tier, options, single=False)
 
 
-def single_environment(tier: Source, **options: Any) -> Env:
+def single_environment(tier: TierLike, **options: Any) -> Env:
     """Refuses a file of several scenarios."""
-    source = _resolved(tier)
-    if isinstance(source, _File) and isinstance(source.content, dict) and len(source.content) > 1:
-        raise InputError(
-            f"tier: {source.path} holds {len(source.content)} scenarios; pick one, as in "
-            f"{source.path}#{next(iter(source.content))}, or use bdr_jax.load_scenarios"
-        )
-    (env,) = _built(source, options).values()
+    (env,) = _built(tier, options, single=True).values()
     return env
 
 
-def batch_environments(tier: Source | Env, **options: Any) -> list[Env]:
+def batch_environments(tier: TierLike | Env, **options: Any) -> list[Env]:
     """Those that one batch draws from: an environment, or each entry of a scenario file."""
     if not isinstance(tier, Env):
         return list(environments(tier, **options).values())
@@ -81,7 +62,7 @@ def batch_environments(tier: Source | Env, **options: Any) -> list[Env]:
     return [dataclasses.replace(tier, **modes) if modes else tier]
 
 
-def batch_source(tier: Source | Env | Pool, **options: Any) -> tuple[Env, sources.Source]:
+def batch_source(tier: TierLike | Env | Pool, **options: Any) -> tuple[Env, sources.Source]:
     """The environment of a batch, and what it draws its scenarios from."""
     if isinstance(tier, Pool):
         return batch_environments(tier.env, **options)[0], sources.source_of(tier)
@@ -95,21 +76,21 @@ def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
 
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path: expected the path of a scenario file, got {path!r}")
-    return building.scenario_envs(reading.read_scenarios(path), str(path), options)
+    return building.scenario_envs(reading.read_scenarios(path), str(path), *_split(options))
 
 
 def stored_systems(entries: Any) -> tuple[ScenarioEnv, ...]:
     """From a list of what `ScenarioEnv.entry` holds."""
     from bdr_jax.scenarios.files import building, reading
 
-    return tuple(building.scenario_envs(reading.listings_of(entries), "", {}).values())
+    return tuple(building.scenario_envs(reading.listings_of(entries), "", {}, {}).values())
 
 
 def public_environments(**options: Any) -> dict[str, ScenarioEnv]:
     return {name: load_scenarios(path, **options)[name] for name, path in public_paths().items()}
 
 
-def split_environments(tier: Source | None, split: str, observation: str) -> list[Env]:
+def split_environments(tier: TierLike | None, split: str, observation: str) -> list[Env]:
     """All that a scored split is played in."""
     check_split(split)
     if observation == "full":
@@ -125,26 +106,33 @@ def split_environments(tier: Source | None, split: str, observation: str) -> lis
     return envs
 
 
-def _resolved(tier: Source) -> tuple[str, Config] | _File:
+def _built(tier: TierLike, options: dict[str, Any], single: bool) -> dict[str, Env]:
     """A name wins over a file of that name, which `./name` still reaches."""
     if isinstance(tier, Config):
-        return "custom", tier
+        return {"custom": make(tier, **options)}
+    if isinstance(tier, str) and tier.lower() in TIERS:
+        return {tier.lower(): make(tier, **options)}
+    path, scenario_id = _file_of(tier)
+    from bdr_jax.scenarios.files.building import file_envs
+
+    return dict(file_envs(path, scenario_id, single, *_split(options)))
+
+
+def _file_of(tier: str | Path) -> tuple[str, str | None]:
+    """Its path, and the id after a `#`."""
     if isinstance(tier, str):
         name = tier.lower()
-        if name in TIERS:
-            return name, TIERS[name]
         if name in GROUPS:
             raise InputError(f"tier: {name} is a group; pick one of {', '.join(GROUPS[name])}")
         if name in public_paths():
-            return _read(str(public_paths()[name]))
+            return str(public_paths()[name]), None
     if isinstance(tier, str | os.PathLike):
-        text = os.fspath(tier)
-        if _is_file(text):
-            return _read(text)
-        path, _, scenario_id = text.rpartition("#")
+        tier = os.fspath(tier)
+        if _is_file(tier):
+            return tier, None
+        path, _, scenario_id = tier.rpartition("#")
         if _is_file(path):
-            return _read(path, scenario_id)
-        tier = text
+            return path, scenario_id
     raise InputError(
         f"tier: unknown tier {tier!r}, and no such file; choose from {', '.join(TIERS)}, "
         "the path of a config file or a scenario file (FILE or FILE#ID), "
@@ -156,25 +144,8 @@ def _is_file(path: str) -> bool:
     return os.path.exists(path) and not os.path.isdir(path)  # A pipe will do.
 
 
-def _read(path: str, scenario_id: str | None = None) -> _File:
-    from bdr_jax.scenarios.files import reading
-
-    if scenario_id is None:
-        return _File(path, reading.read(path))
-    listings = reading.read_scenarios(path)
-    if scenario_id not in listings:
-        hint = advice(scenario_id, listings)
-        raise InputError(f"tier: {path} has no scenario {scenario_id!r}; {hint}")
-    return _File(path, {scenario_id: listings[scenario_id]})
-
-
-def _built(source: tuple[str, Config] | _File, options: dict[str, Any]) -> dict[str, Env]:
-    if not isinstance(source, _File):
-        return {source[0]: make(source[1], **options)}
-    from bdr_jax.scenarios.files import building
-
-    path, content = source
-    if isinstance(content, dict):
-        with jax.ensure_compile_time_eval():  # Reading a file draws, even under `jit`.
-            return {**building.scenario_envs(content, path, options)}
-    return {Path(path).stem: building.config_env(content, path, options)}
+def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The modes of the environment, and the changes to its config."""
+    knobs = {name: value for name, value in options.items() if name not in _MODES}
+    check_names(knobs, LIMITS)
+    return {name: options[name] for name in _MODES if name in options}, knobs

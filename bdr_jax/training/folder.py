@@ -9,7 +9,7 @@ from typing import Any
 from bdr_jax.core.config import Config
 from bdr_jax.errors import InputError
 from bdr_jax.files import atomic_path, locked, read_json
-from bdr_jax.scenarios.lookup import Source, stored_systems
+from bdr_jax.scenarios.lookup import TierLike, stored_systems
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION, __version__
 
@@ -34,7 +34,7 @@ def held(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
         yield
 
 
-def resumed_plan(folder: Path, tier: Source | None, settings: Mapping[str, Any]) -> Plan:
+def resumed_plan(folder: Path, tier: TierLike | None, settings: Mapping[str, Any]) -> Plan:
     """The folder's plan. A tier and settings may be given again, but not changed."""
     if not holds_run(folder):
         raise InputError(

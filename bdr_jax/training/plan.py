@@ -23,7 +23,7 @@ from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.scenarios.lookup import Source, batch_environments
+from bdr_jax.scenarios.lookup import TierLike, batch_environments
 
 _MOST = 2**31 - 1
 _MOST_SEEDS = 4096
@@ -160,7 +160,7 @@ def check_setting_names(settings: Mapping[str, Any]) -> None:
             raise InputError(f"{name}: no such setting; {advice}")
 
 
-def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]) -> Plan:
+def plan_for(tier: TierLike | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]) -> Plan:
     """The preset of the tier, or of the tier nearest in size, with some settings changed."""
     check_setting_names(settings)
     envs = tier if isinstance(tier, tuple) else batch_environments(_named(tier))
@@ -190,7 +190,7 @@ def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]
     return _scaled(plan, left_open) if settings.get("preset", present) == "accelerator" else plan
 
 
-def _named(tier: Any) -> Source:
+def _named(tier: Any) -> TierLike:
     if isinstance(tier, Env | Pool):
         raise InputError(
             f"tier: a run must be able to store what it trains on, and cannot store this "

@@ -20,7 +20,7 @@ from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.policies import policy_path
 from bdr_jax.files import atomic_path
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import Source
+from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
 from bdr_jax.training.folder import held, resumed_plan
@@ -32,7 +32,7 @@ from bdr_jax.training.validation import Validation
 
 
 def train(
-    tier: Source | None = None,
+    tier: TierLike | None = None,
     *,
     out: str | Path,
     resume: bool = False,

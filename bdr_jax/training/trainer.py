@@ -17,7 +17,7 @@ from bdr_agents.ppo.rollout import Players
 from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
-from bdr_jax.scenarios.lookup import Source
+from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.game import TrainingGame
 from bdr_jax.training.plan import Plan, Stage, plan_for
@@ -54,7 +54,7 @@ def enter(
     return learning or learner.start_learning(learning_key, players), players
 
 
-def make_train(tier: Source = "hard", **settings: Any) -> Callable[[Array], tuple[Any, Metrics]]:
+def make_train(tier: TierLike = "hard", **settings: Any) -> Callable[[Array], tuple[Any, Metrics]]:
     """A whole run as a pure function of a key, to `jit` and `vmap`.
 
     It returns the weights, with the keys `actor` and `critic`, and each metric by update.

@@ -1,36 +1,18 @@
-"""What an episode keeps of its environment."""
+"""What an episode keeps of its environment and its scenario, as plain data and back."""
 
-from __future__ import annotations
-
+import dataclasses
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
-from bdr_jax.core.config import LIMITS
-from bdr_jax.core.tables import MAX_COMPONENTS, OBSERVATION_MODES, REWARD_MODES
-from bdr_jax.trajectories import checks
+import numpy as np
 
-if TYPE_CHECKING:
-    from bdr_jax.core.env import Env
-
-MAX_CHANGES = 12
-
-_check = checks.object_of(
-    {
-        "observation_mode": checks.one_of(OBSERVATION_MODES),
-        "reward_mode": checks.one_of(REWARD_MODES),
-        "discount": checks.number(0, 1),
-        "max_steps": checks.or_null(checks.whole(1, checks.INT32[1])),
-        "max_changes": checks.whole(1, MAX_CHANGES),
-        "cost_weight": checks.number(0, 1),
-        "tick_weight": checks.number(0, 1),
-        "invalid_weight": checks.number(0, 1),
-        "component_names": checks.list_of(checks.text, 1, MAX_COMPONENTS),
-        "branch_names": checks.list_of(checks.text, 1, LIMITS["branches"].count.most),
-        "strategy_names": checks.list_of(checks.text, 1, LIMITS["strategies"].count.most),
-        "config": checks.free_object,
-    }
-)
+from bdr_jax.core.config import LIMITS, TIERS
+from bdr_jax.core.env import Env
+from bdr_jax.core.fields import Field, Sizes, declared
+from bdr_jax.core.scenario import Scenario
 
 
 @dataclass(frozen=True)
@@ -51,37 +33,74 @@ class StoredEnv:
     config: dict[str, Any]
 
     @staticmethod
-    def of(env: Env) -> StoredEnv:
+    def of(env: Env) -> "StoredEnv":
         config = env.config
-        names = getattr(env, "component_names", None)
-        fields = {
-            "observation_mode": env.observation_mode,
-            "reward_mode": env.reward_mode,
-            "discount": float(env.discount),
-            "max_steps": env.max_steps,
-            "max_changes": config.max_changes,
-            "cost_weight": config.cost_weight,
-            "tick_weight": config.tick_weight,
-            "invalid_weight": config.invalid_weight,
-            "component_names": names or [str(c) for c in range(config.num_components)],
-            "branch_names": [branch.name for branch in config.branches],
-            "strategy_names": [strategy.name for strategy in config.strategies],
-            "config": config.to_dict(),
-        }
-        return StoredEnv.from_dict(checks.plain(fields, "environment"))
+        names = getattr(env, "component_names", None) or range(config.num_components)
+        return StoredEnv(
+            observation_mode=env.observation_mode,
+            reward_mode=env.reward_mode,
+            discount=float(env.discount),
+            max_steps=env.max_steps and int(env.max_steps),
+            max_changes=config.max_changes,
+            cost_weight=config.cost_weight,
+            tick_weight=config.tick_weight,
+            invalid_weight=config.invalid_weight,
+            component_names=tuple(map(str, names)),
+            branch_names=tuple(branch.name for branch in config.branches),
+            strategy_names=tuple(strategy.name for strategy in config.strategies),
+            config=json.loads(json.dumps(config.to_dict())),  # Lists for tuples, as in a file.
+        )
 
     @staticmethod
-    def from_dict(data: Any) -> StoredEnv:
-        _check(data, "environment")
+    def from_dict(data: Any) -> "StoredEnv":
         names = {field: tuple(data[field]) for field in data if field.endswith("_names")}
         return StoredEnv(**data | names)
 
     def to_dict(self) -> dict[str, Any]:
-        return checks.plain(vars(self), "environment")
+        return json.loads(json.dumps(vars(self)))
 
     def for_reference(self) -> Env:
         """All that the reference reads of an `Env`.
 
         A real one would need a `Config`, whose fields and checks may change between releases.
         """
-        return cast("Env", SimpleNamespace(**vars(self) | {"config": self}))
+        return cast(Env, SimpleNamespace(**vars(self) | {"config": self}))
+
+
+def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
+    """The names give most sizes, and `fault_site` the rest. `scenario` may be malformed."""
+    chains = length = 1
+    with suppress(LookupError, TypeError):
+        sites = scenario["hidden"]["fault_site"]
+        chains, length = len(sites), len(sites[0]) or 1
+    return Sizes.of(TIERS["hard"])._replace(
+        components=len(environment.component_names),
+        branches=len(environment.branch_names),
+        strategies=len(environment.strategy_names),
+        chains=min(chains, LIMITS["concurrent_faults"].most),
+        chain_length=min(length, LIMITS["max_faults"].most),
+        changes=environment.max_changes,
+    )
+
+
+def stored_fields(part: Any) -> dict[str, Any]:
+    """Those of a part of a scenario that hold arrays. The others follow from the sizes."""
+    fields = (f for f in dataclasses.fields(part) if f.metadata.get("pytree_node", True))
+    return {field.name: getattr(part, field.name) for field in fields}
+
+
+def scenario_to_dict(part: Any) -> Any:
+    if dataclasses.is_dataclass(part):
+        return {name: scenario_to_dict(value) for name, value in stored_fields(part).items()}
+    return np.asarray(part).tolist()
+
+
+def scenario_from_dict(data: dict[str, Any], environment: StoredEnv) -> Scenario:
+    """With NumPy arrays as leaves. It checks nothing."""
+    return _filled(declared(Scenario, stored_sizes(environment, data)), data)
+
+
+def _filled(template: Any, data: Any) -> Any:
+    if isinstance(template, Field):
+        return np.array(data, template.dtype)
+    return template.replace(**{name: _filled(getattr(template, name), data[name]) for name in data})

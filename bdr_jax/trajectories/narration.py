@@ -6,8 +6,8 @@ from typing import Any
 from bdr_jax.core.tables import COMPONENT_VERBS, Consequence, Kind, Reading, Receipt, Verb
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.record import Step
-from bdr_jax.trajectories.claims import replay
 from bdr_jax.trajectories.environment import StoredEnv
+from bdr_jax.trajectories.replay import replay
 from bdr_jax.trajectories.trajectory import Trajectory
 
 # What a sensor says for no and for yes.

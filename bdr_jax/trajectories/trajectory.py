@@ -1,38 +1,25 @@
 """One episode with all that a replay needs, and all that it showed."""
 
-from __future__ import annotations
-
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bdr_jax.core.env import checked_for
-from bdr_jax.core.tables import NONE
-from bdr_jax.trajectories import checks
-from bdr_jax.trajectories.claims import CLAIMS, replay
-from bdr_jax.trajectories.comparison import check_digest, differences, digest_of
-from bdr_jax.trajectories.environment import StoredEnv
-from bdr_jax.trajectories.scenario import scenario_from_dict, scenario_to_dict
+import numpy as np
+from jax import Array
 
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+from bdr_jax.core.env import Env, checked_for
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.tables import MAX_TOTAL, NONE
+from bdr_jax.errors import InputError
+from bdr_jax.limits import INT32_MAX, refuse
+from bdr_jax.trajectories.environment import StoredEnv, scenario_from_dict, scenario_to_dict
+from bdr_jax.trajectories.replay import replay
 
-    import numpy as np
-    from jax import Array
-
-    from bdr_jax.core.env import Env
-    from bdr_jax.core.scenario import Scenario
-
-_an_object = checks.satisfying(lambda value: isinstance(value, dict), "an object")
-_check_episode = checks.object_of(
-    {
-        "labels": checks.free_object,
-        "environment": _an_object,
-        "scenario": _an_object,
-        **CLAIMS,
-        "digest": check_digest,
-    }
-)
-_integer = checks.satisfying(lambda value: type(value) is int, "an integer")
+_ROUNDING = 1e-9  # A later release may add the terms of a reward in another order.
+_MAX_DEPTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +45,18 @@ class Trajectory:
         """What a fresh replay or the digest contradicts. Empty if the episode is genuine."""
         stored = self.to_dict()
         fresh = replay(self.environment, self.scenario, self.actions)
-        found = [edit for name in CLAIMS for edit in differences(stored[name], fresh[name], name)]
+        found = [edit for name in fresh for edit in _differences(stored[name], fresh[name], name)]
         del stored["digest"]
-        if digest_of(stored) != self.digest:
+        if _digest_of(stored) != self.digest:
             found.append("digest: the episode has changed since it was recorded")
         return tuple(found)
 
     def to_dict(self) -> dict[str, Any]:
         """The episode's line in a file, as plain data."""
+        parts = {"environment": StoredEnv.to_dict, "scenario": scenario_to_dict}
         return {
-            "labels": checks.plain(self.labels, "labels"),
-            "environment": self.environment.to_dict(),
-            "scenario": scenario_to_dict(self.scenario),
-            **{name: checks.plain(getattr(self, name), name) for name in CLAIMS},
-            "digest": self.digest,
+            name: parts[name](value) if name in parts else plain(value, name)
+            for name, value in vars(self).items()
         }
 
     def __eq__(self, other: object) -> bool:
@@ -93,42 +78,83 @@ def record(
 
 
 def record_stored(
-    environment: StoredEnv,
-    scenario: Scenario,
-    actions: Sequence[int] | np.ndarray | Array,
-    labels: Mapping[str, Any] | None,
+    environment: StoredEnv, scenario: Scenario, actions: Any, labels: Mapping[str, Any] | None
 ) -> Trajectory:
-    scenario_data = scenario_to_dict(scenario)
-    scenario = scenario_from_dict(scenario_data, environment)
-    labels = checks.plain({} if labels is None else labels, "labels")
-    _an_object(labels, "labels")
+    labels = plain({} if labels is None else labels, "labels")
+    if not isinstance(labels, dict):
+        raise InputError(f"labels: expected an object, got {type(labels).__name__}")
     claims = replay(environment, scenario, _playable(actions))
-    content = {"labels": labels, "environment": environment.to_dict(), "scenario": scenario_data}
-    content |= claims
-    return _assembled(content | {"digest": digest_of(content)}, environment, scenario)
+    if len(claims["actions"]) > MAX_TOTAL:
+        raise InputError(f"actions: a file holds episodes of up to {MAX_TOTAL} steps")
+    content = {"labels": labels, "environment": environment.to_dict(), **claims}
+    content["scenario"] = scenario_to_dict(scenario)
+    return trajectory_from_dict(content | {"digest": _digest_of(content)})
 
 
-def trajectory_from_dict(data: Any) -> Trajectory:
-    """Refuses malformed data, but believes its claims."""
-    _check_episode(data, "")
-    environment = StoredEnv.from_dict(data["environment"])
-    return _assembled(data, environment, scenario_from_dict(data["scenario"], environment))
-
-
-def _assembled(data: dict[str, Any], environment: StoredEnv, scenario: Scenario) -> Trajectory:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in data.items()
-    }
-    fields.update(environment=environment, scenario=scenario)
+def trajectory_from_dict(data: dict[str, Any]) -> Trajectory:
+    """It checks nothing: `schema.check_episode` does."""
+    fields: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in data.items()}
+    fields["environment"] = StoredEnv.from_dict(data["environment"])
+    fields["scenario"] = scenario_from_dict(data["scenario"], fields["environment"])
     return Trajectory(**fields)
+
+
+def plain(value: Any, place: str, depth: int = 0) -> Any:
+    """A copy that JSON can hold, with arrays and tuples as lists."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        refuse(place, "a finite number", value)
+    if value is None or isinstance(value, bool | str | float):
+        return value
+    if isinstance(value, int):
+        return int(value)
+    if depth >= _MAX_DEPTH:
+        raise InputError(f"{place}: nested more than {_MAX_DEPTH} deep")
+    if isinstance(value, list | tuple | range):
+        return [plain(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)]
+    if not isinstance(value, Mapping):
+        raise InputError(f"{place}: expected data that JSON can hold, got {type(value).__name__}")
+    if not all(isinstance(key, str) for key in value):
+        raise InputError(f"{place}: every key must be text")
+    return {key: plain(item, f"{place}.{key}", depth + 1) for key, item in value.items()}
 
 
 def _playable(actions: Any) -> list[int]:
     """A value that int32 cannot hold becomes -1, which is just as invalid."""
-    numbers = checks.plain(actions, "actions")
+    numbers = plain(actions, "actions")
     if not isinstance(numbers, list):
-        raise checks.refusal("actions", "a list or array of integers", numbers)
+        refuse("actions", "a list or array of integers", numbers)
     for index, action in enumerate(numbers):
-        _integer(action, f"actions[{index}]")
-    low, high = checks.INT32
-    return [action if low <= action <= high else NONE for action in numbers]
+        if type(action) is not int:
+            refuse(f"actions[{index}]", "an integer", action)
+    return [action if -INT32_MAX - 1 <= action <= INT32_MAX else NONE for action in numbers]
+
+
+def _digest_of(content: Any) -> str:
+    """SHA-256 of JSON data, whatever its key order, spacing and spelling of numbers."""
+
+    def number(spelt: str) -> float:  # Many tools save 1.0 as 1.
+        return int(value) if (value := float(spelt)).is_integer() else value
+
+    content = json.loads(json.dumps(content), parse_float=number)
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _differences(stored: Any, fresh: Any, place: str) -> Iterator[str]:
+    """Names each field that differs, and in a list the first item that does."""
+    if isinstance(fresh, dict):
+        for name in fresh:
+            yield from _differences(stored[name], fresh[name], f"{place}.{name}")
+    elif isinstance(fresh, list) and len(stored) == len(fresh):
+        for index, (old, new) in enumerate(zip(stored, fresh, strict=True)):
+            if found := list(_differences(old, new, f"{place}[{index}]")):
+                yield from found
+                return
+    elif stored != fresh and not (isinstance(fresh, float) and abs(stored - fresh) <= _ROUNDING):
+        yield f"{place}: stored {_shown(stored)}, but the replay gives {_shown(fresh)}"
+
+
+def _shown(value: Any) -> str:
+    return f"a list of {len(value)}" if isinstance(value, list) else json.dumps(value)[:80]

@@ -86,7 +86,7 @@ def flipped(data):
         (lambda: with_arrays(lambda a: a.pop("header")), "no policy file"),
         (lambda: with_arrays(lambda a: a["trust"].fill(np.nan)), "'trust' are not all finite"),
         (lambda: with_arrays(lambda a: a.pop("trust")), "weights are not those of its network"),
-        (lambda: with_header(version=2), "version is 2, but this release reads 1"),
+        (lambda: with_header(version=2), "version 2 of the policy format.*upgrade"),
         (lambda: with_header(architecture={"width": 0}), "width: expected a whole number"),
         (lambda: with_header(architecture={"width": 8}), "weights are not those of its network"),
         (lambda: with_header(config=[]), "damaged"),

@@ -158,7 +158,8 @@ def test_a_journal_of_version_1_still_opens(tmp_path):
     ("old", "new", "message"),
     [
         ("tick 2 of", "tick 9 of", "the game did not say this"),
-        ('"llm"', '"LLM"', "agent: expected"),
+        ('"llm"', '"LLM"', "agent: unknown name"),
+        ('"turn": 2', '"turn": "2"', "turn: expected a whole number"),
     ],
 )
 def test_an_edited_journal_is_refused_and_kept(old, new, message, tmp_path):

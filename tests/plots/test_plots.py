@@ -177,7 +177,7 @@ def test_bad_input_is_named(sweeps, tmp_path):
         "unknown grouping": lambda: plots.results_frame(sweeps["test"], by="colour"),
         "lacks 'results'": lambda: plots.results_frame({"results_version": 1}),
         "it is a list": lambda: plots.results_frame([sweeps["test"]]),
-        "results_version is 2": lambda: plots.results_frame({"results_version": 2}),
+        "results_version: this is version 2": lambda: plots.results_frame({"results_version": 2}),
         "cannot read it": lambda: plots.metrics_frame(tmp_path),
         "no train line has 'los'": lambda: plots.learning_curves(runs, "los"),
         "no line is 'validation'": lambda: plots.learning_curves(runs, kind="validation"),

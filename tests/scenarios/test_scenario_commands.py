@@ -17,8 +17,7 @@ from bdr_jax.core.config import TIERS
 from bdr_jax.core.tables import Family, Kind
 from bdr_jax.reference import oracle
 from bdr_jax.reference.world import World
-from bdr_jax.scenarios.files import models
-from bdr_jax.scenarios.files.public import GROUPS, SCHEMA_PATH, public_paths
+from bdr_jax.scenarios.files import GROUPS, SCHEMA_PATH, models, public_paths
 from bdr_jax.scenarios.lookup import public_environments
 from scenario_samples import assert_same, shop, write
 

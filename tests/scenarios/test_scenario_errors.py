@@ -37,7 +37,7 @@ BAD_ENTRIES = [
     (with_component(0, depends_on=["db", "db"]), "components[0].depends_on[1]", "listed twice"),
     (with_component(3, name="db"), "components[3].name", "'db' is used twice"),
     (with_component(3, name="a\x1b[2J"), "components[3].name", "printable"),
-    (with_component(0, tolerance=True), "components[0].tolerance", "a whole number, got True"),
+    (with_component(0, tolerance=True), "components[0].tolerance", "a whole number, got true"),
     (with_component(0, depend_on=[]), "components[0].depend_on", "did you mean depends_on?"),
     (
         with_component(0, undocumented_depends_on=["api"]),
@@ -84,12 +84,12 @@ def test_a_bad_entry_is_refused(tmp_path, entry, place, cause):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2, "new_field": 1}', "version: the file has 2, but this release has 1; up"),
-        ('{"version": 0}', "version: the file has 0"),
-        ('{"version": true}', "version: expected the number 1"),
+        ('{"version": 9, "new_field": 1}', "version: this is version 9 of the scenario and config"),
+        ('{"version": 0}', "version: expected a version from 1"),
+        ('{"version": true}', "version: expected a version from 1"),
         ('{"tier": "easy"}', "version: this field is required"),
-        ('{"version": 1, "rules_version": 0}', "rules_version: the file has 0"),
-        ('{"version": 1, "generator_version": 99}', "generator_version: the file has 99"),
+        ('{"version": 1, "rules_version": 0}', "rules_version: expected a version from 1"),
+        ('{"version": 1, "generator_version": 99}', "generator_version: this is version 99"),
         ('{"version": 1, "senarios": []}', "senarios: unknown field; did you mean scenarios?"),
         ('{"version": 1, "scenarios": [7]}', "scenarios[0]: expected an object, got 7"),
         ('{"version": 1, "config": {"budget": 5}}', "config.budget: 5 cannot solve"),

@@ -186,11 +186,16 @@ def test_one_scenario_can_be_picked_by_id(tmp_path):
     assert (env.scenario_id, env.title, env.max_steps) == ("other", "Another", 3)
 
 
-def test_tiers_need_no_pydantic():
-    code = (
-        "import sys; sys.modules['pydantic'] = None; import bdr_jax;"
-        "from bdr_jax.scenarios.lookup import environments;"
-        "print(*environments('Hard'), *environments(bdr_jax.make_batched('easy').env.config))"
-    )
+def test_only_reading_a_file_needs_pydantic():
+    code = """
+import sys
+sys.modules["pydantic"] = None
+import bdr_agents, bdr_jax, bdr_jax.cli.main, bdr_jax.validity.bench.run
+from bdr_jax import LanguageModel, TextGame, parity, record, sweep, train
+from bdr_jax.scenarios.lookup import environments
+config = bdr_jax.make_batched("easy").env.config
+bdr_agents.ppo_agent(config)
+print(*environments("Hard"), *environments(config))
+"""
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "hard custom\n", result.stderr

@@ -97,9 +97,10 @@ def test_a_compressed_file_is_refused(path):
 @pytest.mark.parametrize(
     ("field", "value", "message"),
     [
-        ("format_version", 2, "has format 2.*upgrade"),
-        ("rules_version", 2, "other rules"),
-        ("task_id", "chess", "other rules"),
+        ("format_version", 99, "version 99 of the trajectory format.*upgrade"),
+        ("rules_version", 99, "version 99 of the rules.*upgrade"),
+        ("rules_version", 0, "expected a version from 1"),
+        ("task_id", "chess", "choose from branching-decision-recovery-v1"),
     ],
 )
 def test_other_versions_are_refused(path, field, value, message):
@@ -113,24 +114,31 @@ def test_other_versions_are_refused(path, field, value, message):
     [
         ("actions.3", 1.5, "actions[3]: expected a whole number"),
         ("actions.3", True, "actions[3]: expected a whole number"),
-        ("actions", [0] * 10_001, "actions: expected a list of 0 to 10000"),
-        ("rewards.0", float("nan"), "rewards[0]: expected a number"),
-        ("report.status", GONE, "report.status: this field is missing"),
+        ("actions", [0] * 10_001, "actions: expected at most 10000"),
+        ("rewards.0", float("nan"), "rewards[0]: expected a finite number"),
+        ("report.status", GONE, "report.status: this field is required"),
         ("note", "", "note: unknown field"),
+        ("changes.0.steps", 1, "changes[0].steps: unknown field; did you mean step?"),
+        ("scenario.hidden.chanse", 1, "hidden.chanse: unknown field; did you mean chance?"),
+        ("scenario.hidden.fault_site", [[-1]] * 5, "fault_site: expected at most 4"),
         ("labels.a", json.loads("[" * 99 + "]" * 99), "nested more than 16 deep"),
-        ("environment.component_names", ["c"] * 33, "component_names: expected a list of 1 to 32"),
-        ("scenario.public.terms.budget", 0, "terms.budget: expected a whole number from 1"),
-        ("scenario.public.terms.deadline", 10**12, "terms.deadline: expected a whole number"),
-        ("scenario.public.terms.branch_cost", [1], "branch_cost: expected a list of 4"),
+        ("environment.component_names", ["c"] * 33, "component_names: expected at most 32"),
+        ("scenario.public.terms.budget", 0, "terms.budget: input should be greater than or equal"),
+        ("scenario.public.terms.deadline", 10**12, "terms.deadline: input should be less"),
+        ("scenario.public.terms.branch_cost", [1], "branch_cost: expected at least 4"),
         ("scenario.public.terms.branch_max_delay.0", 2, "branch_max_delay[0]: 2 is below"),
-        ("scenario.public.dependants.0", 64, "dependants[0]: expected a whole number from 0 to 63"),
+        (
+            "scenario.public.dependants.0",
+            64,
+            "dependants[0]: input should be less than or equal to 63",
+        ),
         ("scenario.public.dependants.3", 1, "dependants[3]: a documented edge must run"),
         ("scenario.hidden.undocumented.3", 2, "the cycle 1 -> 2 -> 3 -> 1"),
         ("scenario.hidden.undocumented.0", 2, "undocumented[0]: it repeats"),
-        ("scenario.hidden.fault_site.0.0", 6, "fault_site[0][0]: expected a whole number"),
+        ("scenario.hidden.fault_site.0.0", 6, "fault_site[0][0]: input should be less"),
         ("scenario.hidden.fault_site.0.0", -1, "fault_site[0]: a fault follows"),
-        ("scenario.hidden.fault_site.1", [-1], "fault_site[1]: expected a list of 2"),
-        ("scenario.hidden.fault_kind.0.1", -1, "fault_kind: expected the shape"),
+        ("scenario.hidden.fault_site.1", [-1], "fault_site[1]: expected at least 2"),
+        ("scenario.hidden.fault_kind.0.1", -1, "fault_kind[0]: a fault has no kind"),
     ],
 )
 def test_a_malformed_episode_is_refused_with_file_line_and_field(path, field, value, message):
@@ -163,6 +171,23 @@ def test_an_edit_is_named_even_after_the_episode_is_written_again(path, field, v
     assert untouched.edits() == ()
     assert edited.edits()[0].startswith(edit)
     assert edited.edits()[-1].startswith("digest:")
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("scenario.public.terms.branch_min_delay.0", 0),
+        ("scenario.public.terms.surcharge", 10_000),
+        ("scenario.hidden.tolerance.0", -10_000),
+        ("scenario.labels.symptom_profile", 10_000),
+        ("labels.agent", "half a pair: \ud800"),
+        ("labels.\ud800", 1),
+    ],
+    ids=ascii,
+)
+def test_the_format_holds_values_that_a_batch_does_not(path, field, value):
+    spoil(path, field, value)
+    assert next(read_trajectories(path)).to_dict() == json.loads(path.read_text().split("\n")[1])
 
 
 def test_no_change_to_any_field_goes_unnoticed_or_crashes(path):

@@ -1,7 +1,7 @@
 """What the graph network reads: arrays whose widths depend on no size of the game.
 
 The constants bring the default tiers' values near the range -1 to 1. A stored policy is tied to
-these columns, so changing one needs a new `POLICY_VERSION`.
+these columns, so changing one needs a new `versions.POLICY`.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 Only the GRU takes that axis apart, since XLA's CPU kernels are far slower with two.
 
-A stored policy is tied to these layers. Changing one needs a new `POLICY_VERSION`.
+A stored policy is tied to these layers. Changing one needs a new `versions.POLICY`.
 """
 
 from typing import Any

@@ -12,14 +12,13 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.settings import Architecture, check_choice
+from bdr_agents.ppo.settings import Architecture
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
-from bdr_jax.core.tables import OBSERVATION_MODES
+from bdr_jax.core.tables import OBSERVATION_MODE
 from bdr_jax.errors import InputError
-from bdr_jax.versions import RULES_VERSION
+from bdr_jax.versions import POLICY, RULES
 
-POLICY_VERSION = 1
 _FORMAT = "bdr-policy"
 _HEADER = "header"
 _MOST_BYTES = 2**31
@@ -39,8 +38,8 @@ def ppo_agent(config: Config) -> Agent:
 def write_policy(file: IO[bytes], policy: Policy) -> None:
     header = {
         "format": _FORMAT,
-        "version": POLICY_VERSION,
-        "rules_version": RULES_VERSION,
+        "version": POLICY.current,
+        "rules_version": RULES.current,
         "architecture": dataclasses.asdict(policy.architecture),
         "config": policy.config.to_dict(),
         "observation": policy.observation,
@@ -80,19 +79,15 @@ def _policy_of(arrays: dict[str, np.ndarray]) -> Policy:
     header: Any = json.loads(arrays.pop(_HEADER).tobytes())
     if header["format"] != _FORMAT:
         raise InputError("this is no policy file")
-    for field, known in (("version", POLICY_VERSION), ("rules_version", RULES_VERSION)):
-        if header[field] != known:
-            raise InputError(
-                f"its {field} is {header[field]!r}, but this release reads {known}; upgrade bdr-jax"
-            )
+    POLICY.check("version", header["version"])
+    RULES.check("rules_version", header["rules_version"])
     for name, array in arrays.items():
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise InputError(f"the weights {name!r} are not all finite float32 numbers")
-    check_choice("observation", header["observation"], OBSERVATION_MODES)
     return Policy(
         architecture=Architecture(**header["architecture"]),
         weights=unflatten_dict(arrays, sep="/"),
         config=Config().replace(**header["config"]),
-        observation=header["observation"],
+        observation=OBSERVATION_MODE.check("observation", header["observation"]),
         about=dict(header["about"]),
     )

@@ -18,7 +18,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import Source, batch_source
+from bdr_jax.scenarios.lookup import TierLike, batch_source
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import SPLITS, drawer
 
@@ -32,7 +32,7 @@ class GymnasiumEnv(gymnasium.Env):
 
     def __init__(
         self,
-        tier: Source | Env | Pool = "hard",
+        tier: TierLike | Env | Pool = "hard",
         *,
         flat: bool = False,
         render_mode: str | None = None,

@@ -25,7 +25,7 @@ from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import Source, batch_source
+from bdr_jax.scenarios.lookup import TierLike, batch_source
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -34,7 +34,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     def __init__(
         self,
         num_envs: int = 1,
-        tier: Source | core.Env | Pool = "hard",
+        tier: TierLike | core.Env | Pool = "hard",
         *,
         flat: bool = False,
         render_mode: str | None = None,

@@ -7,8 +7,7 @@ from pydantic import Field
 
 from bdr_jax.text.episode import Move, TextEpisode
 from bdr_jax.text.notebook import Notebook
-from bdr_jax.trajectories.environment import StoredEnv
-from bdr_jax.trajectories.scenario import scenario_from_dict, scenario_to_dict
+from bdr_jax.trajectories.environment import StoredEnv, scenario_from_dict, scenario_to_dict
 
 
 class IncidentState(vf.State):

@@ -16,7 +16,7 @@ from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, drawer
 from bdr_jax.text import rules
 from bdr_jax.text.episode import TextEpisode
-from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
+from bdr_jax.versions import GENERATOR, RULES, TEXT
 
 DEFAULT_SIZE = 30
 
@@ -63,6 +63,7 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
             order, size = _by_family(sources[""]), DEFAULT_SIZE
         else:
             order, size = ((name, i) for i in itertools.count() for name in sources), len(sources)
+        versions = {"rules": RULES.current, "generator": GENERATOR.current, "text": TEXT.current}
         for scenario_id, index in itertools.islice(order, config.size or size):
             env, read = sources[scenario_id]
             episode = TextEpisode.of(env, read(index), config.notebook)
@@ -77,11 +78,7 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
                 scenario_id=scenario_id,
                 episode=index,
                 family=Family(int(episode.scenario.labels.family)).label,
-                versions={
-                    "rules": RULES_VERSION,
-                    "generator": GENERATOR_VERSION,
-                    "text": rules.TEXT_VERSION,
-                },
+                versions=versions,
             )
             yield IncidentTask(data, config.task)
 

@@ -1,45 +1,63 @@
-"""From the content of a file to environments. `options` are those of `make`."""
+"""From files to environments. `modes` are those of `make`, and `knobs` change the config."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from bdr_jax.core.config import LIMITS, Config
+import jax
+
+from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
-from bdr_jax.limits import check_names
+from bdr_jax.files import within
+from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.configs import changed_config, fitted_config
-from bdr_jax.scenarios.files.models import ConfigFile
-from bdr_jax.scenarios.files.places import within
-from bdr_jax.scenarios.files.reading import Listing
+from bdr_jax.scenarios.files.reading import Listing, read, read_scenarios
 from bdr_jax.scenarios.files.solvability import check_solvable
 from bdr_jax.scenarios.files.templates import generated_template, system_template
 
 MAX_LOADED = 1000  # Each takes about 20 ms, and a file has room for 200,000.
-_MODES = ("observation", "reward", "discount", "max_steps")
+
+Options = Mapping[str, Any]
 
 
-def config_env(document: ConfigFile, origin: str, options: Mapping[str, Any]) -> Env:
-    modes, knobs = _split(options)
-    with within(f"{origin}: "):
-        config = changed_config(document, knobs)
-    return make(config, **modes)
+def file_envs(
+    path: str, scenario_id: str | None, single: bool, modes: Options, knobs: Options
+) -> Mapping[str, Env]:
+    """With `single`, it refuses a file of several scenarios unless the id picks one."""
+    content = read(path) if scenario_id is None else read_scenarios(path)
+    if not isinstance(content, dict):
+        with within(f"{path}: "):
+            config = changed_config(content, knobs)
+        return {Path(path).stem: make(config, **modes)}
+    if scenario_id is not None:
+        if scenario_id not in content:
+            hint = advice(scenario_id, content)
+            raise InputError(f"tier: {path} has no scenario {scenario_id!r}; {hint}")
+        content = {scenario_id: content[scenario_id]}
+    if single and len(content) > 1:
+        raise InputError(
+            f"tier: {path} holds {len(content)} scenarios; pick one, as in "
+            f"{path}#{next(iter(content))}, or use bdr_jax.load_scenarios"
+        )
+    with jax.ensure_compile_time_eval():  # Reading a file draws, even under `jit`.
+        return scenario_envs(content, path, modes, knobs)
 
 
 def scenario_envs(
-    listings: Mapping[str, Listing], origin: str, options: Mapping[str, Any]
+    listings: Mapping[str, Listing], origin: str, modes: Options, knobs: Options
 ) -> dict[str, ScenarioEnv]:
     if len(listings) > MAX_LOADED:
         raise InputError(
             f"{origin}: scenarios: at most {MAX_LOADED} can be loaded at once, got "
             f"{len(listings)}; split the file, or pick one with {origin}#ID"
         )
-    return {name: scenario_env(listing, options) for name, listing in listings.items()}
+    return {name: _scenario_env(listing, modes, knobs) for name, listing in listings.items()}
 
 
-def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
+def _scenario_env(listing: Listing, modes: Options, knobs: Options) -> ScenarioEnv:
     place, entry, system = listing
-    modes, knobs = _split(options)
     with within(place):
         if system is None:
             config = changed_config(entry, knobs)
@@ -50,13 +68,8 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
             template = system_template(entry, system, config, allowance)
             check_solvable(config, system, template.given)
             names = system.names
-    plain = make(config, **modes)
     return ScenarioEnv(
-        config=config,
-        observation_mode=plain.observation_mode,
-        reward_mode=plain.reward_mode,
-        discount=plain.discount,
-        max_steps=plain.max_steps,
+        **vars(make(config, **modes)),
         scenario_id=entry.scenario_id,
         title=entry.title or "",
         description=entry.description or "",
@@ -71,10 +84,3 @@ def scenario_env(listing: Listing, options: Mapping[str, Any]) -> ScenarioEnv:
 def generated_names(config: Config) -> tuple[str, ...]:
     """Padded, so that the order of the names is the order of the numbers."""
     return tuple(f"component_{index:02}" for index in range(config.num_components))
-
-
-def _split(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The modes of the environment, and the changes to its config."""
-    knobs = {name: value for name, value in options.items() if name not in _MODES}
-    check_names(knobs, LIMITS)
-    return {name: options[name] for name in _MODES if name in options}, knobs

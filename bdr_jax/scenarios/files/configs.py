@@ -8,9 +8,9 @@ from bdr_jax.core.config import LIMITS, Config, oracle_bounds
 from bdr_jax.core.config.editing import rebuild
 from bdr_jax.core.tables import MAX_TOTAL, Family
 from bdr_jax.errors import InputError
+from bdr_jax.files import within
 from bdr_jax.limits import check_names
 from bdr_jax.scenarios.files.models import MAX_FAULTS, ConfigFile, Entry
-from bdr_jax.scenarios.files.places import within
 from bdr_jax.scenarios.files.system import System
 
 
@@ -35,7 +35,8 @@ def fitted_config(
     tier, size = Config.for_tier(entry.tier), len(system.components)
     with within("config."):
         fields = _fields(entry, knobs)
-        allowance = Allowance(*(_allowed(fields, tier, name) for name in Allowance._fields))
+        asked = {name: fields.get(name, getattr(tier, name)) for name in Allowance._fields}
+        allowance = Allowance(*(LIMITS[name].check(name, value) for name, value in asked.items()))
         if fields.get("num_components", size) != size:
             raise InputError(f"num_components: the scenario lists {size}; leave this field out")
     roomy = changed_config(entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL)
@@ -61,13 +62,6 @@ def _fields(source: ConfigFile | Entry, knobs: Mapping[str, Any]) -> dict[str, A
         for name, new in changes.items():
             fields[name] = rebuild(fields.get(name, getattr(tier, name)), new, name)
     return fields
-
-
-def _allowed(fields: dict[str, Any], tier: Config, name: str) -> int:
-    value = fields.get(name, getattr(tier, name))
-    if type(value) is not int or not 1 <= value <= MAX_TOTAL:
-        raise InputError(f"{name}: expected a whole number from 1 to {MAX_TOTAL}, got {value!r}")
-    return value
 
 
 def _fault_sizes(

@@ -12,15 +12,15 @@ from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.sources.systems import ScenarioEnv, seed_key
 from bdr_jax.core.tables import NONE, Family, Kind, Topology
 from bdr_jax.scenarios.files.building import generated_names
-from bdr_jax.scenarios.files.models import FORMAT_VERSION
-from bdr_jax.versions import RULES_VERSION
+from bdr_jax.versions import RULES, SCENARIO_FILE
 
 _WIDTH = 100
 
 
 def document(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """It has no `generator_version`, since the generator has no part in a full entry."""
-    return {"version": FORMAT_VERSION, "rules_version": RULES_VERSION, "scenarios": list(entries)}
+    versions = {"version": SCENARIO_FILE.current, "rules_version": RULES.current}
+    return {**versions, "scenarios": list(entries)}
 
 
 def full_entry(env: ScenarioEnv) -> dict[str, Any]:

@@ -3,17 +3,16 @@
 import unicodedata
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from bdr_jax.core.config import TIERS
+from bdr_jax import schemas
+from bdr_jax.core.config import LIMITS, TIERS
 from bdr_jax.core.tables import MAX_COMPONENTS, Family, Kind, Topology
 
-FORMAT_VERSION = 1
-MIN_COMPONENTS = 4
-MAX_CHAINS = 4
-MAX_FAULTS = 12
-MAX_UNDOCUMENTED_EDGES = 8
-MAX_HINT = 100
+MAX_FAULTS = LIMITS["max_faults"].most
+MAX_HINT = LIMITS["tolerance_hint"].ends.most
+_MAX_TOLERANCE = MAX_HINT + LIMITS["tolerance_noise"].most
+_MAX_CHAINS = LIMITS["concurrent_faults"].most
 _CONFIG_DEPTH = 5
 
 
@@ -77,10 +76,8 @@ Changes = Annotated[
 ]
 
 
-class Model(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True
-    )
+class Model(schemas.Model):
+    model_config = ConfigDict(use_attribute_docstrings=True)  # For the JSON Schema.
 
 
 class Component(Model):
@@ -89,7 +86,7 @@ class Component(Model):
     """Documented dependencies, which the agent sees."""
     undocumented_depends_on: Names | None = None
     """Dependencies that the agent has to discover."""
-    tolerance: Annotated[int, Field(ge=0, le=MAX_HINT + 5), _WHOLE] | None = None
+    tolerance: Annotated[int, Field(ge=0, le=_MAX_TOLERANCE), _WHOLE] | None = None
     """The highest risk that a change here can take without a spill. Hidden."""
     tolerance_hint: Annotated[int, Field(ge=0, le=MAX_HINT), _WHOLE] | None = None
     """What the agent is told of the tolerance."""
@@ -129,12 +126,11 @@ class Entry(Model):
     """The shape of the graph to draw; beside `components`, only a label."""
     vague_kind: bool | None = None
     """Whether the sensors have the config's `vague_` rates, as in the configuration family."""
-    components: (
-        Annotated[list[Component], Field(min_length=MIN_COMPONENTS, max_length=MAX_COMPONENTS)]
-        | None
-    ) = None
+    components: list[Component] | None = Field(
+        None, min_length=LIMITS["num_components"].least, max_length=MAX_COMPONENTS
+    )
     """In any order."""
-    faults: Annotated[list[Chain], Field(min_length=1, max_length=MAX_CHAINS)] | None = None
+    faults: list[Chain] | None = Field(None, min_length=1, max_length=_MAX_CHAINS)
     chance: Annotated[list[Word], Field(min_length=2, max_length=2)] | None = None
     """The sensor noise and the delays of the exact scenario. Repeats draw their own."""
 
@@ -144,9 +140,9 @@ class Header(Model):
     """For editors."""
     version: Annotated[Literal[1], _WHOLE]
     rules_version: Version | None = None
-    """If given, a release with other rules refuses the file."""
+    """If given, a release with older rules refuses the file."""
     generator_version: Version | None = None
-    """If given, a release that draws differently refuses the file."""
+    """If given, a release with an older generator refuses the file."""
 
 
 class ScenarioFile(Header):

@@ -4,16 +4,11 @@ import graphlib
 import heapq
 from dataclasses import dataclass
 
+from bdr_jax.core.config import LIMITS
 from bdr_jax.core.tables import Family, Kind
 from bdr_jax.errors import InputError
 from bdr_jax.limits import advice
-from bdr_jax.scenarios.files.models import (
-    MAX_FAULTS,
-    MAX_UNDOCUMENTED_EDGES,
-    Chain,
-    Component,
-    Entry,
-)
+from bdr_jax.scenarios.files.models import MAX_FAULTS, Chain, Component, Entry
 
 Needs = dict[str, list[str]]  # What each component depends on directly.
 
@@ -102,11 +97,10 @@ def _check_edges(documented: Needs, undocumented: Needs) -> None:
     except graphlib.CycleError as error:
         cycle = " -> ".join(reversed(error.args[1]))
         raise InputError(f"components: a cycle, where each depends on the next: {cycle}") from None
-    count = sum(map(len, undocumented.values()))
-    if count > MAX_UNDOCUMENTED_EDGES:
+    count, most = sum(map(len, undocumented.values())), LIMITS["max_undocumented_edges"].most
+    if count > most:
         raise InputError(
-            f"components: expected at most {MAX_UNDOCUMENTED_EDGES} undocumented dependencies, "
-            f"got {count}"
+            f"components: expected at most {most} undocumented dependencies, got {count}"
         )
 
 

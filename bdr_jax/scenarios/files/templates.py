@@ -15,10 +15,10 @@ from bdr_jax.core.scenario import Hidden, Labels, Public, Scenario, Terms
 from bdr_jax.core.sources.systems import Template, seed_key
 from bdr_jax.core.tables import MAX_COMPONENTS, NONE, Family, Topology
 from bdr_jax.errors import InputError
+from bdr_jax.files import within
 from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.configs import Allowance
 from bdr_jax.scenarios.files.models import MAX_HINT, Entry
-from bdr_jax.scenarios.files.places import within
 from bdr_jax.scenarios.files.system import System
 
 

@@ -20,7 +20,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.evaluation.chunks import LARGE_BATCH
 from bdr_jax.evaluation.rollout import block_length, play_block
 from bdr_jax.evaluation.stepping import Stepper
-from bdr_jax.scenarios.lookup import Source, single_environment
+from bdr_jax.scenarios.lookup import TierLike, single_environment
 from bdr_jax.training.trainer import make_train
 from bdr_jax.validity.bench import subjects
 from bdr_jax.validity.bench.counting import Program
@@ -38,18 +38,18 @@ class Workload(NamedTuple):
     passes: int | None = None  # If given, what counts is one pass of the loop of this length.
 
 
-def batch_step(tier: Source | Pool, num_envs: int) -> Workload:
+def batch_step(tier: TierLike | Pool, num_envs: int) -> Workload:
     """With auto-reset. The actions are int32[E]."""
     batch = make_batched(tier, num_envs)
     state = jax.eval_shape(batch.reset, jax.random.key(0))[0]
     return Workload(subjects.stepper(batch), (state, _actions(num_envs)), donate=(0,))
 
 
-def _pool_step(tier: Source, num_envs: int) -> Workload:
+def _pool_step(tier: TierLike, num_envs: int) -> Workload:
     return batch_step(subjects.pool_of(single_environment(tier)), num_envs)
 
 
-def sweep_chunk(tier: Source, num_envs: int) -> Workload:
+def sweep_chunk(tier: TierLike, num_envs: int) -> Workload:
     """The `script` agent, from the start of its episodes to the deadline."""
     env, agent = single_environment(tier), script_agent()
     keys = jax.ShapeDtypeStruct((num_envs, 2), np.uint32)
@@ -66,13 +66,13 @@ def sweep_chunk(tier: Source, num_envs: int) -> Workload:
     return Workload(play, (jax.eval_shape(jax.vmap(env.generate), keys), keys))
 
 
-def ppo_update(tier: Source, num_envs: int) -> Workload:
+def ppo_update(tier: TierLike, num_envs: int) -> Workload:
     sizes = {"num_envs": num_envs, "rollout_length": _PPO_TICKS}
     train = make_train(tier, steps=_UPDATES * num_envs * _PPO_TICKS, curriculum={}, **sizes)
     return Workload(train, (jax.random.key(0),), passes=_UPDATES)
 
 
-def _breakout_step(_tier: Source, num_envs: int) -> Workload:
+def _breakout_step(_tier: TierLike, num_envs: int) -> Workload:
     import gymnax
 
     env, params = gymnax.make("Breakout-MinAtar")
@@ -94,7 +94,7 @@ class _Row(NamedTuple):
     part: str
     name: str
     num_envs: int  # Unless the user gives another.
-    build: Callable[[Source, int], Workload]
+    build: Callable[[TierLike, int], Workload]
     needs: str | None = None  # A module that may be missing.
 
 
@@ -110,7 +110,7 @@ PARTS = tuple(dict.fromkeys(row.part for row in _ROWS))
 
 def count_kernels(
     target: str,
-    tier: Source,
+    tier: TierLike,
     num_envs: int | None = None,
     parts: Sequence[str] = PARTS,
     on_row: Callable[[str], None] = lambda name: None,

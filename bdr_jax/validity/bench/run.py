@@ -14,7 +14,7 @@ from bdr_jax.core.config import TIERS
 from bdr_jax.core.env import Env, make
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import Source, single_environment
+from bdr_jax.scenarios.lookup import TierLike, single_environment
 from bdr_jax.validity.bench import rivals, subjects
 from bdr_jax.validity.bench.timing import Subject, in_turn
 
@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
 
 
 def bench(
-    tier: Source,
+    tier: TierLike,
     num_envs: int,
     steps: int,
     repeats: int,

@@ -24,7 +24,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
 from bdr_jax.reference.game import Game
 from bdr_jax.scenarios import lookup
-from bdr_jax.scenarios.lookup import Source
+from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.validity.parity import frames as parity_frames
 from bdr_jax.validity.parity.cases import EPISODES, ROUNDS, ROWS, Case, cases
 from bdr_jax.validity.parity.coverage import Coverage
@@ -86,7 +86,7 @@ class _Episode(NamedTuple):
 
 
 def parity(
-    tiers: Source | Sequence[Source] = tuple(TIERS), *, steps: int = 1_000_000, seed: int = 0
+    tiers: TierLike | Sequence[TierLike] = tuple(TIERS), *, steps: int = 1_000_000, seed: int = 0
 ) -> dict[str, Any]:
     """Compares the two engines at every step, and returns what `bdr parity --json` prints."""
     listed: Any = tiers if isinstance(tiers, list | tuple) else [tiers]
@@ -96,7 +96,7 @@ def parity(
 def check_parity(
     steps: int,
     seed: int = 0,
-    tiers: Sequence[Source] | Mapping[str, Config] = tuple(TIERS),
+    tiers: Sequence[TierLike] | Mapping[str, Config] = tuple(TIERS),
     on_progress: Callable[[int], None] | None = None,
 ) -> ParityResult:
     """Compare the engines on whole episodes, until `steps` are played or they disagree.
@@ -133,7 +133,7 @@ def check_parity(
     return ParityResult(played, episodes, mismatch, coverage.counts, coverage.missing())
 
 
-def _named(tiers: Sequence[Source] | Mapping[str, Config]) -> Mapping[str, Env]:
+def _named(tiers: Sequence[TierLike] | Mapping[str, Config]) -> Mapping[str, Env]:
     if isinstance(tiers, str) or not tiers:
         raise InputError(f"tiers: expected a list of one or more tiers, got {tiers!r}")
     if isinstance(tiers, Mapping):
