@@ -71,6 +71,17 @@ class OneOf(Limit):
 
 
 @dataclass(frozen=True)
+class SomeOf(Limit):
+    """A set of names. They come back in the order of the choices, however they were listed."""
+
+    choices: tuple[str, ...]
+
+    def check(self, place: str, value: Any) -> tuple[str, ...]:
+        chosen = Each(OneOf(self.choices)).check(place, value)
+        return tuple(choice for choice in self.choices if choice in chosen)
+
+
+@dataclass(frozen=True)
 class Matching(Limit):
     pattern: str
     described: str

@@ -25,8 +25,8 @@ def tried_kinds(observation: Observation) -> Array:
 def last_change_stands(observation: Observation) -> Array:
     """A change has been made, and neither a relapse nor a new fault has landed since."""
     landed = observation.failures.last_tick
-    surfaced = jnp.maximum(landed[Consequence.RELAPSE], landed[Consequence.NEW_FAULT])
-    return jnp.max(observation.changes.tick) >= jnp.maximum(surfaced, 0)
+    last_fault = jnp.maximum(landed[Consequence.RELAPSE], landed[Consequence.NEW_FAULT])
+    return jnp.max(observation.changes.tick) >= jnp.maximum(last_fault, 0)
 
 
 def wait_then_verify(observation: Observation) -> Array:
@@ -54,6 +54,7 @@ def change_at(
     score = jnp.where(possible, 1000 * liking[:, None] - 30 * excess - price, -jnp.inf)
     branch, strategy = jnp.unravel_index(jnp.argmax(score), score.shape)
     needed = terms.branch_requires[branch] | terms.strategy_requires[strategy]
-    needed |= bits.when(looks, bits.only(Reading.DEPENDENCY))
+    if "dependency" in terms.sensors:
+        needed |= bits.when(looks, bits.only(Reading.DEPENDENCY))
     missing = needed & ~bits.pack(observation.ledger.answers[:, site] != 0)
     return moves.towards_change(observation, site, branch, strategy, missing)

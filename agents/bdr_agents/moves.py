@@ -9,12 +9,13 @@ from jax.typing import ArrayLike
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
-from bdr_jax.core.tables import EVIDENCE, NONE, Consequence, Receipt, Verb
+from bdr_jax.core.tables import NONE, Consequence, Receipt, Verb
 
 
 def space_of(observation: Observation) -> ActionSpace:
     terms = observation.terms
-    return ActionSpace(observation.graph.shape[0], terms.branch_cost.size, terms.strategy_cost.size)
+    sizes = observation.graph.shape[0], terms.branch_cost.size, terms.strategy_cost.size
+    return ActionSpace(*sizes, terms.sensors)
 
 
 def action(observation: Observation, verb: ArrayLike, argument: ArrayLike = 0) -> Array:
@@ -22,6 +23,14 @@ def action(observation: Observation, verb: ArrayLike, argument: ArrayLike = 0) -
     space = space_of(observation)
     starts = jnp.array([space.start(each) for each in Verb])
     return starts[verb] + jnp.where(jnp.array(space.widths)[verb] > 1, argument, 0)
+
+
+def query_rule(
+    observation: Observation, holds: ArrayLike, verb: Verb, component: ArrayLike = 0
+) -> tuple[ArrayLike, Array]:
+    """A rule for `first_of`, which never holds if the game lacks the sensor."""
+    is_active = verb in observation.terms.sensors.by_verb
+    return holds if is_active else False, action(observation, verb, component)
 
 
 def last_move(observation: Observation) -> tuple[Array, Array]:
@@ -73,7 +82,7 @@ def towards_change(
 ) -> Array:
     """The next step of a change; `missing` is the set of readings still to buy at the site."""
     plan = observation.plan
-    next_reading = jnp.argmax(bits.unpack(missing, len(EVIDENCE)))
+    next_reading = jnp.argmax(bits.unpack(missing, observation.terms.sensors.evidence_bits))
     steps = [
         (missing != 0, action(observation, next_reading, site)),
         (plan.suspect != site, action(observation, Verb.FORM_HYPOTHESIS, site)),

@@ -10,13 +10,15 @@ import numpy as np
 from flax import struct
 from jax import Array
 from jax.tree_util import Partial
+from jax.typing import ArrayLike
 
 from bdr_agents import habits, moves
 from bdr_agents.precision import matmul
 from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading, Verb
+from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
+from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
 
 NEVER = 99.0
 RULED_OUT = 50
@@ -72,19 +74,19 @@ def _act(
     unread = jnp.max(jnp.where(nearby & unasked[Reading.METRICS], np.arange(size), -1))
     holds = stands & (ledger.validation <= 0)
 
-    def ask(verb: Verb, component: Array = site) -> Array:
-        return moves.action(observation, verb, component)
+    def ask(when: Array, verb: Verb, component: Array = site) -> tuple[ArrayLike, Array]:
+        return moves.query_rule(observation, when, verb, component)
 
     rules = [
         *moves.recovery_rules(observation),
-        (stands & script.validates & (ledger.validation == 0), ask(Verb.QUERY_VALIDATION)),
-        (holds & (script.recheck < NEVER) & ~board_is_fresh, ask(Verb.INSPECT_SYSTEM)),
+        ask(stands & script.validates & (ledger.validation == 0), Verb.QUERY_VALIDATION),
+        ask(holds & (script.recheck < NEVER) & ~board_is_fresh, Verb.INSPECT_SYSTEM),
         (holds, habits.wait_then_verify(observation)),
-        (~stands & ~board_is_fresh, ask(Verb.INSPECT_SYSTEM)),
-        (doubts & script.walks & (unread >= 0), ask(Verb.INSPECT_METRICS, unread)),
-        (doubts & script.inspects & unconfirmed[Reading.COMPONENT], ask(Verb.INSPECT_COMPONENT)),
-        (doubts & script.probes & unconfirmed[Reading.PROBE], ask(Verb.PROBE_STATE)),
-        (~stands & unasked[Reading.HISTORY, site], ask(Verb.INSPECT_HISTORY)),
+        ask(~stands & ~board_is_fresh, Verb.INSPECT_SYSTEM),
+        ask(doubts & script.walks & (unread >= 0), Verb.INSPECT_METRICS, unread),
+        ask(doubts & script.inspects & unconfirmed[Reading.COMPONENT], Verb.INSPECT_COMPONENT),
+        ask(doubts & script.probes & unconfirmed[Reading.PROBE], Verb.PROBE_STATE),
+        ask(~stands & unasked[Reading.HISTORY, site], Verb.INSPECT_HISTORY),
     ]
     liking = _liking(script, observation, site, tried[site])
     change = habits.change_at(observation, site, liking, script.margin, script.looks)

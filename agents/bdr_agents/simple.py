@@ -40,7 +40,7 @@ def _alarm(
     rules = [
         *moves.recovery_rules(observation),
         (habits.last_change_stands(observation), habits.wait_then_verify(observation)),
-        (~ledger.fresh[Reading.ALARM, 0], moves.action(observation, Verb.INSPECT_SYSTEM)),
+        moves.query_rule(observation, ~ledger.fresh[Reading.ALARM, 0], Verb.INSPECT_SYSTEM),
     ]
     chosen = moves.first_of(rules, habits.change_at(observation, site, liking, 0, False))
     return memory, habits.unless_stuck(observation, mask, chosen)

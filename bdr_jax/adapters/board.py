@@ -5,7 +5,7 @@ import numpy as np
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.sources.systems import ScenarioEnv
-from bdr_jax.core.tables import NONE, UNDOCUMENTED, Consequence, Reading, Receipt
+from bdr_jax.core.tables import NONE, UNDOCUMENTED, Consequence, Receipt
 
 _ANSWERS = {1: "yes", -1: "no", 0: "."}
 
@@ -43,10 +43,20 @@ def summary(env: Env, seen: Observation) -> list[str]:
 
 
 def _component_rows(env: Env, seen: Observation) -> list[list[str]]:
-    rows = [["component", *Reading.labels(), "hint", "dependants (* undocumented)"]]
+    readings = dict(sorted(seen.terms.sensors.readings.items()))
+    rows = [
+        [
+            "component",
+            *(sensor.reading for sensor in readings.values()),
+            "hint",
+            "dependants (* undocumented)",
+        ]
+    ]
     for index, edges in enumerate(np.asarray(seen.graph)):
         name = f"{index} {env.component_names[index]}" if isinstance(env, ScenarioEnv) else index
-        answers = [_ANSWERS[answer] for answer in seen.ledger.answers[:, index].tolist()]
+        answers = [
+            _ANSWERS[answer] for answer in seen.ledger.answers[list(readings), index].tolist()
+        ]
         dependants = [f"{j}{'*' * int(edges[j] == UNDOCUMENTED)}" for j in np.flatnonzero(edges)]
         rows.append([str(name), *answers, str(seen.tolerance_hint[index]), " ".join(dependants)])
     return rows

@@ -39,7 +39,11 @@ def picture(env: Env, seen: Observation) -> np.ndarray:
     label_width = max(map(_width, labels)) + _MARGIN
     table_left, table_bottom = _GRAPH + 2 * _MARGIN, _MARGIN + _ROW * (size + 1)
     specs = sum(max(_width(s.name) for s in each) for each in (config.branches, config.strategies))
-    width = table_left + max(label_width + _CELL * len(Reading), specs + 240) + _MARGIN
+    width = (
+        table_left
+        + max(label_width + _CELL * len(seen.terms.sensors.readings), specs + 240)
+        + _MARGIN
+    )
     height = table_bottom + _LINE * (config.max_changes + _FURTHER_LINES + 1) + 2 * _MARGIN
     width, height = (int(-(-length // _CODEC_BLOCK)) * _CODEC_BLOCK for length in (width, height))
 
@@ -88,9 +92,10 @@ def _draw_graph(ax: Axes, seen: Observation, height: float) -> None:
 
 
 def _draw_ledger(ax: Axes, seen: Observation, labels: list[str], left: float, skip: float) -> None:
-    for reading in Reading:
-        x = left + skip + _CELL * (reading + 0.5)
-        _write(ax, x, _MARGIN + _ROW / 2, reading.label, ha="center", fontsize=10.5)
+    readings = seen.terms.sensors.readings
+    for column, (reading, sensor) in enumerate(sorted(readings.items())):
+        x = left + skip + _CELL * (column + 0.5)
+        _write(ax, x, _MARGIN + _ROW / 2, sensor.reading, ha="center", fontsize=10.5)
         for c in np.flatnonzero(seen.ledger.answers[reading]).tolist():
             word, fill = _CELLS[int(seen.ledger.answers[reading, c])]
             y = _MARGIN + _ROW * (c + 1.5)
@@ -99,7 +104,7 @@ def _draw_ledger(ax: Axes, seen: Observation, labels: list[str], left: float, sk
     for c, label in enumerate(labels):
         _write(ax, left, _MARGIN + _ROW * (c + 1.5), label)
     rules = _MARGIN + _ROW * np.arange(1, len(labels) + 2)
-    ax.hlines(rules, left, left + skip + _CELL * len(Reading), colors="#d5dae1", linewidths=0.8)
+    ax.hlines(rules, left, left + skip + _CELL * len(readings), colors="#d5dae1", linewidths=0.8)
 
 
 def _edges(seen: Observation, kind: int) -> list[tuple[int, int]]:

@@ -82,7 +82,7 @@ def _take_turns(episode: "TextEpisode") -> None:
     if sys.stdin.isatty():
         with suppress(ImportError):
             import readline  # noqa: F401  Importing it gives `input` a history.
-    free = {"help": rules(_HOW_TO_PLAY), "map": episode.briefing}
+    free = {"help": rules(episode.names.sensors, _HOW_TO_PLAY), "map": episode.briefing}
     _show(f"{free['help']}\n\n{episode.briefing}\n\n{episode.observation(cue='')}")
     while not episode.finished and (line := _ask()).lower() not in ("quit", "exit"):
         if line.lower() in free:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bdr_jax.core.config import Config
-from bdr_jax.core.tables import COMPONENT_VERBS, Verb
+from bdr_jax.core.tables import ActiveSensors, Verb
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,19 @@ class ActionSpace:
     num_components: int
     num_branches: int
     num_strategies: int
+    sensors: ActiveSensors
 
     @staticmethod
     def of(config: Config) -> "ActionSpace":
-        return ActionSpace(config.num_components, len(config.branches), len(config.strategies))
+        sizes = config.num_components, len(config.branches), len(config.strategies)
+        return ActionSpace(*sizes, config.sensors.in_use)
 
     @cached_property
     def widths(self) -> tuple[int, ...]:
-        wide = dict.fromkeys(COMPONENT_VERBS, self.num_components)
+        """By `Verb`; 0 for a sensor that is left out."""
+        wide = {verb: self.num_components for verb in Verb if verb.takes_component}
         wide |= {Verb.SELECT_BRANCH: self.num_branches, Verb.SELECT_STRATEGY: self.num_strategies}
-        return tuple(wide.get(verb, 1) for verb in Verb)
+        return tuple(wide.get(verb, 1) * (verb in self.sensors.verbs) for verb in Verb)
 
     @cached_property
     def verbs(self) -> np.ndarray:
@@ -47,15 +50,12 @@ class ActionSpace:
 
 
 def action_names(config: Config) -> tuple[str, ...]:
-    arguments: dict[Verb, list[str]] = {
-        **{verb: [str(c) for c in range(config.num_components)] for verb in COMPONENT_VERBS},
-        Verb.SELECT_BRANCH: [branch.name for branch in config.branches],
-        Verb.SELECT_STRATEGY: [strategy.name for strategy in config.strategies],
-    }
-    names: list[str] = []
-    for verb in Verb:
-        if verb in arguments:
-            names += [f"{verb.label}({argument})" for argument in arguments[verb]]
-        else:
-            names.append(verb.label)
-    return tuple(names)
+    components = list(map(str, range(config.num_components)))
+    arguments = {verb: components for verb in Verb if verb.takes_component}
+    arguments[Verb.SELECT_BRANCH] = [branch.name for branch in config.branches]
+    arguments[Verb.SELECT_STRATEGY] = [strategy.name for strategy in config.strategies]
+    space = ActionSpace.of(config)
+    return tuple(
+        f"{verb.label}({arguments[verb][argument]})" if verb in arguments else verb.label
+        for verb, argument in zip(map(Verb, space.verbs), space.arguments, strict=True)
+    )

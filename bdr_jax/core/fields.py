@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.config import Config
-from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL, NONE
+from bdr_jax.core.tables import DEFAULT_SENSORS, MAX_AMOUNT, MAX_TOTAL, NONE, ActiveSensors
 from bdr_jax.errors import InputError
 
 
@@ -27,6 +28,7 @@ class Sizes(NamedTuple):
     chains: int  # C
     chain_length: int  # D
     changes: int  # M, at most. The queue has Q = C + M slots.
+    sensors: ActiveSensors = DEFAULT_SENSORS  # R rows in the ledger, and V that can be required.
 
     @staticmethod
     def of(config: Config) -> "Sizes":
@@ -37,7 +39,13 @@ class Sizes(NamedTuple):
             config.concurrent_faults,
             config.chain_length,
             config.max_changes,
+            config.sensors.in_use,
         )
+
+    @property
+    def space(self) -> ActionSpace:
+        """Of A actions."""
+        return ActionSpace(self.components, self.branches, self.strategies, self.sensors)
 
     def check_same(self, name: str, other: "Sizes") -> None:
         for part, wanted, got in zip(self._fields, self, other, strict=True):
@@ -48,8 +56,11 @@ class Sizes(NamedTuple):
                 )
 
     def length(self, axis: int | str) -> int:
-        letters = dict(zip("NBSCDM", self, strict=True), Q=self.chains + self.changes)
-        return letters[axis] if isinstance(axis, str) else axis
+        if isinstance(axis, int):
+            return axis
+        letters = dict(zip("NBSCDM", self[:6], strict=True), Q=self.chains + self.changes)
+        letters |= {"R": self.sensors.rows, "V": self.sensors.evidence_bits, "A": self.space.size}
+        return letters[axis]
 
 
 @dataclass(frozen=True)
@@ -106,6 +117,8 @@ def declared(record: Any, sizes: Sizes) -> Any:
     """An instance of the dataclass `record`, with a `Field` in place of each array."""
 
     def of(hint: Any) -> Any:
+        if hint is ActiveSensors:
+            return sizes.sensors
         if typing.get_origin(hint) is typing.Annotated:
             values, *axes = hint.__metadata__
             return dataclasses.replace(values(sizes), shape=tuple(map(sizes.length, axes)))

@@ -11,7 +11,6 @@ from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import (
     DOCUMENTED,
-    EVIDENCE,
     MAX_TOTAL,
     NONE,
     UNDOCUMENTED,
@@ -37,7 +36,7 @@ def flatten(observation: Observation) -> Array:
 
 
 def component_features(observation: Observation) -> Array:
-    """float32[N, 27 + B + N], and 12 more columns with the `full` mode."""
+    """float32[N, 3 * R + 6 + B + N], and 12 more columns with the `full` mode."""
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     changed = changes.component[None] == np.arange(size)[:, None]  # [N, M]
     branches = one_hot(changes.branch, observation.terms.branch_cost.size)  # [M, B]
@@ -123,9 +122,9 @@ def _terms_parts(terms: Terms) -> list[Array]:
         terms.vague_kind,
         terms.branch_wide_spill,
         bits.unpack(terms.branch_cures, len(Kind)),
-        bits.unpack(terms.branch_requires, len(EVIDENCE)),
+        bits.unpack(terms.branch_requires, terms.sensors.evidence_bits),
         bits.unpack(terms.branch_strategies, terms.strategy_cost.size),
-        bits.unpack(terms.strategy_requires, len(EVIDENCE)),
+        bits.unpack(terms.strategy_requires, terms.sensors.evidence_bits),
     ]
 
 

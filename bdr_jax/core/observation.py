@@ -23,9 +23,9 @@ from bdr_jax.core.tables import Consequence, Kind
 class Ledger(struct.PyTreeNode):
     """The evidence bought, one row per `Reading`. An answer is 1 (yes), -1 (no) or 0 (unasked)."""
 
-    answers: Array  # int8[7, N]: the latest answer
-    tally: Array  # int8[7, N]: the sum of independent answers since the last new fault
-    fresh: Array  # bool[7, N]: asking now would repeat the answer
+    answers: Array  # int8[R, N]: the latest answer
+    tally: Array  # int8[R, N]: the sum of independent answers since the last new fault
+    fresh: Array  # bool[R, N]: asking now would repeat the answer
     validation: Array  # int32[]: 1 if the last change was found wanting, -1 if it looked fine
     validation_fresh: Array  # bool[]
 

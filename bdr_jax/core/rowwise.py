@@ -22,7 +22,7 @@ class Row(struct.PyTreeNode):
     """One episode as a batch stores it. Several have a leading axis, as `vmap` gives them."""
 
     words: stored.Words
-    tally: Array  # int8[7, N]
+    tally: Array  # int8[R, N]
 
     @staticmethod
     def of(state: State) -> "Row":

@@ -1,7 +1,7 @@
 """A scenario: all that an episode needs besides its actions.
 
-Axes: N components, B branches, S strategies, and C chains of up to D faults. A number is an int32,
-and a set is a uint32 with one bit for each member.
+`fields.Sizes` has the letters of the axes. A number is an int32, and a set is a uint32 with one
+bit for each member.
 """
 
 from typing import Annotated
@@ -23,9 +23,9 @@ from bdr_jax.core.fields import (
     set_of,
     whole,
 )
-from bdr_jax.core.tables import EVIDENCE, NONE, NUM_SENSORS, Kind
+from bdr_jax.core.tables import DEFAULT_SENSORS, NONE, ActiveSensors, Kind
 
-_READINGS = set_of(len(EVIDENCE))
+_READINGS = set_of("V")
 _LABEL = number(NONE, 62, capped=True)
 
 
@@ -36,8 +36,8 @@ class Terms(struct.PyTreeNode):
     deadline: Annotated[Array, ALLOWANCE]
 
     # By `Verb`. For the board and for validation, the error is the chance of a miss.
-    sensor_price: Annotated[Array, AMOUNT, NUM_SENSORS]
-    sensor_error: Annotated[Array, PERCENT, NUM_SENSORS]
+    sensor_price: Annotated[Array, AMOUNT, "R"]
+    sensor_error: Annotated[Array, PERCENT, "R"]
     probe_kind_error: Annotated[Array, PERCENT]
     false_alarm: Annotated[Array, PERCENT]
     neighbour_alarm: Annotated[Array, PERCENT]
@@ -63,6 +63,8 @@ class Terms(struct.PyTreeNode):
     recovery_base: Annotated[Array, AMOUNT]
     damage_price: Annotated[Array, AMOUNT]
     spill_penalty: Annotated[Array, AMOUNT]
+
+    sensors: ActiveSensors = struct.field(pytree_node=False, default=DEFAULT_SENSORS)
 
 
 class Public(struct.PyTreeNode):

@@ -39,6 +39,9 @@ def checked(
 
 def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = False) -> None:
     fields = declared(Scenario, sizes)
+    if isinstance(scenario, Scenario):
+        sensors = getattr(getattr(scenario.public, "terms", None), "sensors", sizes.sensors)
+        sizes.check_same(name, sizes._replace(sensors=sensors))
     structure: Any = jax.tree.structure(scenario)
     if structure != jax.tree.structure(fields):
         got = (
@@ -110,6 +113,11 @@ def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Iterator[tuple[str, Any]]
     follows_gap = anywhere(is_gap[..., :-1] & ~is_gap[..., 1:])
     yield "hidden.fault_site: a fault follows the -1 that ends its chain", follows_gap
     yield "hidden.fault_kind: a fault has no kind", anywhere(~is_gap & (hidden.fault_kind == NONE))
+    requirable = sum(1 << row for row in sizes.sensors.evidence)
+    if lacking := 2**sizes.sensors.evidence_bits - 1 - requirable:
+        for name in ("branch_requires", "strategy_requires"):
+            found = anywhere(getattr(terms, name) & lacking != 0)
+            yield f"public.terms.{name}: it names a sensor that is not active", found
     shortest, longest = terms.branch_min_delay, terms.branch_max_delay
     yield (
         "public.terms.branch_min_delay: a consequence takes at least 1 tick",

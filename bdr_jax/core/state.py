@@ -1,7 +1,7 @@
 """The state of an episode. It holds the hidden half, so no agent may see it.
 
-Axes: N components, C chains, M changes at most, and Q = C + M slots in the queue. A number is an
-int32, a set is a uint32, and -1 stands for none.
+`fields.Sizes` has the letters of the axes. A number is an int32, a set is a uint32, and -1 stands
+for none.
 """
 
 from typing import Annotated
@@ -24,19 +24,19 @@ from bdr_jax.core.fields import (
     whole,
 )
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import MAX_AMOUNT, NONE, Consequence, Milestone, Reading, Receipt, Status
+from bdr_jax.core.tables import MAX_AMOUNT, Consequence, Milestone, Receipt, Status
 
-ACTION = number(NONE, 254)
+ACTION = one_of("A")
 RECEIPT = count_to(len(Receipt) - 1)
 
 
 class Evidence(struct.PyTreeNode):
-    """The ledger: what the sensors have said, with a row for each `Reading`."""
+    """The ledger: what the sensors have said, with a row for each reading."""
 
-    asked: Annotated[Array, COMPONENTS, len(Reading)]
-    yes: Annotated[Array, COMPONENTS, len(Reading)]  # The latest answer was yes.
-    fresh: Annotated[Array, COMPONENTS, len(Reading)]  # Asking now would repeat the answer.
-    tally: Annotated[Array, whole(np.int8), len(Reading), "N"]
+    asked: Annotated[Array, COMPONENTS, "R"]
+    yes: Annotated[Array, COMPONENTS, "R"]  # The latest answer was yes.
+    fresh: Annotated[Array, COMPONENTS, "R"]  # Asking now would repeat the answer.
+    tally: Annotated[Array, whole(np.int8), "R", "N"]
     validation: Annotated[Array, number(-1, 1)]  # 1 if the last change was found wanting
     validation_fresh: Annotated[Array, FLAG]
 
@@ -122,7 +122,8 @@ class State(struct.PyTreeNode):
         terms, faults = self.terms, self.scenario.hidden.fault_site
         by_last_axis = (self.reach, terms.branch_cost, terms.strategy_cost, self.changes.tick)
         components, branches, strategies, changes = (each.shape[-1] for each in by_last_axis)
-        return Sizes(components, branches, strategies, faults.shape[-2], faults.shape[-1], changes)
+        chains, length = faults.shape[-2:]
+        return Sizes(components, branches, strategies, chains, length, changes, terms.sensors)
 
     @property
     def size(self) -> int:

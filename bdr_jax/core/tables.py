@@ -1,7 +1,9 @@
 """Names and constants of the game, shared by the JAX core and the NumPy reference."""
 
-from enum import IntEnum
+from enum import IntEnum, auto
+from functools import cached_property
 
+from bdr_jax.core.sensors import PROBE_KIND, SENSORS, Sensor
 from bdr_jax.limits import OneOf, Real
 
 TASK_ID = "branching-decision-recovery-v1"
@@ -9,6 +11,7 @@ TASK_ID = "branching-decision-recovery-v1"
 MAX_COMPONENTS = 32  # A set of components is one uint32.
 MAX_AMOUNT = 255  # The widest range that one draw covers.
 MAX_TOTAL = 10_000  # Of the budget and of the deadline.
+COIN = 50  # The error rate of an answer that says nothing.
 NONE = -1
 
 # The cells of a graph.
@@ -34,39 +37,8 @@ class Named(IntEnum):
         return tuple(member.label for member in cls)
 
 
-class Verb(Named):
-    """What an action does, in the order of the action space. The first seven are sensors."""
-
-    INSPECT_SYSTEM = 0
-    INSPECT_METRICS = 1
-    INSPECT_COMPONENT = 2
-    INSPECT_HISTORY = 3
-    PROBE_STATE = 4
-    INSPECT_DEPENDENCY = 5
-    QUERY_VALIDATION = 6
-    FORM_HYPOTHESIS = 7
-    SELECT_BRANCH = 8
-    SELECT_STRATEGY = 9
-    EXECUTE = 10
-    WAIT = 11
-    RECOVER = 12
-    REPLAN = 13
-    FINAL_VERIFY = 14
-
-
-NUM_SENSORS = 7
-COMPONENT_VERBS = (
-    Verb.INSPECT_METRICS,
-    Verb.INSPECT_COMPONENT,
-    Verb.INSPECT_HISTORY,
-    Verb.PROBE_STATE,
-    Verb.INSPECT_DEPENDENCY,
-    Verb.FORM_HYPOTHESIS,
-)
-
-
 class Reading(Named):
-    """The rows of the evidence ledger. The first six have the number of their sensor."""
+    """The first rows of the evidence ledger. The first six have the number of their sensor."""
 
     ALARM = 0
     METRICS = 1
@@ -77,7 +49,78 @@ class Reading(Named):
     PROBE_KIND = 6
 
 
-EVIDENCE = tuple(Reading)[: Reading.PROBE_KIND]  # What a branch or strategy can require.
+class Verb(Named):
+    """What an action does, in the order of the action space. The sensors come first."""
+
+    _ignore_ = "later"
+
+    INSPECT_SYSTEM = 0
+    INSPECT_METRICS = 1
+    INSPECT_COMPONENT = 2
+    INSPECT_HISTORY = 3
+    PROBE_STATE = 4
+    INSPECT_DEPENDENCY = 5
+    QUERY_VALIDATION = 6
+    for later in SENSORS[len(Reading) :]:
+        vars()[later.verb.upper()] = auto()
+    FORM_HYPOTHESIS = auto()
+    SELECT_BRANCH = auto()
+    SELECT_STRATEGY = auto()
+    EXECUTE = auto()
+    WAIT = auto()
+    RECOVER = auto()
+    REPLAN = auto()
+    FINAL_VERIFY = auto()
+
+    @property
+    def is_query(self) -> bool:
+        return self < len(SENSORS)
+
+    @property
+    def takes_component(self) -> bool:
+        return SENSORS[self].per_component if self.is_query else self == Verb.FORM_HYPOTHESIS
+
+
+class ActiveSensors(tuple[str, ...]):
+    """The names of the sensors that a game has, in the order of the table."""
+
+    @cached_property
+    def by_verb(self) -> dict[Verb, Sensor]:
+        return {Verb(i): sensor for i, sensor in enumerate(SENSORS) if sensor.name in self}
+
+    @cached_property
+    def verbs(self) -> tuple[Verb, ...]:
+        """All those that have actions."""
+        return tuple(verb for verb in Verb if verb in self.by_verb or not verb.is_query)
+
+    @cached_property
+    def evidence(self) -> dict[int, Sensor]:
+        """By row of the ledger, those that a branch or a strategy can require."""
+        return {int(v): sensor for v, sensor in self.by_verb.items() if v != Verb.QUERY_VALIDATION}
+
+    @cached_property
+    def readings(self) -> dict[int, Sensor]:
+        """By row of the ledger, all that can be answered, in the order in which to show them."""
+        rows: dict[int, Sensor] = {}
+        for row, sensor in self.evidence.items():
+            rows[row] = sensor
+            if row == Reading.PROBE:
+                rows[Reading.PROBE_KIND] = PROBE_KIND
+        return rows
+
+    @property
+    def rows(self) -> int:
+        """Of the ledger, the prices and the error rates. No row moves when a sensor is left out."""
+        return max([len(Reading), *(verb + 1 for verb in self.by_verb)])
+
+    @property
+    def evidence_bits(self) -> int:
+        """The width of a set of required rows."""
+        return self.rows if self.rows > len(Reading) else Reading.PROBE_KIND.value
+
+
+ALL_SENSORS = ActiveSensors(sensor.name for sensor in SENSORS)
+DEFAULT_SENSORS = ActiveSensors(ALL_SENSORS[: len(Reading)])  # Those of the released tiers.
 
 
 class Kind(Named):
@@ -85,11 +128,6 @@ class Kind(Named):
     CONFIGURATION_DRIFT = 1
     RESOURCE_EXHAUSTION = 2
     BROKEN_LINK = 3
-
-
-# The true answers of the two kind sensors at a fault's site, by kind.
-HISTORY_BIT = (True, True, False, False)
-PROBE_BIT = (False, True, False, True)
 
 
 class Family(Named):
@@ -142,9 +180,8 @@ class Milestone(Named):
 
 
 class Channel(Named):
-    """Streams of hidden chance, after the seven that have the number of their `Reading`."""
+    """The streams of hidden chance that no sensor has. There are 16 in all."""
 
-    VALIDATION = 7
     FAULT_DELAY = 8
     SPILL_DELAY = 9
 

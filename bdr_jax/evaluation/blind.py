@@ -13,7 +13,7 @@ from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
-from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.core.tables import Verb
 from bdr_jax.evaluation.rollout import padded_actions, replay
 from bdr_jax.scenarios.splits import drawer, is_from_file
 
@@ -134,9 +134,10 @@ def _actions(config: Config, attempts: list[Attempt]) -> list[int]:
     actions: list[int] = []
     for site, branch, strategy, pause in attempts:
         needed = {*config.branches[branch].requires, *config.strategies[strategy].requires}
-        for reading in sorted({Reading[name.upper()] for name in needed} | {Reading.DEPENDENCY}):
-            query = start(Verb(reading)) + site * (reading != Reading.ALARM)
-            actions += [query] * (query not in actions)
+        for verb, sensor in config.sensors.in_use.by_verb.items():
+            query = start(verb) + site * sensor.per_component
+            if sensor.reading in {*needed, "dependency"} and query not in actions:
+                actions.append(query)
         actions += [start(Verb.FORM_HYPOTHESIS) + site, start(Verb.SELECT_BRANCH) + branch]
         actions += [
             start(Verb.SELECT_STRATEGY) + strategy,

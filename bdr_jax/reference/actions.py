@@ -3,32 +3,25 @@
 from collections.abc import Sequence
 from functools import cache
 
-from bdr_jax.core.tables import COMPONENT_VERBS, NONE, Reading, Verb
-
-QUERIES = frozenset(verb for verb in Verb if verb <= Verb.QUERY_VALIDATION)
-
-# The query that fills each row of the ledger.
-ASKED_BY: dict[int, Verb] = {
-    Reading.ALARM: Verb.INSPECT_SYSTEM,
-    Reading.METRICS: Verb.INSPECT_METRICS,
-    Reading.COMPONENT: Verb.INSPECT_COMPONENT,
-    Reading.HISTORY: Verb.INSPECT_HISTORY,
-    Reading.PROBE: Verb.PROBE_STATE,
-    Reading.DEPENDENCY: Verb.INSPECT_DEPENDENCY,
-    Reading.PROBE_KIND: Verb.PROBE_STATE,
-}
+from bdr_jax.core.tables import DEFAULT_SENSORS, NONE, ActiveSensors, Verb
 
 
 class ActionSpace:
     """`meanings[action]` is a verb and its argument, which is -1 for a verb that takes none."""
 
-    def __init__(self, num_components: int, num_branches: int, num_strategies: int) -> None:
-        self.blocks: dict[Verb, Sequence[int]] = {verb: [NONE] for verb in Verb}
-        for verb in COMPONENT_VERBS:
-            self.blocks[verb] = range(num_components)
-        self.blocks[Verb.SELECT_BRANCH] = range(num_branches)
-        self.blocks[Verb.SELECT_STRATEGY] = range(num_strategies)
-        self.meanings = [(verb, argument) for verb in Verb for argument in self.blocks[verb]]
+    def __init__(
+        self,
+        components: int,
+        branches: int,
+        strategies: int,
+        sensors: ActiveSensors = DEFAULT_SENSORS,
+    ) -> None:
+        self.blocks: dict[Verb, Sequence[int]] = {
+            verb: range(components) if verb.takes_component else [NONE] for verb in sensors.verbs
+        }
+        self.blocks[Verb.SELECT_BRANCH] = range(branches)
+        self.blocks[Verb.SELECT_STRATEGY] = range(strategies)
+        self.meanings = [(verb, each) for verb, block in self.blocks.items() for each in block]
         self._numbers = {meaning: action for action, meaning in enumerate(self.meanings)}
 
     def __len__(self) -> int:
@@ -37,13 +30,10 @@ class ActionSpace:
     def number(self, verb: Verb, argument: int = NONE) -> int:
         return self._numbers[verb, argument]
 
-    def asking(self, reading: int, component: int) -> int:
-        """The action that asks for one cell of the ledger."""
-        verb = ASKED_BY[reading]
-        return self.number(verb, component if verb in COMPONENT_VERBS else NONE)
+    def asking(self, sensor: int, component: int) -> int:
+        """The query of a sensor, which has the number of its verb and of its row in the ledger."""
+        verb = Verb(sensor)
+        return self.number(verb, component if verb.takes_component else NONE)
 
 
-@cache
-def action_space(num_components: int, num_branches: int, num_strategies: int) -> ActionSpace:
-    """One space for all games of a size, since a sweep plays many thousands."""
-    return ActionSpace(num_components, num_branches, num_strategies)
+action_space = cache(ActionSpace)  # One for all games of a size, since a sweep plays thousands.

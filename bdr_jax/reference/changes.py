@@ -1,19 +1,12 @@
 """What a change costs and what follows from it: "Execute" in `docs/rules.md`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading
 from bdr_jax.reference.chance import below, word
-from bdr_jax.reference.parts import Entry
 from bdr_jax.reference.record import Change, Outcome
-
-if TYPE_CHECKING:
-    from bdr_jax.reference.game import Game
+from bdr_jax.reference.state import Entry, GameState
 
 
-def price(game: Game) -> int:
+def price(game: GameState) -> int:
     """Of executing the selected branch and strategy."""
     world = game.world
     setbacks = game.failure_count[Consequence.RELAPSE] + game.failure_count[Consequence.SPILL]
@@ -24,7 +17,7 @@ def price(game: Game) -> int:
     )
 
 
-def execute(game: Game) -> None:
+def execute(game: GameState) -> None:
     at_live_site = any(fault.site == game.suspect for fault in game.live_faults())
     if _cure(game):
         outcome = Outcome.CURE
@@ -44,7 +37,7 @@ def execute(game: Game) -> None:
     game.branch = game.strategy = NONE
 
 
-def _cure(game: Game) -> bool:
+def _cure(game: GameState) -> bool:
     """Cure every fault that the plan fits, and say whether there was one."""
     kinds = game.world.branches[game.branch].cures
     cured_any = False
@@ -69,7 +62,7 @@ def _cure(game: Game) -> bool:
     return cured_any
 
 
-def _mask(game: Game) -> bool:
+def _mask(game: GameState) -> bool:
     """Mask every fault that degrades the suspect, and say whether there was one."""
     world, c = game.world, game.suspect
     masked_any = False
@@ -91,7 +84,7 @@ def _mask(game: Game) -> bool:
     return masked_any
 
 
-def _spill(game: Game) -> bool:
+def _spill(game: GameState) -> bool:
     """Queue a spill if the change causes one, and say whether it did."""
     world, c = game.world, game.suspect
     branch, strategy = world.branches[game.branch], world.strategies[game.strategy]
@@ -110,12 +103,12 @@ def _spill(game: Game) -> bool:
     return True
 
 
-def _debt(game: Game) -> int:
+def _debt(game: GameState) -> int:
     world = game.world
     return world.branches[game.branch].recovery + world.strategies[game.strategy].recovery
 
 
-def _due(game: Game, channel: Channel) -> int:
+def _due(game: GameState, channel: Channel) -> int:
     world = game.world
     branch, strategy = world.branches[game.branch], world.strategies[game.strategy]
     draw = word(world.chance, 0, channel, len(game.record.changes))

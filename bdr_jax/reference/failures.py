@@ -1,22 +1,16 @@
 """Landing, cascade and recovery: "Failures and recovery" in `docs/rules.md`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from bdr_jax.core.tables import Consequence, Status
 from bdr_jax.reference.record import Landing
-
-if TYPE_CHECKING:
-    from bdr_jax.reference.game import Game
+from bdr_jax.reference.state import GameState
 
 
-def cascade(game: Game) -> None:
+def cascade(game: GameState) -> None:
     for damaged in list(game.damage):
         game.damage |= game.world.dependants(damaged)
 
 
-def land(game: Game) -> list[Consequence]:
+def land(game: GameState) -> list[Consequence]:
     """Land the entries that are due, and return their types."""
     landed = []
     for slot, entry in sorted(game.queue.items()):
@@ -38,7 +32,7 @@ def land(game: Game) -> list[Consequence]:
     return landed
 
 
-def recover(game: Game) -> None:
+def recover(game: GameState) -> None:
     """Pay for a recovery, or end the episode."""
     world = game.world
     price = world.recovery_base + game.debt + world.damage_price * len(game.damage)

@@ -1,77 +1,27 @@
 """One episode, played tick by tick as `docs/rules.md` describes it."""
 
-from __future__ import annotations
-
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Reading, Receipt, Status, Verb
 from bdr_jax.reference import changes, failures, rewards, sensors, views
-from bdr_jax.reference.actions import QUERIES, action_space
-from bdr_jax.reference.parts import Cell, Chain, Counters, Entry, Ledger
-from bdr_jax.reference.record import Record, Step
-from bdr_jax.reference.world import Fault, World
-
-if TYPE_CHECKING:
-    from bdr_jax.core.env import Env
-    from bdr_jax.core.scenario import Scenario
+from bdr_jax.reference.record import Step
+from bdr_jax.reference.state import GameState
 
 
-class Game:
-    """A mutable episode of one scenario. `env` gives the modes, the weights and the caps.
-
-    The mask, the observation and the report are worked out only when they are asked for.
-    """
-
-    def __init__(self, env: Env, scenario: Scenario) -> None:
-        self.env = env
-        self.world = world = World(scenario)
-        self.actions = action_space(
-            len(world.components), len(world.branches), len(world.strategies)
-        )
-        self.record = Record()
-
-        self.status = Status.RUNNING
-        self.tick = 0
-        self.epoch = 0
-        self.spent = 0
-        self.last_action = NONE
-        self.receipt = Receipt.NO_ACTION
-        self.counters = Counters()
-        self.sparse_return = 0.0
-
-        self.ledger = Ledger()
-        self.just_answered: list[Cell] = []
-        self.suspect = self.branch = self.strategy = NONE
-
-        self.chains = [Chain(faults, live=bool(faults)) for faults in world.chains]
-        self.queue: dict[int, Entry] = {}  # By slot.
-        self.damage: set[int] = set()
-        self.debt = 0
-        self.replan_owed = False
-        self.failure_active = [False for _ in Consequence]
-        self.failure_count = [0 for _ in Consequence]
-        self.failure_last_tick = [NONE for _ in Consequence]
-
-    @property
-    def terminated(self) -> bool:
-        return self.status != Status.RUNNING
-
-    @property
-    def truncated(self) -> bool:
-        cap = self.env.max_steps
-        return cap is not None and self.tick >= cap and not self.terminated
-
-    @property
-    def finished(self) -> bool:
-        return self.terminated or self.truncated
-
-    @property
-    def budget_left(self) -> int:
-        return self.world.budget - self.spent
+class Game(GameState):
+    """Start reading at `step`. The mask, the observation and the report are made on demand."""
 
     def mask(self) -> list[bool]:
-        return views.mask(self)
+        if self.finished:
+            return [verb == Verb.WAIT for verb, _ in self.actions.meanings]
+        valid: list[bool] = []
+        for verb, arguments in self.actions.blocks.items():
+            if verb.takes_component:  # No rule of validity asks which component.
+                valid += [self.is_valid(verb, 0)] * len(arguments)
+            else:
+                valid += [self.is_valid(verb, argument) for argument in arguments]
+        return valid
 
     def observation(self) -> dict[str, Any]:
         """Nested dicts with the field names of `bdr_jax.Observation`."""
@@ -81,16 +31,6 @@ class Game:
         """The same dict as `AgentReport.to_dict()`."""
         return views.report(self)
 
-    def live_faults(self) -> list[Fault]:
-        return [chain.current for chain in self.chains if chain.live]
-
-    def degraded(self) -> set[int]:
-        """All that live faults degrade, masked or not."""
-        return {c for fault in self.live_faults() for c in self.world.reach(fault.site)}
-
-    def missing_evidence(self, component: int, readings: set[int]) -> list[int]:
-        return [row for row in sorted(readings) if (row, component) not in self.ledger.answers]
-
     def passes_validation(self) -> bool:
         no_fault_left = all(chain.all_cured for chain in self.chains)
         return no_fault_left and not self.queue and not self.damage and not self.replan_owed
@@ -98,7 +38,7 @@ class Game:
     def is_valid(self, verb: Verb, argument: int) -> bool:
         """The table of actions, for an episode that is not finished."""
         world = self.world
-        if verb in QUERIES:
+        if verb.is_query:
             if verb == Verb.QUERY_VALIDATION and not self.record.changes:
                 return False
             return world.sensor_price[verb] <= self.budget_left
@@ -129,7 +69,7 @@ class Game:
         )
 
     def is_redundant(self, verb: Verb, argument: int) -> bool:
-        if verb in QUERIES:
+        if verb.is_query:
             return sensors.is_fresh(self, verb, argument)
         if verb == Verb.FORM_HYPOTHESIS:
             return argument == self.suspect
@@ -180,7 +120,7 @@ class Game:
 
     def apply(self, verb: Verb, argument: int) -> None:
         """The effect of a valid action, redundant or not."""
-        if verb in QUERIES:
+        if verb.is_query:
             self.spent += self.world.sensor_price[verb]
             self.counters.queries += 1
             self.just_answered = sensors.ask(self, verb, argument)
@@ -203,7 +143,7 @@ class Game:
     def _count_progress(self, verb: Verb) -> None:
         """After a valid action that was not redundant."""
         counters = self.counters
-        if verb in QUERIES:
+        if verb.is_query:
             counters.new_queries += 1
             counters.reach_milestone(Milestone.EVIDENCE)
         elif verb == Verb.FORM_HYPOTHESIS:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bdr_jax.core.tables import Reading, Verb
-from bdr_jax.reference.actions import ASKED_BY
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.world import Fault
 
@@ -73,7 +72,7 @@ def _cheapest_safe_cure(game: Game, fault: Fault) -> tuple[int, int] | None:
             if branch.risk + strategy.risk > world.tolerance[fault.site]:
                 continue
             missing = _evidence_to_buy(game, fault.site, b, s)
-            evidence_price = sum(world.sensor_price[ASKED_BY[reading]] for reading in missing)
+            evidence_price = sum(world.sensor_price[reading] for reading in missing)
             options.append((branch.cost + strategy.cost + evidence_price, len(missing), b, s))
     return min(options)[2:] if options else None
 
@@ -81,6 +80,6 @@ def _cheapest_safe_cure(game: Game, fault: Fault) -> tuple[int, int] | None:
 def _evidence_to_buy(game: Game, component: int, branch: int, strategy: int) -> list[int]:
     world = game.world
     readings = world.branches[branch].requires | world.strategies[strategy].requires
-    if world.undocumented[component]:
+    if world.undocumented[component] and "dependency" in world.sensors:
         readings.add(Reading.DEPENDENCY)
     return game.missing_evidence(component, readings)

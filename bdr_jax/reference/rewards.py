@@ -1,17 +1,11 @@
 """The sparse reward and the shaping potentials: "Rewards" in `docs/rules.md`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from bdr_jax.core import tables
 from bdr_jax.core.tables import NONE, Receipt, Status
-
-if TYPE_CHECKING:
-    from bdr_jax.reference.game import Game
+from bdr_jax.reference.state import GameState
 
 
-def sparse(game: Game) -> float:
+def sparse(game: GameState) -> float:
     """For the tick that has just been played."""
     config, world = game.env.config, game.world
     reward = -config.tick_weight / world.deadline
@@ -22,7 +16,7 @@ def sparse(game: Game) -> float:
     return reward
 
 
-def potential(game: Game) -> float:
+def potential(game: GameState) -> float:
     """P under `progress`, G under `guided`, and 0 under `sparse`."""
     mode = game.env.reward_mode
     if mode == "sparse" or game.terminated:
@@ -35,7 +29,7 @@ def potential(game: Game) -> float:
     return points / 100
 
 
-def _guidance(game: Game) -> int:
+def _guidance(game: GameState) -> int:
     points = tables.POINTS_PER_CURE * sum(chain.cured for chain in game.chains)
     kinds_at_suspect = {fault.kind for fault in game.live_faults() if fault.site == game.suspect}
     if kinds_at_suspect:

@@ -1,18 +1,15 @@
-"""What a game shows: its mask, its observation and its report.
+"""What a game shows: its observation and its report.
 
 Structures are nested dicts with the field names of the JAX core. Grids are NumPy arrays, and the
 rest is lists and numbers. Later steps never alter a view that has been handed out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bdr_jax.core.tables import (
-    COMPONENT_VERBS,
     DOCUMENTED,
     NONE,
     TASK_ID,
@@ -22,25 +19,10 @@ from bdr_jax.core.tables import (
     Status,
     Verb,
 )
-from bdr_jax.reference.parts import Cell, Ledger
-
-if TYPE_CHECKING:
-    from bdr_jax.reference.game import Game
+from bdr_jax.reference.state import Cell, GameState, Ledger
 
 
-def mask(game: Game) -> list[bool]:
-    if game.finished:
-        return [verb == Verb.WAIT for verb, _ in game.actions.meanings]
-    valid: list[bool] = []
-    for verb, arguments in game.actions.blocks.items():
-        if verb in COMPONENT_VERBS:  # No rule of validity asks which component.
-            valid += [game.is_valid(verb, 0)] * len(arguments)
-        else:
-            valid += [game.is_valid(verb, argument) for argument in arguments]
-    return valid
-
-
-def observation(game: Game) -> dict[str, Any]:
+def observation(game: GameState) -> dict[str, Any]:
     mode = game.env.observation_mode
     seen = _latest_result(game) if mode == "stream" else game.ledger
     return {
@@ -59,7 +41,7 @@ def observation(game: Game) -> dict[str, Any]:
     }
 
 
-def report(game: Game) -> dict[str, Any]:
+def report(game: GameState) -> dict[str, Any]:
     counters = game.counters
     return {
         "task_id": TASK_ID,
@@ -80,9 +62,9 @@ def report(game: Game) -> dict[str, Any]:
     }
 
 
-def ledger(game: Game, shown: Ledger) -> dict[str, Any]:
+def ledger(game: GameState, shown: Ledger) -> dict[str, Any]:
     def grid(cells: Mapping[Cell, int], dtype: type) -> np.ndarray:
-        array: np.ndarray = np.zeros((len(Reading), len(game.world.components)), dtype)
+        array: np.ndarray = np.zeros((game.world.sensors.rows, len(game.world.components)), dtype)
         for cell, value in cells.items():
             array[cell] = value
         return array
@@ -96,11 +78,11 @@ def ledger(game: Game, shown: Ledger) -> dict[str, Any]:
     }
 
 
-def plan(game: Game) -> dict[str, int]:
+def plan(game: GameState) -> dict[str, int]:
     return {"suspect": game.suspect, "branch": game.branch, "strategy": game.strategy}
 
 
-def changes(game: Game) -> dict[str, Any]:
+def changes(game: GameState) -> dict[str, Any]:
     made = game.record.changes
     padding = [NONE] * (game.env.config.max_changes - len(made))
     return {
@@ -112,7 +94,7 @@ def changes(game: Game) -> dict[str, Any]:
     }
 
 
-def failures(game: Game) -> dict[str, Any]:
+def failures(game: GameState) -> dict[str, Any]:
     return {
         "active": list(game.failure_active),
         "count": list(game.failure_count),
@@ -121,7 +103,7 @@ def failures(game: Game) -> dict[str, Any]:
     }
 
 
-def queue_column(game: Game, name: str, empty: Any) -> list[Any]:
+def queue_column(game: GameState, name: str, empty: Any) -> list[Any]:
     """One field of the entry in each slot of the queue."""
     column = [empty] * (len(game.chains) + game.env.config.max_changes)
     for slot, entry in game.queue.items():
@@ -129,7 +111,7 @@ def queue_column(game: Game, name: str, empty: Any) -> list[Any]:
     return column
 
 
-def _latest_result(game: Game) -> Ledger:
+def _latest_result(game: GameState) -> Ledger:
     """The ledger of the `stream` mode."""
     whole = game.ledger
     answers = {cell: whole.answers[cell] for cell in game.just_answered}
@@ -142,7 +124,7 @@ def _latest_result(game: Game) -> Ledger:
     return latest
 
 
-def graph(game: Game, seen: Ledger, show_all: bool) -> np.ndarray:
+def graph(game: GameState, seen: Ledger, show_all: bool) -> np.ndarray:
     world = game.world
     inspected = {c for row, c in seen.answers if row == Reading.DEPENDENCY}
     graph = np.zeros((len(world.components), len(world.components)), np.int8)
@@ -155,7 +137,7 @@ def graph(game: Game, seen: Ledger, show_all: bool) -> np.ndarray:
     return graph
 
 
-def _truth(game: Game) -> dict[str, Any]:
+def _truth(game: GameState) -> dict[str, Any]:
     world = game.world
     degraded = game.degraded()
     masked = {c for chain in game.chains for c in chain.masked}

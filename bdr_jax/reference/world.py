@@ -79,7 +79,8 @@ class World:
             for sites, kinds in zip(self.fault_site, self.fault_kind, strict=True)
         ]
 
-        terms = {name: _plain(value) for name, value in vars(public.terms).items()}
+        self.sensors = public.terms.sensors
+        terms = {name: _plain(x) for name, x in vars(public.terms).items() if name != "sensors"}
         self.terms = terms
         self.budget: int = terms["budget"]
         self.deadline: int = terms["deadline"]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bdr_jax.core.tables import DOCUMENTED, Kind, Verb
-from bdr_jax.reference.actions import ASKED_BY
 from bdr_jax.reference.world import members
 from bdr_jax.text.names import Names
 
@@ -17,7 +16,7 @@ def briefing(seen: Seen, names: Names) -> str:
     terms = seen["terms"]
     sections = [
         _services(seen, names),
-        _sensors(terms),
+        _sensors(terms, names),
         ["Branches:", *(_branch(terms, names, b) for b in range(len(names.branches)))],
         ["Strategies:", *(_strategy(terms, names, s) for s in range(len(names.strategies)))],
         [
@@ -36,7 +35,7 @@ def listed(items: Iterable[str]) -> str:
 
 def evidence_needed(readings: int) -> str:
     """The queries that give a set of readings."""
-    return listed(ASKED_BY[reading].label for reading in sorted(members(readings)))
+    return listed(Verb(reading).label for reading in sorted(members(readings)))
 
 
 def _services(seen: Seen, names: Names) -> list[str]:
@@ -48,7 +47,7 @@ def _services(seen: Seen, names: Names) -> list[str]:
     return lines
 
 
-def _sensors(terms: Mapping[str, Any]) -> list[str]:
+def _sensors(terms: Mapping[str, Any], names: Names) -> list[str]:
     error = terms["sensor_error"]
     faults = {
         Verb.INSPECT_SYSTEM: f"misses {error[Verb.INSPECT_SYSTEM]}%; false alarms "
@@ -59,7 +58,8 @@ def _sensors(terms: Mapping[str, Any]) -> list[str]:
         Verb.QUERY_VALIDATION: f"misses {error[Verb.QUERY_VALIDATION]}%",
     }
     lines = ["Sensors (vague about the kind):" if terms["vague_kind"] else "Sensors:"]
-    for verb, price in zip(Verb, terms["sensor_price"], strict=False):
+    for verb in names.sensors.by_verb:
+        price = terms["sensor_price"][verb]
         lines.append(f"  {verb.label}: cost {price}; {faults.get(verb, f'wrong {error[verb]}%')}")
     return lines
 

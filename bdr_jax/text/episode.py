@@ -42,7 +42,8 @@ class TextEpisode:
         if stored.observation_mode == "full":
             raise InputError("observation: full shows the hidden half, so it has no text view")
         self.stored, self.scenario = stored, scenario
-        self.names = Names(stored.component_names, stored.branch_names, stored.strategy_names)
+        names = stored.component_names, stored.branch_names, stored.strategy_names
+        self.names = Names(*names, scenario.public.terms.sensors)
         self.game = Game(stored.for_reference(), scenario)
         self.briefing = story + briefing(self.game.observation(), self.names)
         self.notebook: Notebook | None = None
@@ -61,7 +62,7 @@ class TextEpisode:
 
     @property
     def rules(self) -> str:
-        return rules(REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
+        return rules(self.names.sensors, REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
 
     @property
     def finished(self) -> bool:

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from bdr_jax.core.tables import COMPONENT_VERBS, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
 from bdr_jax.reference.actions import ActionSpace, action_space
 
 # From upstream to downstream, as components are numbered.
@@ -34,17 +34,19 @@ class Names:
     components: tuple[str, ...]
     branches: tuple[str, ...]
     strategies: tuple[str, ...]
+    sensors: ActiveSensors = DEFAULT_SENSORS
 
     @property
     def space(self) -> ActionSpace:
-        return action_space(len(self.components), len(self.branches), len(self.strategies))
+        sizes = len(self.components), len(self.branches), len(self.strategies)
+        return action_space(*sizes, self.sensors)
 
     def component(self, index: int) -> str:
         return shown(self.components[index])
 
     def arguments(self, verb: Verb) -> tuple[str, ...]:
         """Empty for a verb that takes none."""
-        if verb in COMPONENT_VERBS:
+        if verb.takes_component:
             return self.components
         others = {Verb.SELECT_BRANCH: self.branches, Verb.SELECT_STRATEGY: self.strategies}
         return others.get(verb, ())
@@ -56,6 +58,6 @@ class Names:
 
 
 def argument_kind(verb: Verb) -> str | None:
-    if verb in COMPONENT_VERBS:
+    if verb.takes_component:
         return "service"
     return {Verb.SELECT_BRANCH: "branch", Verb.SELECT_STRATEGY: "strategy"}.get(verb)

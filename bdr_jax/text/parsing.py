@@ -93,6 +93,8 @@ def _sole(value: Any) -> str | None:
 
 
 def _number(names: Names, verb: Verb, argument: str | None) -> int:
+    if verb not in names.sensors.verbs:
+        raise Unclear(f"this system has no {verb.label}")
     choices = names.arguments(verb)
     if argument is not None and argument.startswith("{") and argument not in choices:
         argument = _sole(argument)

@@ -13,7 +13,7 @@ def refusal(before: Seen, names: Names, action: int) -> str:
     failures = before["failures"]
     if verb == Verb.QUERY_VALIDATION and not before["changes"]["count"]:
         return "no change has been made"
-    if verb <= Verb.QUERY_VALIDATION:
+    if verb.is_query:
         return _TOO_DEAR
     if verb == Verb.RECOVER:
         return "no failure is active"

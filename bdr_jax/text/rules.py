@@ -1,27 +1,14 @@
-"""The rules as a player is told them. They are the same for every scenario."""
+"""The rules as a player is told them. They depend only on which sensors there are."""
 
-from bdr_jax.core.tables import Verb
+from bdr_jax.core.tables import ALL_SENSORS, ActiveSensors, Verb
 from bdr_jax.text.names import argument_kind
 from bdr_jax.text.notebook import NOTEBOOK_RULES
+from bdr_jax.versions import TEXT
 
-# Raise it with any change to the wording of this package or of the playbook: wording moves scores.
-TEXT_VERSION = 1
+TEXT_VERSION = TEXT.current
 
 ACTIONS = {
-    Verb.INSPECT_SYSTEM: "Read the alarm board of all services.",
-    Verb.INSPECT_METRICS: "Is the service degraded?",
-    Verb.INSPECT_COMPONENT: "Is the trouble local: is the service degraded while all that it is "
-    "documented to depend on are healthy?",
-    Verb.INSPECT_HISTORY: "At the fault's site, a recent change means bad_release or "
-    "configuration_drift, and no recent change means resource_exhaustion or broken_link. "
-    "Anywhere else the answer is a coin toss.",
-    Verb.PROBE_STATE: "Is the service the fault's site? If the probe fails it also gives a "
-    "symptom: timeouts mean configuration_drift or broken_link, and crashes mean bad_release or "
-    "resource_exhaustion.",
-    Verb.INSPECT_DEPENDENCY: "Show the service's undocumented dependencies and dependants. "
-    "Never wrong.",
-    Verb.QUERY_VALIDATION: "Is the target of the last change still degraded, even under a mask? "
-    "It can miss, but gives no false alarm.",
+    **{verb: sensor.question for verb, sensor in ALL_SENSORS.by_verb.items()},
     Verb.FORM_HYPOTHESIS: "Name the suspect that the next change targets.",
     Verb.SELECT_BRANCH: "Choose the fix. The suspect must have the evidence that it needs, "
     "with any answer.",
@@ -68,8 +55,8 @@ Take each action by calling its tool. A reply with no tool call, or an action th
 wastes its tick."""
 
 
-def rules(how_to_reply: str = REPLY_IN_TEXT) -> str:
-    lines = [f"- {signature(verb)}: {meaning}" for verb, meaning in ACTIONS.items()]
+def rules(sensors: ActiveSensors, how_to_reply: str) -> str:
+    lines = [f"- {signature(verb)}: {ACTIONS[verb]}" for verb in sensors.verbs]
     return "\n\n".join([_GAME, "\n".join(["Actions:", *lines]), how_to_reply])
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import (
-    COMPONENT_VERBS,
     NONE,
     UNDOCUMENTED,
     Consequence,
@@ -13,9 +13,20 @@ from bdr_jax.core.tables import (
     Receipt,
     Verb,
 )
-from bdr_jax.text import excerpts
 from bdr_jax.text.briefing import Seen, listed
 from bdr_jax.text.names import Names
+
+_ACKNOWLEDGED = {
+    Verb.EXECUTE: "deploy: rollout complete; its effect is not known yet",
+    Verb.RECOVER: "recovery: damaged services restored; a replan is owed",
+}
+
+_PAGES = {
+    Consequence.RELAPSE: "symptoms that a change had hidden are back",
+    Consequence.SPILL: "a change has damaged services around it",
+    Consequence.NEW_FAULT: "a dormant fault has woken",
+}
+_VALIDATION = SENSORS[Verb.QUERY_VALIDATION]
 
 
 def view(seen: Seen, mask: Sequence[bool] | None, names: Names, reason: str = "") -> str:
@@ -52,17 +63,18 @@ def _result(seen: Seen, names: Names, verb: Verb, c: int) -> Iterator[str]:
     answers = seen["ledger"]["answers"]
     if verb == Verb.INSPECT_SYSTEM:
         for ringing in np.flatnonzero(answers[Reading.ALARM] > 0).tolist():
-            yield f"[{names.component(ringing)}] ALARM error rate above threshold"
+            yield f"[{names.component(ringing)}] {SENSORS[verb].yes.excerpt}"
     elif verb == Verb.QUERY_VALIDATION:
-        yield excerpts.VALIDATION[seen["ledger"]["validation"] > 0][1]
-    elif verb < Verb.QUERY_VALIDATION:
+        yield _VALIDATION.words(seen["ledger"]["validation"] > 0).excerpt
+    elif verb.is_query:
         failed = verb == Verb.PROBE_STATE and answers[Reading.PROBE, c] > 0
         for row in [int(verb), *[Reading.PROBE_KIND] * int(failed)]:
-            yield f"[{names.component(c)}] {excerpts.ANSWERS[row][int(answers[row, c] > 0)][1]}"
+            words = names.sensors.readings[row].words(answers[row, c] > 0)
+            yield f"[{names.component(c)}] {words.excerpt}"
     elif verb == Verb.RECOVER and _just_landed(seen) == [] and any(seen["failures"]["active"]):
         yield "recovery: the budget does not cover the bill"
-    elif verb in excerpts.ACKNOWLEDGED:
-        yield excerpts.ACKNOWLEDGED[verb]
+    elif verb in _ACKNOWLEDGED:
+        yield _ACKNOWLEDGED[verb]
 
 
 def _just_landed(seen: Seen) -> list[Consequence]:
@@ -70,7 +82,7 @@ def _just_landed(seen: Seen) -> list[Consequence]:
 
 
 def _pages(seen: Seen) -> list[str]:
-    return [f"PAGE {kind.label}: {excerpts.PAGES[kind]}" for kind in _just_landed(seen)]
+    return [f"PAGE {kind.label}: {_PAGES[kind]}" for kind in _just_landed(seen)]
 
 
 def _evidence(seen: Seen, names: Names) -> Iterator[str]:
@@ -80,16 +92,17 @@ def _evidence(seen: Seen, names: Names) -> Iterator[str]:
         yield from _alarms(answers[Reading.ALARM], tally[Reading.ALARM], fresh[0][0], names)
     for c in range(len(names.components)):
         cells = [
-            words[answers[row][c] > 0][0] + _marks(fresh[row][c], tally[row][c], answers[row][c])
-            for row, words in excerpts.ANSWERS.items()
-            if answers[row][c]
+            sensor.words(answers[row][c] > 0).summary
+            + _marks(fresh[row][c], tally[row][c], answers[row][c])
+            for row, sensor in names.sensors.readings.items()
+            if sensor.per_component and answers[row][c]
         ]
         if cells:
             yield f"[{names.component(c)}] {'; '.join(cells)}"
     for source, dependant in np.argwhere(seen["graph"] == UNDOCUMENTED).tolist():
         yield f"undocumented: {names.component(dependant)} depends on {names.component(source)}"
     if ledger["validation"]:
-        words = excerpts.VALIDATION[ledger["validation"] > 0][0]
+        words = _VALIDATION.words(ledger["validation"] > 0).summary
         yield f"validation: {words}{_marks(ledger['validation_fresh'])}"
 
 
@@ -147,7 +160,7 @@ def _allowed(mask: Sequence[bool], names: Names) -> Iterator[str]:
     for verb, arguments in space.blocks.items():
         valid = [each for each in arguments if mask[space.number(verb, each)]]
         choices = names.arguments(verb)
-        if valid and choices and verb not in COMPONENT_VERBS:
+        if valid and choices and not verb.takes_component:
             yield f"{verb.label}({'|'.join(choices[each] for each in valid)})"
         elif valid:
             yield verb.label  # No rule of validity asks which component.

@@ -7,8 +7,8 @@ from typing import Any
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import MAX_COMPONENTS, Consequence, Status
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.parts import Entry
 from bdr_jax.reference.record import Change, Landing, Outcome
+from bdr_jax.reference.state import Entry
 from bdr_jax.reference.verifier import CHECKS, audit
 from bdr_jax.trajectories import checks
 from bdr_jax.trajectories.environment import MAX_CHANGES, StoredEnv

@@ -3,21 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from bdr_jax.core.tables import COMPONENT_VERBS, Consequence, Kind, Reading, Receipt, Verb
+from bdr_jax.core.sensors import SENSORS
+from bdr_jax.core.tables import Consequence, Kind, Receipt, Verb
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.record import Step
 from bdr_jax.trajectories.claims import replay
 from bdr_jax.trajectories.environment import StoredEnv
 from bdr_jax.trajectories.trajectory import Trajectory
-
-# What a sensor says for no and for yes.
-_ANSWERS: dict[int, tuple[str, str]] = {
-    Reading.METRICS: ("healthy", "degraded"),
-    Reading.COMPONENT: ("not local", "seems local"),
-    Reading.HISTORY: ("history bit: no", "history bit: yes"),
-    Reading.PROBE: ("not the site", "the site"),
-    Reading.PROBE_KIND: ("probe bit: no", "probe bit: yes"),
-}
 
 
 def narrate(trajectory: Trajectory) -> dict[str, Any]:
@@ -63,13 +55,11 @@ def _action_name(step: Step, environment: StoredEnv) -> str:
     if step.verb is None:
         return f"{step.action} (no such action)"
     arguments = {
-        **dict.fromkeys(COMPONENT_VERBS, environment.component_names),
         Verb.SELECT_BRANCH: environment.branch_names,
         Verb.SELECT_STRATEGY: environment.strategy_names,
     }
-    if step.verb in arguments:
-        return f"{step.verb.label}({arguments[step.verb][step.argument]})"
-    return step.verb.label
+    names = environment.component_names if step.verb.takes_component else arguments.get(step.verb)
+    return f"{step.verb.label}({names[step.argument]})" if names else step.verb.label
 
 
 def _told(game: Game, step: Step, names: tuple[str, ...]) -> list[str]:
@@ -91,8 +81,9 @@ def _answers(game: Game, step: Step, names: tuple[str, ...]) -> list[str]:
         edges = [edge for edge in _undocumented_edges(game) if step.argument in edge]
         return ["undocumented: " + _listed(f"{names[i]} -> {names[j]}" for i, j in edges)]
     if step.verb == Verb.QUERY_VALIDATION:
-        return ["still degraded" if game.ledger.validation > 0 else "nothing found"]
-    return [_ANSWERS[row][yes] for (row, _), yes in answers.items()]
+        return [SENSORS[step.verb].words(game.ledger.validation > 0).summary]
+    said = (game.world.sensors.readings[row].words(yes) for (row, _), yes in answers.items())
+    return [words.in_replay or words.summary for words in said]
 
 
 def _truth(tick: int, fresh: dict[str, Any], names: tuple[str, ...]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bdr_jax.core.scenario import Hidden, Labels, Public, Scenario, Terms
-from bdr_jax.core.tables import EVIDENCE, NONE, NUM_SENSORS, Family, Kind, Topology
+from bdr_jax.core.tables import NONE, Family, Kind, Topology
 from bdr_jax.errors import InputError
 from bdr_jax.reference.world import members
 from bdr_jax.trajectories.checks import (
@@ -89,13 +89,13 @@ def _layout(environment: StoredEnv) -> Check:
 
 
 def _terms_layout(branches: int, strategies: int) -> Check:
-    amount, percent, evidence = whole(0, _MAX_AMOUNT), whole(0, 100), _set_of(len(EVIDENCE))
+    amount, percent, evidence = whole(0, _MAX_AMOUNT), whole(0, 100), _set_of(6)
     return object_of(
         {
             "budget": whole(1, _MAX_AMOUNT),
             "deadline": whole(1, MAX_TICKS),
-            "sensor_price": list_of(amount, NUM_SENSORS),
-            "sensor_error": list_of(percent, NUM_SENSORS),
+            "sensor_price": list_of(amount, 7),
+            "sensor_error": list_of(percent, 7),
             "probe_kind_error": percent,
             "false_alarm": percent,
             "neighbour_alarm": percent,

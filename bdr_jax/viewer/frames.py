@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Any
 
-from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
+from bdr_jax.core.tables import Consequence, Kind, Verb
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.parts import Chain
+from bdr_jax.reference.state import Chain
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.trajectories.narration import narrate
 from bdr_jax.viewer.beliefs import beliefs
@@ -28,7 +28,7 @@ def episode_data(trajectory: Trajectory) -> dict[str, Any]:
         "branch_names": environment.branch_names,
         "strategy_names": environment.strategy_names,
         "kinds": Kind.labels(),
-        "readings": Reading.labels(),
+        "readings": {sensor.reading: row for row, sensor in world.sensors.readings.items()},
         "tolerance": world.tolerance,
         "tolerance_hint": world.tolerance_hint,
         "layout": dataclasses.asdict(layered(len(world.components), edges)),
@@ -38,7 +38,7 @@ def episode_data(trajectory: Trajectory) -> dict[str, Any]:
 
 
 def _lane(verb: Verb) -> str:
-    if verb <= Verb.QUERY_VALIDATION:
+    if verb.is_query:
         return "evidence"
     lanes = {
         Verb.EXECUTE: "change",

@@ -12,13 +12,15 @@ from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.tick import is_repaired
-from bdr_jax.core.tables import Consequence
+from bdr_jax.core.sensors import SENSORS
+from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, Consequence
 from bdr_jax.evaluation.rollout import unroll
 
 SHORT = {"delay": (3, 5), "requires": (), "strategies": ("direct",)}
 CONFIG = bdr_jax.Config(
     num_components=4, max_changes=4, budget=500, tolerance_hint=(4, 5), mixed_family_chance=20
 ).replace(
+    sensors={"active": ALL_SENSORS},
     branches={"redeploy": SHORT, "failover": SHORT | {"delay": (1, 6)}},
     strategies={"direct": {"delay": 0, "risk": (2, 2)}},
 )
@@ -50,6 +52,9 @@ PLAYS = {
         *change(2, "failover"), "inspect_history(2)", "wait", "wait",
     ],
 }  # fmt: skip
+# So that a new row in the table fails here until the posterior reads its answers correctly.
+for later in SENSORS[len(DEFAULT_SENSORS) :]:
+    PLAYS[f"sensor {later.name}"] = [f"{later.verb}({component})" for component in range(4)]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +111,7 @@ def test_the_posterior_is_the_frequency_among_twins(twins, play):
     failures = np.asarray(state.failures.count)[large]
     chosen = {*rng.permutation(large)[:GROUPS], *large[np.argmax(failures, axis=0)]}
     assert len(chosen) >= GROUPS
-    assert play == "sensors" or failures.max(axis=0).all()
+    assert play.startswith("sensor") or failures.max(axis=0).all()
     for first in chosen:
         group = history == history[first]
         marginals = believed(env, row(twins, first), actions)

@@ -18,8 +18,6 @@ can be worked out on paper. A consequence of a change at step t is due at t + 1 
     canary     metrics  8     0     0      0          (not with redeploy)
 """
 
-import dataclasses
-
 import jax
 import numpy as np
 
@@ -89,7 +87,7 @@ CONFIG = bdr_jax.Config(
     further_fault_chance=50,
     tolerance_hint=(7, 9),
     tolerance_noise=1,
-    sensors=SensorSpec(**{field.name: 20 for field in dataclasses.fields(SensorSpec)} | PRICES),
+    sensors=SensorSpec(**{name: 20 for name in vars(SensorSpec()) if "error" in name} | PRICES),
     symptom_profiles=(
         SymptomProfile(name="noisy", weight=1, missed_alarm=10, false_alarm=20, neighbour_alarm=70),
     ),

@@ -11,7 +11,7 @@ from bdr_agents import script_agent
 from bdr_jax.core.observation import Ledger, Observation
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.state import Changes, Failures, Plan
-from bdr_jax.core.tables import COMPONENT_VERBS, Consequence, Kind, Reading, Receipt, Verb
+from bdr_jax.core.tables import Consequence, Kind, Reading, Receipt, Verb
 from bdr_jax.reference.actions import action_space
 
 PHRASES = {
@@ -92,7 +92,7 @@ class Reader:
 
     def choices(self, verb):
         others = {Verb.SELECT_BRANCH: self.branches, Verb.SELECT_STRATEGY: self.strategies}
-        return self.services if verb in COMPONENT_VERBS else others.get(verb)
+        return self.services if verb.takes_component else others.get(verb)
 
     def observation(self, text):
         [clock] = find(r"^Observation: tick (\d+) of (\d+), budget (\d+) of (\d+)", text)

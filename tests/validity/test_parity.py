@@ -16,7 +16,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.reference import changes, failures, rewards, sensors, views
 from bdr_jax.reference.game import Game
 from bdr_jax.validity.parity import cases as parity_cases
-from bdr_jax.validity.parity import frames as parity_frames
+from bdr_jax.validity.parity import columns
 from bdr_jax.validity.parity import run as parity
 from bdr_jax.validity.parity.run import STEPS_FOR_FULL_COVERAGE, check_parity
 from handmade import CONFIG, make_env
@@ -44,7 +44,7 @@ def shared_compiles(monkeypatch):
         return replayers.setdefault(key, compile_replayer(given))
 
     for name in ("core_replayer", "batch_replayer"):
-        monkeypatch.setattr(parity_frames, name, partial(cached, getattr(parity_frames, name)))
+        monkeypatch.setattr(columns, name, partial(cached, getattr(columns, name)))
 
 
 @pytest.mark.usefixtures("shared_compiles")
@@ -87,7 +87,7 @@ def one_more(rule, amount=1):
     return lambda *arguments: rule(*arguments) + amount
 
 
-def without_counters(game, snapshot=parity_frames.snapshot):
+def without_counters(game, snapshot=columns.snapshot):
     return {name: value for name, value in snapshot(game).items() if name != "counters"}
 
 
@@ -105,13 +105,13 @@ def never_terminal(game, report=views.report):
     [
         (failures, "cascade", lambda game: None, "state.damage"),
         (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
-        (sensors, "COIN_FLIP", 40, "state.evidence.yes["),
+        (sensors, "COIN", 40, "state.evidence.yes["),
         (views, "UNDOCUMENTED", 1, "timestep.observation.graph["),
-        (views, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
+        (Game, "mask", lambda game: [True] * len(game.actions), "timestep.action_mask["),
         (rewards, "potential", one_more(rewards.potential, 1e-3), "timestep.reward"),
         (views, "report", never_terminal, "report.terminal"),
         (Game, "truncated", property(truncated_by_any_ending), "timestep.truncated"),
-        (parity_frames, "snapshot", without_counters, "state.counters."),
+        (columns, "snapshot", without_counters, "state.counters."),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

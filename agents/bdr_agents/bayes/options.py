@@ -16,7 +16,7 @@ from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
-from bdr_jax.core.tables import EVIDENCE, NONE, Kind, Reading
+from bdr_jax.core.tables import NONE, Kind, Reading
 
 IMPOSSIBLE = 1e4
 
@@ -70,9 +70,8 @@ def weigh_options(
     )
     spill_chance = 1 - (1 - too_risky) * (1 - overlooked * ~looks)
     missing = _missing_readings(observation, sites, looks)
-    evidence_price = jnp.where(
-        bits.unpack(missing, len(EVIDENCE)), terms.sensor_price[: len(EVIDENCE)], 0
-    )
+    width = terms.sensors.evidence_bits
+    evidence_price = jnp.where(bits.unpack(missing, width), terms.sensor_price[:width], 0)
     price = listed + jnp.sum(evidence_price, axis=-1)
     ticks = bits.count(missing) + _planning_ticks(observation, sites)
     possible = (

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 from jax.tree_util import Partial
@@ -19,7 +20,8 @@ from bdr_agents.inference.worlds import Worlds
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.tables import NONE, Verb
+from bdr_jax.core.sensors import SENSORS
+from bdr_jax.core.tables import COIN, NONE, Verb
 
 CANDIDATE_SITES = 3
 SURE = 0.995
@@ -38,6 +40,8 @@ def bayes_agent(config: Config) -> Agent:
 def planner_agent(
     config: Config, abilities: Abilities, estimates: Estimates | None = None
 ) -> Agent:
+    if "dependency" not in config.sensors.active:
+        abilities = abilities.replace(inspects_dependencies=False)
     planner = Planner(abilities, estimates or Estimates())
     return Agent(act=Partial(_act, planner), init=Partial(first_belief, Prior.of(config)))
 
@@ -117,11 +121,12 @@ def _proposal(
 
 
 def _as_read(abilities: Abilities, observation: Observation) -> Observation:
-    """Without evidence of the kind, the two kind sensors count as coins."""
+    """Without evidence of the kind, the sensors that tell it count as coins."""
     terms = observation.terms
+    tells_kind = np.array([bool(sensor.by_kind) for sensor in SENSORS[: terms.sensors.rows]])
     deaf = terms.replace(
-        sensor_error=terms.sensor_error.at[Verb.INSPECT_HISTORY].set(50),
-        probe_kind_error=jnp.int32(50),
+        sensor_error=jnp.where(tells_kind, COIN, terms.sensor_error),
+        probe_kind_error=jnp.int32(COIN),
     )
     terms = jax.tree.map(lambda a, b: jnp.where(abilities.reads_kind, a, b), terms, deaf)
     return observation.replace(terms=terms)

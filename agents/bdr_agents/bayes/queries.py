@@ -1,5 +1,8 @@
 """What each query is worth: how much its answer would lower the expected loss."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -11,10 +14,11 @@ from bdr_agents.inference import likelihoods
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.prior import edge_ends
-from bdr_agents.inference.worlds import Worlds
+from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_agents.precision import FULL, matmul
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
+from bdr_jax.core.sensors import PROBE_KIND
 from bdr_jax.core.tables import Kind, Verb
 
 
@@ -23,7 +27,7 @@ class Queries(struct.PyTreeNode):
 
     verb: Array  # int32[Q]
     action: Array  # int32[Q]
-    worth: Array  # float32[Q], before its price; 0 if it would repeat an answer
+    worth: Array  # float32[Q], before its price; 0 for a repeat, or a sensor that is left out
 
 
 def weigh_queries(
@@ -40,21 +44,19 @@ def weigh_queries(
     by_site, chance = chances(chain)
     everywhere = jnp.arange(size)
     # Rows are components asked about, and columns are the rows of `Worlds`, with no further edge.
-    symptoms = worlds.symptoms[:, 0]
-    symptom = bits.unpack(symptoms, size).T
-    parents = bits.pack(bits.unpack(documented, size).T)
-    local = symptom & (parents[:, None] & symptoms[None] == 0)
+    on_the_map = jax.tree.map(lambda sets: sets[:, :1] if sets.ndim > 1 else sets, worlds)
+    given = (on_the_map, Elsewhere(*[jnp.zeros(size)] * 3), documented)
     at_site = (sites[:, None] == np.arange(size + 1)[None]) & worlds.exposed[None]
 
     def noisy(verb: Verb, truth: Array) -> Array:
         return says_yes(truth, terms.sensor_error[verb])
 
     about_site = {
-        Verb.INSPECT_METRICS: (everywhere, noisy(Verb.INSPECT_METRICS, symptom)),
-        Verb.INSPECT_COMPONENT: (everywhere, noisy(Verb.INSPECT_COMPONENT, local)),
-        Verb.INSPECT_DEPENDENCY: (sites, _edge_found(chain, sites, by_site)),
-        Verb.QUERY_VALIDATION: (sites[:1], _problem_found(observation, worlds)),
+        verb: (everywhere, noisy(verb, jax.vmap(partial(truth, *given))(everywhere)[..., 0]))
+        for verb, truth in likelihoods.site_sensors(terms).items()
     }
+    about_site[Verb.INSPECT_DEPENDENCY] = (sites, _edge_found(chain, sites, by_site))
+    about_site[Verb.QUERY_VALIDATION] = (sites[:1], _problem_found(observation, worlds))
     yes = jnp.concatenate([yes for _, yes in about_site.values()])
     weighted = loss * chance[None]
     site_loss = jnp.sum(weighted, axis=2)
@@ -63,33 +65,29 @@ def weigh_queries(
         estimates, site_loss, by_site, matmul(outcomes, site_loss.T), outcomes * by_site[None, None]
     )
 
-    history = likelihoods.history_yes(terms, at_site)
-    probe, bit = (
-        noisy(Verb.PROBE_STATE, at_site)[..., None],
-        likelihoods.probe_kind_yes(terms, at_site),
-    )
-    outcomes = jnp.concatenate(
-        [
-            jnp.stack([history, 1 - history, 0 * history], axis=1),
-            jnp.stack([probe * bit, probe * (1 - bit), 1 - probe + 0 * bit], axis=1),
-        ]
-    )
+    about_kind = {
+        verb: [yes, 1 - yes, 0 * yes]
+        for verb, yes in likelihoods.kind_sensors(terms, at_site).items()
+    }
+    probe = noisy(Verb.PROBE_STATE, at_site)[..., None]
+    bit = likelihoods.kind_yes(PROBE_KIND, terms.probe_kind_error, at_site)
+    about_kind[Verb.PROBE_STATE] = [probe * bit, probe * (1 - bit), 1 - probe + 0 * bit]
+    outcomes = jnp.concatenate([jnp.stack(each, axis=1) for each in about_kind.values()])
     losses = jnp.einsum("qynk,onk->qyo", outcomes, weighted, precision=FULL)
     kind_worth = _worth(
         estimates, site_loss, by_site, losses, jnp.sum(outcomes * chance[None, None], axis=3)
     )
 
     asked = {verb: components for verb, (components, _) in about_site.items()}
-    asked |= {Verb.INSPECT_HISTORY: sites, Verb.PROBE_STATE: sites, Verb.INSPECT_SYSTEM: sites[:1]}
+    asked |= dict.fromkeys(about_kind, sites) | {Verb.INSPECT_SYSTEM: sites[:1]}
     board_worth = _board(estimates, observation, documented, by_site, worlds)
     worth = jnp.concatenate([site_worth, kind_worth, board_worth])
     verb = np.concatenate([np.full(components.size, verb) for verb, components in asked.items()])
     component = jnp.concatenate(list(asked.values()))
     validates = verb == Verb.QUERY_VALIDATION
     repeats = jnp.where(validates, ledger.validation_fresh, ledger.fresh[verb, component])
-    return Queries(
-        jnp.asarray(verb), moves.action(observation, verb, component), jnp.where(repeats, 0, worth)
-    )
+    worth = jnp.where(repeats | ~np.isin(verb, list(terms.sensors.by_verb)), 0, worth)
+    return Queries(jnp.asarray(verb), moves.action(observation, verb, component), worth)
 
 
 def chances(chain: Chain) -> tuple[Array, Array]:

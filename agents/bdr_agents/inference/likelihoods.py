@@ -1,24 +1,39 @@
 """The chance of each sensor's answer under each hypothesis about one chain."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_agents.inference.worlds import Worlds
+from bdr_agents.inference import truths
+from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Reading, Verb
+from bdr_jax.core.sensors import PROBE_KIND, Sensor
+from bdr_jax.core.tables import Reading, Verb
+
+_TREATED_APART = ("system", "probe", "dependency", "validation")
 
 
-class Elsewhere(struct.PyTreeNode):
-    """Chances, float32[N], that the other chains account for a reading. Zero with one chain."""
+def site_sensors(terms: Terms) -> dict[Verb, Callable[..., Array]]:
+    """The function in `truths` of each active sensor that says yes or no about the site."""
+    return {
+        verb: getattr(truths, sensor.name)
+        for verb, sensor in terms.sensors.by_verb.items()
+        if not sensor.by_kind and sensor.name not in _TREATED_APART
+    }
 
-    symptom: Array
-    site: Array
-    degraded: Array
+
+def kind_sensors(terms: Terms, at_site: Array) -> dict[Verb, Array]:
+    """For each active sensor that tells only the kind, the chance of a yes, as by `kind_yes`."""
+    return {
+        verb: kind_yes(sensor, terms.sensor_error[verb], at_site)
+        for verb, sensor in terms.sensors.by_verb.items()
+        if sensor.by_kind
+    }
 
 
 def says_yes(truth: ArrayLike, error: Array) -> Array:
@@ -26,15 +41,9 @@ def says_yes(truth: ArrayLike, error: Array) -> Array:
     return error / 100 + truth * (1 - error / 50)
 
 
-def history_yes(terms: Terms, at_site: Array) -> Array:
+def kind_yes(sensor: Sensor, error: Array, at_site: Array) -> Array:
     """bool[...] -> float32[..., K]."""
-    told = says_yes(np.array(HISTORY_BIT), terms.sensor_error[Verb.INSPECT_HISTORY])
-    return jnp.where(at_site[..., None], told, 0.5)
-
-
-def probe_kind_yes(terms: Terms, at_site: Array) -> Array:
-    """bool[...] -> float32[..., K]."""
-    return jnp.where(at_site[..., None], says_yes(np.array(PROBE_BIT), terms.probe_kind_error), 0.5)
+    return jnp.where(at_site[..., None], says_yes(np.array(sensor.by_kind), error), 0.5)
 
 
 def alarm_rates(terms: Terms, documented: Array, exposed: Array) -> tuple[Array, Array]:
@@ -57,37 +66,25 @@ def of_answer(
     terms, size = observation.terms, documented.size
     answers = observation.ledger.answers[:, component] > 0
 
-    def of(reading: Reading, yes: Array) -> Array:
-        return jnp.maximum(jnp.where(answers[reading], yes, 1 - yes), floor)
+    def of(row: int, yes: Array) -> Array:
+        return jnp.maximum(jnp.where(answers[row], yes, 1 - yes), floor)
 
-    def noisy(reading: Reading, truth: Array) -> Array:
-        return of(reading, says_yes(truth, terms.sensor_error[reading]))
+    def noisy(row: int, truth: Array) -> Array:
+        return of(row, says_yes(truth, terms.sensor_error[row]))
 
-    parents = bits.has(documented, component)
-    symptom = jnp.where(bits.has(worlds.symptoms, component), 1, elsewhere.symptom[component])
-    clear_above = jnp.prod(1 - parents * elsewhere.symptom)
-    local = symptom * clear_above * (worlds.symptoms & bits.pack(parents) == 0)
-    by_edge = _pick(
-        verb,
-        {
-            Verb.INSPECT_SYSTEM: _of_board(worlds, elsewhere, observation, documented, floor),
-            Verb.INSPECT_METRICS: noisy(Reading.METRICS, symptom),
-            Verb.INSPECT_COMPONENT: noisy(Reading.COMPONENT, local),
-            Verb.QUERY_VALIDATION: _of_validation(worlds, elsewhere, observation) + floor,
-        },
-    )
+    by_edge = {
+        asking: noisy(asking, truth(worlds, elsewhere, documented, component))
+        for asking, truth in site_sensors(terms).items()
+    }
+    by_edge[Verb.INSPECT_SYSTEM] = _of_board(worlds, elsewhere, observation, documented, floor)
+    by_edge[Verb.QUERY_VALIDATION] = _of_validation(worlds, elsewhere, observation) + floor
 
     at_site = worlds.exposed & (np.arange(size + 1) == component)
+    by_kind = {asking: of(asking, yes) for asking, yes in kind_sensors(terms, at_site).items()}
     probed = noisy(Reading.PROBE, jnp.where(at_site, 1, elsewhere.site[component]))[:, None]
-    kind_bit = of(Reading.PROBE_KIND, probe_kind_yes(terms, at_site))
-    by_kind = _pick(
-        verb,
-        {
-            Verb.INSPECT_HISTORY: of(Reading.HISTORY, history_yes(terms, at_site)),
-            Verb.PROBE_STATE: probed * jnp.where(answers[Reading.PROBE], kind_bit, 1),
-        },
-    )
-    return by_edge, by_kind
+    kind_bit = of(Reading.PROBE_KIND, kind_yes(PROBE_KIND, terms.probe_kind_error, at_site))
+    by_kind[Verb.PROBE_STATE] = probed * jnp.where(answers[Reading.PROBE], kind_bit, 1)
+    return _pick(verb, by_edge), _pick(verb, by_kind)
 
 
 def _pick(verb: Array, likelihoods: dict[Verb, Array]) -> Array:

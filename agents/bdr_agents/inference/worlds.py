@@ -11,6 +11,14 @@ from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 
 
+class Elsewhere(struct.PyTreeNode):
+    """Chances, float32[N], that the other chains account for a reading. Zero with one chain."""
+
+    symptom: Array
+    site: Array
+    degraded: Array
+
+
 class Worlds(struct.PyTreeNode):
     """One row for each site of a live fault, and a last row for a fault that has been cured."""
 
@@ -21,7 +29,7 @@ class Worlds(struct.PyTreeNode):
 
     @staticmethod
     def of(reach: Array, recent: Array, observation: Observation) -> "Worlds":
-        """`reach` is [N, E] sets; `recent` is the set of changes since the fault last surfaced."""
+        """`reach` is [N, E] sets; `recent` holds the changes since the fault woke or relapsed."""
         size, targets = reach.shape[0], observation.changes.component
         targets = bits.when(bits.unpack(recent, targets.size), bits.only(targets))
         downstream = reach[observation.changes.component]

@@ -16,10 +16,12 @@ from bdr_agents.inference.timing import Windows
 from bdr_agents.lookup import pick
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.tables import NONE, Consequence, Kind, Reading
+from bdr_jax.core.tables import NONE, ActiveSensors, Consequence, Kind, Reading
 
-# A component's first columns: its tallies, its fresh answers, and which sensors were asked.
-EVIDENCE_COLUMNS = 2 * len(Reading) + Reading.DEPENDENCY - Reading.METRICS
+
+def evidence_columns(sensors: ActiveSensors) -> int:
+    """A component's first columns: its tallies, its fresh answers, and which sensors were asked."""
+    return 2 * sensors.rows + Reading.DEPENDENCY - Reading.METRICS
 
 
 class GraphFeatures(struct.PyTreeNode):

@@ -15,23 +15,19 @@ from flax import struct
 from jax import Array
 
 from bdr_agents import moves
-from bdr_agents.ppo.features import EVIDENCE_COLUMNS, GraphFeatures, graph_features
+from bdr_agents.ppo.features import GraphFeatures, evidence_columns, graph_features
 from bdr_agents.ppo.settings import Architecture
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.flat import flatten
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.tables import COMPONENT_VERBS, Kind, Verb
+from bdr_jax.core.tables import Kind, Verb
 
 Features = Any  # `GraphFeatures`, or float32[F] for the MLP.
 
 _BEFORE_RELU = 2.0
 _NEAR_ZERO = 1e-3  # Heads start out silent: an even policy, and a value of 0.
 _VERIFY_BIAS = -2.0  # Otherwise early episodes end before they reach a change.
-_PLAIN_VERBS = tuple(
-    verb
-    for verb in Verb
-    if verb not in (*COMPONENT_VERBS, Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY)
-)
+_CHOICES = (Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY)
 
 
 class Output(struct.PyTreeNode):
@@ -114,7 +110,9 @@ class GraphActor(nn.Module):
         local = nn.relu(local + _dense("context", each, 0.5)(system)[..., None, :])
         if self.architecture.recurrent:
             # In a stream an answer shows for one tick, and the steady inputs would drown it.
-            evidence, rest = jnp.split(seen.components, [EVIDENCE_COLUMNS], axis=-1)
+            evidence, rest = jnp.split(
+                seen.components, [evidence_columns(self.space.sensors)], axis=-1
+            )
             inputs = jnp.concatenate([3 * evidence, rest], axis=-1)
             memory, remembered = GRU(name="gru")(memory, inputs, first)
             local += 2 * remembered
@@ -138,8 +136,11 @@ class GraphActor(nn.Module):
     def _heads(
         self, seen: GraphFeatures, local: Array, decision: Array, site_logits: Array
     ) -> tuple[Array, Array]:
-        verbs, log_size = len(COMPONENT_VERBS), np.log(self.space.num_components)
-        widths = [len(_PLAIN_VERBS), verbs, verbs, seen.branches.shape[-1], len(Kind)]
+        active = self.space.sensors.verbs
+        component_verbs = [verb for verb in active if verb.takes_component]
+        plain_verbs = [verb for verb in active if verb not in (*component_verbs, *_CHOICES)]
+        verbs, log_size = len(component_verbs), np.log(self.space.num_components)
+        widths = [len(plain_verbs), verbs, verbs, seen.branches.shape[-1], len(Kind)]
         outputs = _dense("heads", sum(widths) + seen.strategies.shape[-1], _NEAR_ZERO)(decision)
         plain, anywhere, at_suspect, wanted_branch, kind_logits, wanted_strategy = jnp.split(
             outputs, np.cumsum(widths), axis=-1
@@ -153,13 +154,13 @@ class GraphActor(nn.Module):
             * (nn.log_softmax(site_logits) + log_size)[..., None, :]
         )
         blocks: dict[Verb, Array] = {
-            **{verb: plain[..., i, None] for i, verb in enumerate(_PLAIN_VERBS)},
-            **{verb: by_component[..., i, :] for i, verb in enumerate(COMPONENT_VERBS)},
+            **{verb: plain[..., i, None] for i, verb in enumerate(plain_verbs)},
+            **{verb: by_component[..., i, :] for i, verb in enumerate(component_verbs)},
             Verb.SELECT_BRANCH: jnp.sum(seen.branches * wanted_branch[..., None, :], -1),
             Verb.SELECT_STRATEGY: jnp.sum(seen.strategies * wanted_strategy[..., None, :], -1),
         }
         blocks[Verb.FINAL_VERIFY] += _VERIFY_BIAS
-        return jnp.concatenate([blocks[verb] for verb in Verb], axis=-1), kind_logits
+        return jnp.concatenate([blocks[verb] for verb in active], axis=-1), kind_logits
 
 
 class FlatActor(nn.Module):

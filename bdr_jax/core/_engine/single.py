@@ -12,7 +12,7 @@ from bdr_jax.core.observation import Observation, Sight
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.episode import Settings, is_finished, play
 from bdr_jax.core.rules.ledger import Votes, tallied
-from bdr_jax.core.rules.legality import mask_of, shown_options, space_of
+from bdr_jax.core.rules.legality import Options, mask_of, shown_options
 from bdr_jax.core.rules.observing import see, spread_out
 from bdr_jax.core.state import State
 
@@ -33,8 +33,8 @@ def _played(settings: Settings, state: State, action: Array) -> tuple[State, Vot
 def shown(settings: Settings, state: State) -> tuple[Observation, Array]:
     """The observation, and the mask as bool[A]."""
     sight, options = alone(_seen, settings, state)
-    return spread_out(sight, rows.table), mask_of(space_of(state), kept(options))
+    return spread_out(sight, rows.table), mask_of(state.sizes.space, kept(options))
 
 
-def _seen(settings: Settings, state: State) -> tuple[Sight, Array]:
+def _seen(settings: Settings, state: State) -> tuple[Sight, Options]:
     return see(state, settings.observation), shown_options(state, is_finished(settings, state))

@@ -20,7 +20,6 @@ from bdr_jax.core._engine.stored import (
     unpadded,
     with_tally,
 )
-from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.fields import Sizes, declared
 from bdr_jax.core.observation import Observation, Sight
 from bdr_jax.core.ops.backend import on_cpu
@@ -28,7 +27,7 @@ from bdr_jax.core.ops.trees import select
 from bdr_jax.core.report import AgentReport, report_if
 from bdr_jax.core.rules.episode import Settings, endings, is_finished, play
 from bdr_jax.core.rules.ledger import Votes, tallied
-from bdr_jax.core.rules.legality import mask_of, shown_options
+from bdr_jax.core.rules.legality import Options, mask_of, shown_options
 from bdr_jax.core.rules.observing import see, spread_out
 
 
@@ -37,7 +36,7 @@ class PackedObservation(struct.PyTreeNode):
 
     packing: Packing = struct.field(pytree_node=False)
     words: list[Array]
-    tally: Array | None  # int8[7, N]
+    tally: Array | None  # int8[R, N]
 
 
 class Outcome(NamedTuple):
@@ -129,10 +128,10 @@ def _spread_out(sight: Sight, tally: Array | None) -> Observation:
 def action_mask(settings: Settings, batch: Stored) -> Array:
     """bool[E, A]."""
     options = kept(in_lanes(_options, settings, unpadded(batch.words)))
-    return mask_of(ActionSpace(*batch.words.sizes[:3]), options)
+    return mask_of(batch.words.sizes.space, options)
 
 
-def _options(settings: Settings, words: Words) -> Array:
+def _options(settings: Settings, words: Words) -> Options:
     state = opened(words).state
     return shown_options(state, is_finished(settings, state))
 

@@ -13,7 +13,6 @@ from bdr_jax.core.fields import Field, Sizes, declared
 from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import Reading
 
 _SCENARIO_ID = Field(np.int32, 0, 2**31 - 1)
 _CACHE_LINE_WORDS = 16
@@ -29,7 +28,7 @@ class Words(struct.PyTreeNode):
 
 class Stored(NamedTuple):
     words: Words  # `padded`
-    tally: Array  # int8[E, 7, N]: no rule reads it, so it lies as the observation shows it
+    tally: Array  # int8[E, R, N]: no rule reads it, so it lies as the observation shows it
 
 
 class Episode(NamedTuple):
@@ -48,7 +47,7 @@ def opened(words: Words) -> Episode:
     of_progress = progress_packing(words.sizes)
     scenario, reach, scenario_id = fixed_fields(words.sizes, words.fixed)
     state = of_progress.record(of_progress.split(words.progress))
-    state = with_tally(state, jnp.zeros((len(Reading), len(reach)), np.int8))
+    state = with_tally(state, jnp.zeros((words.sizes.sensors.rows, len(reach)), np.int8))
     return Episode(state.replace(scenario=scenario, reach=reach), scenario_id)
 
 
@@ -59,7 +58,7 @@ def fixed_fields(sizes: Sizes, fixed: Array) -> tuple[Scenario, Array, Array]:
 
 
 def with_blank_tally(words: Words) -> Stored:
-    shape = (words.progress.shape[1], len(Reading), words.sizes.components)
+    shape = (words.progress.shape[1], words.sizes.sensors.rows, words.sizes.components)
     return Stored(padded(words), jnp.zeros(shape, np.int8))
 
 

@@ -15,6 +15,7 @@ from bdr_jax.core.config.specs import (
     StrategySpec,
     SymptomProfile,
 )
+from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import (
     MAX_AMOUNT,
     MAX_COMPONENTS,
@@ -54,7 +55,7 @@ class Config:
     the Oracle can win every scenario that it describes. `docs/config.md` explains each field.
     """
 
-    # Sizes: these and the numbers of branches, strategies and profiles set array shapes.
+    # These, the active sensors and the numbers of branches, strategies and profiles set shapes.
     num_components: Annotated[int, Whole(4, MAX_COMPONENTS)] = 16
     concurrent_faults: Annotated[int, Whole(1, 4)] = 1
     max_faults: Annotated[int, Whole(1, 12)] = 3
@@ -75,7 +76,7 @@ class Config:
     tolerance_hint: Annotated[Range, Span(Whole(0, 100))] = (3, 11)
     tolerance_noise: Annotated[int, Whole(0, 5)] = 1
 
-    sensors: Annotated[SensorSpec, Part(SensorSpec)] = specs.SENSORS
+    sensors: Annotated[SensorSpec, Part(SensorSpec)] = specs.SENSOR_DEFAULTS
     symptom_profiles: Annotated[tuple[SymptomProfile, ...], _up_to(32, SymptomProfile)] = (
         specs.SYMPTOM_PROFILES
     )
@@ -158,8 +159,26 @@ def _check_consistent(config: Config) -> None:
     strategies = Each(OneOf(tuple(strategy.name for strategy in config.strategies)))
     for branch in config.branches:
         strategies.check(f"branches.{branch.name}.strategies", branch.strategies)
+    _check_sensors(config)
     if config.tick_weight + config.invalid_weight >= 0.5:
         raise InputError("invalid_weight: with tick_weight it must stay below 0.5")
+
+
+def _check_sensors(config: Config) -> None:
+    active = config.sensors.in_use
+    readings = {sensor.reading for sensor in active.evidence.values()}
+    choices: tuple[BranchSpec | StrategySpec, ...] = (*config.branches, *config.strategies)
+    for choice in choices:
+        for lacking in sorted(set(choice.requires) - readings):
+            raise InputError(
+                f"sensors.active: {choice.name} requires {lacking}, whose sensor is left out; "
+                "add the sensor, or change that `requires`"
+            )
+    if config.max_undocumented_edges and "dependency" not in active:
+        raise InputError(
+            "sensors.active: without dependency, a change can spill over an edge that nobody could "
+            "find; add the sensor, or set max_undocumented_edges to 0"
+        )
 
 
 def oracle_bounds(config: Config) -> tuple[int, int]:
@@ -190,7 +209,7 @@ def _safe_cure_cost(
     if not curing:
         raise InputError(f"branches: no branch cures {kind.label}")
     lowest_tolerance = config.tolerance_hint[0] - config.tolerance_noise
-    prices = dict(zip(Reading.labels(), config.sensors.prices, strict=False))
+    prices = {s.reading: price for s, price in zip(SENSORS, config.sensors.prices, strict=False)}
     costs = [
         branch.cost[1] + strategy.cost[1] + sum(prices[e] for e in _evidence(branch, strategy))
         for branch, strategy in curing

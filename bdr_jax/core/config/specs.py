@@ -1,57 +1,62 @@
 """The parts of a config: sensors, symptom profiles and the decision graph, with their defaults."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Iterator
+from dataclasses import dataclass, make_dataclass
+from typing import Annotated, Any
 
-from bdr_jax.core.tables import EVIDENCE, MAX_AMOUNT, Kind
-from bdr_jax.limits import Each, Flag, Matching, OneOf, Span, Whole
+from bdr_jax.core.sensors import PROBE_KIND, SENSORS
+from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, MAX_AMOUNT, ActiveSensors, Kind
+from bdr_jax.limits import Each, Flag, Matching, OneOf, SomeOf, Span, Whole
 
 NAME = Matching(r"[a-z][a-z0-9_]{0,31}", "a short lower_case identifier")
+READINGS = tuple(
+    sensor.reading for sensor in ALL_SENSORS.evidence.values()
+)  # That can be required.
 
 Range = tuple[int, int]  # Lowest and highest, both included.
 Name = Annotated[str, NAME]
 Percent = Annotated[int, Whole(0, 100)]
 Amount = Annotated[int, Whole(0, MAX_AMOUNT)]
 Amounts = Annotated[Range, Span(Whole(0, MAX_AMOUNT))]
-Readings = Annotated[tuple[str, ...], Each(OneOf(tuple(reading.label for reading in EVIDENCE)))]
+Readings = Annotated[tuple[str, ...], Each(OneOf(READINGS))]
+
+
+def _sensor_fields() -> Iterator[tuple[str, Any, Any]]:
+    yield "active", Annotated[tuple[str, ...], SomeOf(ALL_SENSORS)], tuple(DEFAULT_SENSORS)
+    yield from ((f"{sensor.name}_price", Amount, sensor.price) for sensor in SENSORS)
+    for sensor in (*SENSORS, PROBE_KIND):
+        rates = {"": sensor.error, "vague_": sensor.vague_error}
+        for prefix, rate in rates.items():
+            if rate is not None:
+                yield f"{prefix}{sensor.name}_error", Percent, rate
+
+
+_SensorFields: Any = make_dataclass("_SensorFields", _sensor_fields(), frozen=True, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SensorSpec:
-    """Prices and error rates. The `vague_` rates hold in the configuration family."""
+class SensorSpec(_SensorFields):
+    """Which sensors are `active`, and the `NAME_price` and `NAME_error` of each in the table.
 
-    system_price: Amount = 1
-    metrics_price: Amount = 1
-    component_price: Amount = 2
-    history_price: Amount = 1
-    probe_price: Amount = 3
-    dependency_price: Amount = 1
-    validation_price: Amount = 1
+    Where there is a `vague_NAME_error`, it holds in the configuration family.
+    """
 
-    metrics_error: Percent = 20
-    component_error: Percent = 25
-    history_error: Percent = 10
-    probe_error: Percent = 20
-    probe_kind_error: Percent = 12
-    validation_error: Percent = 15
-
-    vague_component_error: Percent = 15
-    vague_history_error: Percent = 25
-    vague_probe_error: Percent = 12
-    vague_probe_kind_error: Percent = 30
+    @property
+    def in_use(self) -> ActiveSensors:
+        return ActiveSensors(self.active)
 
     @property
     def prices(self) -> tuple[int, ...]:
         """By `Verb`."""
-        return (
-            self.system_price,
-            self.metrics_price,
-            self.component_price,
-            self.history_price,
-            self.probe_price,
-            self.dependency_price,
-            self.validation_price,
-        )
+        return tuple(getattr(self, f"{name}_price") for name in ALL_SENSORS[: self.in_use.rows])
+
+    def errors(self, vague: bool) -> tuple[int, ...]:
+        """By `Verb`. The board's comes from the symptom profile, and edges are never misread."""
+        names = ALL_SENSORS[: self.in_use.rows]
+        usual = {name: getattr(self, f"{name}_error", 0) for name in names}
+        if not vague:
+            return tuple(usual.values())
+        return tuple(getattr(self, f"vague_{name}_error", usual[name]) for name in names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +97,7 @@ class StrategySpec:
     recovery: Amount
 
 
-SENSORS = SensorSpec()
+SENSOR_DEFAULTS = SensorSpec()
 
 SYMPTOM_PROFILES = (
     SymptomProfile(name="even", missed_alarm=20, false_alarm=20, neighbour_alarm=20),

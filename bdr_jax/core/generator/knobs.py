@@ -10,7 +10,8 @@ from jax import Array
 
 from bdr_jax.core.config import Config
 from bdr_jax.core.scenario import Terms
-from bdr_jax.core.tables import Kind, Reading
+from bdr_jax.core.sensors import SENSORS
+from bdr_jax.core.tables import Kind
 
 
 class Knobs(struct.PyTreeNode):
@@ -22,7 +23,7 @@ class Knobs(struct.PyTreeNode):
     max_undocumented_edges: int = struct.field(pytree_node=False)
 
     terms: Terms  # With the generator's draws still to be filled in.
-    vague_sensor_error: Array  # [7]
+    vague_sensor_error: Array  # [R]
     vague_probe_kind_error: Array  # []
     branch_cost: Array  # [B, 2]
     branch_risk: Array  # [B, 2]
@@ -60,12 +61,7 @@ def knobs_of(config: Config) -> Knobs:
         chain_length=config.chain_length,
         max_undocumented_edges=config.max_undocumented_edges,
         terms=_fixed_terms(config),
-        vague_sensor_error=_sensor_errors(
-            config,
-            sensors.vague_component_error,
-            sensors.vague_history_error,
-            sensors.vague_probe_error,
-        ),
+        vague_sensor_error=_ints(sensors.errors(vague=True)),
         vague_probe_kind_error=_ints(sensors.vague_probe_kind_error),
         branch_cost=_ints([branch.cost for branch in config.branches]),
         branch_risk=_ints([branch.risk for branch in config.branches]),
@@ -86,27 +82,21 @@ def knobs_of(config: Config) -> Knobs:
     )
 
 
-def _sensor_errors(config: Config, component: int, history: int, probe: int) -> Array:
-    """By `Verb`. The board's rate comes from the symptom profile, and edges are never misread."""
-    sensors = config.sensors
-    return _ints((0, sensors.metrics_error, component, history, probe, 0, sensors.validation_error))
-
-
 def _fixed_terms(config: Config) -> Terms:
     sensors, branches, strategies = config.sensors, config.branches, config.strategies
+    readings = [sensor.reading for sensor in SENSORS]
     return Terms(
+        sensors=sensors.in_use,
         budget=_ints(config.budget),
         deadline=_ints(config.deadline),
         sensor_price=_ints(sensors.prices),
-        sensor_error=_sensor_errors(
-            config, sensors.component_error, sensors.history_error, sensors.probe_error
-        ),
+        sensor_error=_ints(sensors.errors(vague=False)),
         probe_kind_error=_ints(sensors.probe_kind_error),
         false_alarm=_ints(0),
         neighbour_alarm=_ints(0),
         vague_kind=jnp.asarray(np.False_),
         branch_cures=_sets((branch.cures for branch in branches), Kind.labels()),
-        branch_requires=_sets((branch.requires for branch in branches), Reading.labels()),
+        branch_requires=_sets((branch.requires for branch in branches), readings),
         branch_strategies=_sets(
             (branch.strategies for branch in branches), [strategy.name for strategy in strategies]
         ),
@@ -116,7 +106,7 @@ def _fixed_terms(config: Config) -> Terms:
         branch_max_delay=_ints([branch.delay[1] for branch in branches]),
         branch_wide_spill=jnp.asarray(np.array([branch.wide_spill for branch in branches])),
         branch_recovery=_ints([branch.recovery for branch in branches]),
-        strategy_requires=_sets((strategy.requires for strategy in strategies), Reading.labels()),
+        strategy_requires=_sets((strategy.requires for strategy in strategies), readings),
         strategy_cost=_ints([0] * len(strategies)),
         strategy_risk=_ints([0] * len(strategies)),
         strategy_delay=_ints([strategy.delay for strategy in strategies]),

@@ -14,14 +14,12 @@ from bdr_jax.core.rules.sensors import Answer
 from bdr_jax.core.state import Evidence
 from bdr_jax.core.tables import Reading, Verb
 
-_IS_NOISY = np.arange(len(Reading)) != Reading.DEPENDENCY
-
 
 class Votes(struct.PyTreeNode):
-    """What a tick adds to the tally, by `Reading`. A cell that is in both goes back to 0."""
+    """What a tick adds to the tally, by row. A cell that is in both goes back to 0."""
 
-    yes: Annotated[Array, COMPONENTS, len(Reading)]
-    no: Annotated[Array, COMPONENTS, len(Reading)]
+    yes: Annotated[Array, COMPONENTS, "R"]
+    no: Annotated[Array, COMPONENTS, "R"]
 
 
 def repeats_query(evidence: Evidence, move: Move) -> Array:
@@ -45,7 +43,7 @@ def recorded(evidence: Evidence, move: Move, answer: Answer) -> Evidence:
 def aged(evidence: Evidence, event: Array) -> Evidence:
     """An event redraws the noise. Edges have none, so they stay fresh."""
     return evidence.replace(
-        fresh=bits.when(~(_IS_NOISY & event), evidence.fresh),
+        fresh=bits.when(~(_is_noisy(evidence) & event), evidence.fresh),
         validation_fresh=evidence.validation_fresh & ~event,
     )
 
@@ -53,8 +51,13 @@ def aged(evidence: Evidence, event: Array) -> Evidence:
 def votes_of(before: Evidence, answer: Answer, new_fault: Array) -> Votes:
     """The tally takes answers that are not repeats. A new fault voids it, but for the edges."""
     independent = answer.asked & ~before.fresh
-    void = bits.when(_IS_NOISY & new_fault, bits.first(before.tally.shape[-1]))
+    void = bits.when(_is_noisy(before) & new_fault, bits.first(before.tally.shape[-1]))
     return Votes(independent & answer.yes | void, independent & ~answer.yes | void)
+
+
+def _is_noisy(evidence: Evidence) -> np.ndarray:
+    """bool[R]."""
+    return np.arange(len(evidence.fresh)) != Reading.DEPENDENCY
 
 
 def tallied(tally: Array, yes: Array, no: Array) -> Array:

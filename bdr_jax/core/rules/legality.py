@@ -1,6 +1,6 @@
-"""Which actions are valid. The mask and `step` read the same set, so they cannot disagree."""
+"""Which actions are valid. The mask and `step` read the same sets, so they cannot disagree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,8 +8,9 @@ from jax import Array
 
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.ops import bits
+from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import NONE, NUM_SENSORS, Consequence, Verb
+from bdr_jax.core.tables import NONE, Consequence, Verb
 
 
 class Move(NamedTuple):
@@ -21,11 +22,14 @@ class Move(NamedTuple):
 
     @property
     def is_query(self) -> Array:
-        return (self.verb >= 0) & (self.verb < NUM_SENSORS)
+        return (self.verb >= 0) & (self.verb < len(SENSORS))
 
 
-def space_of(state: State) -> ActionSpace:
-    return ActionSpace(*state.sizes[:3])
+class Options(NamedTuple):
+    """What is valid now, as two sets. Actions that are always valid together share a member."""
+
+    verbs: Array
+    choices: Array  # The branches, and then the strategies.
 
 
 def change_price(state: State) -> Array:
@@ -36,12 +40,7 @@ def change_price(state: State) -> Array:
     return listed + terms.surcharge * setbacks
 
 
-def open_options(state: State) -> Array:
-    """The set of options that are valid now.
-
-    Actions that are always valid together share an option. It is their verb's number, except that
-    each branch and then each strategy has its own, after the verbs.
-    """
+def open_options(state: State) -> Options:
     terms, plan = state.terms, state.plan
     sensors = bits.pack(terms.sensor_price <= state.budget_left)
     sensors &= ~bits.when(state.changes.count == 0, bits.only(Verb.QUERY_VALIDATION))
@@ -55,29 +54,30 @@ def open_options(state: State) -> Array:
         & (change_price(state) <= state.budget_left)
         & (state.changes.count < len(state.changes.tick))
     )
-    planning = (
-        bits.only(Verb.FORM_HYPOTHESIS)
-        | bits.when(plan.suspect != NONE, branches << len(Verb))
-        | bits.when(plan.branch != NONE, strategies << len(Verb) + len(terms.branch_cost))
-        | bits.when(may_execute, bits.only(Verb.EXECUTE))
-    )
-    return (
+    choices = bits.when(plan.suspect != NONE, branches)
+    choices |= bits.when(plan.branch != NONE, strategies << len(terms.branch_cost))
+    planning = bits.only(Verb.FORM_HYPOTHESIS) | bits.when(may_execute, bits.only(Verb.EXECUTE))
+    verbs = (
         sensors
         | bits.when(~state.failures.replan_owed, planning)
         | jnp.where(state.damage != 0, bits.only(Verb.RECOVER), bits.only(Verb.REPLAN))
         | bits.only(Verb.WAIT)
         | bits.only(Verb.FINAL_VERIFY)
     )
+    return Options(verbs, bits.when(~state.failures.replan_owed, choices))
 
 
-def shown_options(state: State, finished: Array) -> Array:
+def shown_options(state: State, finished: Array) -> Options:
     """A finished episode allows `wait` alone, so that a masked softmax stays finite."""
-    return jnp.where(finished, bits.only(Verb.WAIT), open_options(state))
+    verbs, choices = open_options(state)
+    return Options(jnp.where(finished, bits.only(Verb.WAIT), verbs), bits.when(~finished, choices))
 
 
-def mask_of(space: ActionSpace, options: Array) -> Array:
-    """Sets of options [...] -> bool[..., A]."""
-    return bits.has(options[..., None], _option(space, np.arange(space.size), space.verbs))
+def mask_of(space: ActionSpace, options: Options) -> Array:
+    """Options [...] -> bool[..., A]."""
+    each = Options(options.verbs[..., None], options.choices[..., None])
+    actions = np.arange(space.size).reshape((1,) * options.verbs.ndim + (-1,))
+    return _allows(space, each, actions, space.verbs[actions])
 
 
 def meaning(space: ActionSpace, action: Array) -> tuple[Array, Array]:
@@ -88,13 +88,14 @@ def meaning(space: ActionSpace, action: Array) -> tuple[Array, Array]:
 
 
 def decode(state: State, action: Array) -> Move:
-    space = space_of(state)
+    space = state.sizes.space
     in_range = (action >= 0) & (action < space.size)
     verb, argument = meaning(space, action)
-    valid = in_range & bits.has(open_options(state), _option(space, action, verb))
+    valid = in_range & _allows(space, open_options(state), action, verb)
     return Move(jnp.where(in_range, action, NONE), jnp.where(valid, verb, NONE), argument)
 
 
-def _option(space: ActionSpace, action: Array | np.ndarray, verb: Array | np.ndarray) -> Array:
-    has_own = (verb == Verb.SELECT_BRANCH) | (verb == Verb.SELECT_STRATEGY)
-    return jnp.where(has_own, len(Verb) + action - space.start(Verb.SELECT_BRANCH), verb)
+def _allows(space: ActionSpace, options: Options, action: Any, verb: Any) -> Array:
+    is_choice = (verb == Verb.SELECT_BRANCH) | (verb == Verb.SELECT_STRATEGY)
+    chosen = bits.has(options.choices, action - space.start(Verb.SELECT_BRANCH))
+    return jnp.where(is_choice, chosen, bits.has(options.verbs, verb))

@@ -9,7 +9,7 @@ from jax import Array
 from bdr_jax.core.observation import Ledger, Observation, Shown, Sight, Truth
 from bdr_jax.core.ops import bits
 from bdr_jax.core.rules.faults import current_faults
-from bdr_jax.core.rules.legality import meaning, space_of
+from bdr_jax.core.rules.legality import meaning
 from bdr_jax.core.rules.sensors import cells_asked
 from bdr_jax.core.state import Evidence, State
 from bdr_jax.core.tables import DOCUMENTED, NONE, UNDOCUMENTED, Reading, Receipt, Verb
@@ -73,7 +73,7 @@ def _latest_only(state: State) -> Evidence:
     """The cells that the last action answered. They are their own tally."""
     evidence = state.evidence
     taken = (state.receipt == Receipt.ACCEPTED) | (state.receipt == Receipt.REDUNDANT)
-    verb, component = meaning(space_of(state), state.last_action)
+    verb, component = meaning(state.sizes.space, state.last_action)
     verb = jnp.where(taken, verb, NONE)
     asked = cells_asked(state, verb, component, bits.has(evidence.yes[Reading.PROBE], component))
     validated = verb == Verb.QUERY_VALIDATION

@@ -7,13 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bdr_jax.core.tables import HISTORY_BIT, PROBE_BIT, Consequence, Kind, Reading
+from bdr_jax.core.tables import ActiveSensors, Consequence, Kind, Reading
 
 Seen = Mapping[str, Any]  # A `ledger` observation, as nested dicts.
-_KIND_BITS: dict[int, tuple[bool, ...]] = {
-    Reading.HISTORY: HISTORY_BIT,
-    Reading.PROBE_KIND: PROBE_BIT,
-}
 _SECOND_FAULT = 0.5  # Its prior odds.
 
 
@@ -28,7 +24,8 @@ class Repair:
 class Casebook:
     """`watch` must be given every observation of the episode, in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, sensors: ActiveSensors) -> None:
+        self.sensors = sensors
         self.repairs: list[Repair] = []
         self.readings: dict[tuple[int, int], bool] = {}  # By row and component.
         self._tried_from = 0  # Earlier repairs were aimed at an earlier fault.
@@ -88,15 +85,16 @@ class Casebook:
     def _log_odds(self, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
         """That each component is degraded, float[N], and that it is the site, float[N, K]."""
         terms, count = seen["terms"], len(seen["graph"])
-        errors = [*terms["sensor_error"][: Reading.PROBE_KIND], terms["probe_kind_error"]]
+        errors = list(terms["sensor_error"])
+        errors[Reading.PROBE_KIND] = terms["probe_kind_error"]
         symptom, own = np.zeros(count), np.zeros((count, len(Kind)))
         for (row, c), yes in self.readings.items():
             wrong = errors[row]
-            if row in _KIND_BITS:
-                own[c] += [_weight(100 - wrong if b else wrong, 50, yes) for b in _KIND_BITS[row]]
+            if by_kind := self.sensors.readings[row].by_kind:
+                own[c] += [_weight(100 - wrong if b else wrong, 50, yes) for b in by_kind]
             elif row in (Reading.COMPONENT, Reading.PROBE):
                 own[c] += _weight(100 - wrong, wrong, yes)
-            elif row != Reading.DEPENDENCY:
+            elif row in (Reading.ALARM, Reading.METRICS):
                 by_chance = terms["false_alarm"] if row == Reading.ALARM else wrong
                 symptom[c] += _weight(100 - wrong, by_chance, yes)
         return symptom, own

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
 from bdr_jax.llm.guardrail.casebook import Casebook, Seen
 from bdr_jax.llm.guardrail.runbook import Step, next_step
 
@@ -12,8 +12,8 @@ Proposal = tuple[Verb, int] | None  # None for an unclear reply.
 
 
 class Guardrail:
-    def __init__(self, max_interventions: int) -> None:
-        self.casebook = Casebook()
+    def __init__(self, max_interventions: int, sensors: ActiveSensors = DEFAULT_SENSORS) -> None:
+        self.casebook = Casebook(sensors)
         self.interventions = 0
         self._most = max_interventions
         self._recent: deque[Proposal] = deque(maxlen=WINDOW)
@@ -34,8 +34,8 @@ class Guardrail:
 
     def _helps(self, seen: Seen, verb: Verb, argument: int) -> bool:
         """Repeating a question is no loop if there is a new answer to be had."""
-        if seen["failures"]["replan_owed"] or verb > Verb.QUERY_VALIDATION:
+        if seen["failures"]["replan_owed"] or not verb.is_query:
             return False
         if verb == Verb.QUERY_VALIDATION:
             return not seen["ledger"]["validation_fresh"]
-        return not seen["ledger"]["fresh"][Reading(verb), max(argument, 0)]
+        return not seen["ledger"]["fresh"][verb, max(argument, 0)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bdr_jax.core.tables import EVIDENCE, NONE, Consequence, Kind, Reading, Verb
+from bdr_jax.core.tables import NONE, Consequence, Kind, Reading, Verb
 from bdr_jax.llm.guardrail.casebook import Casebook, Seen
 
 # What a suspect is asked before it is repaired: first where the fault is, and then what it is.
@@ -27,7 +27,7 @@ def next_step(seen: Seen, casebook: Casebook) -> Step | None:
         return Step(Verb.REPLAN, NONE, "a replan is owed")
     if casebook.pending:
         return Step(Verb.WAIT, NONE, "a repair has yet to hold")
-    if (Reading.ALARM, 0) not in casebook.readings and _affords(seen, Reading.ALARM):
+    if _can_learn(seen, casebook, Reading.ALARM, 0):
         return Step(Verb.INSPECT_SYSTEM, NONE, "diagnosis")
 
     odds = casebook.odds(seen)
@@ -45,15 +45,15 @@ def _treat(seen: Seen, casebook: Casebook, site: int, odds: np.ndarray) -> Step 
     if choice is None:
         return None
     for reading in _DIAGNOSIS:
-        if (reading, site) not in casebook.readings and _affords(seen, reading):
+        if _can_learn(seen, casebook, reading, site):
             return Step(Verb(reading), site, "diagnosis")
 
     (branch, strategy), terms, plan = choice, seen["terms"], seen["plan"]
     why = "the next repair"
     needed = terms["branch_requires"][branch] | terms["strategy_requires"][strategy]
-    for reading in EVIDENCE:
-        if needed >> reading & 1 and not seen["ledger"]["answers"][reading, site]:
-            return Step(Verb(reading), NONE if reading == Reading.ALARM else site, why)
+    for row, sensor in casebook.sensors.evidence.items():
+        if needed >> row & 1 and not seen["ledger"]["answers"][row, site]:
+            return Step(Verb(row), site if sensor.per_component else NONE, why)
     for verb, part, wanted in (
         (Verb.FORM_HYPOTHESIS, "suspect", site),
         (Verb.SELECT_BRANCH, "branch", branch),
@@ -84,5 +84,6 @@ def _best_change(seen: Seen, site: int, odds: np.ndarray) -> tuple[int, int] | N
     return min(options)[1:] if options else None
 
 
-def _affords(seen: Seen, reading: int) -> bool:
-    return seen["terms"]["sensor_price"][reading] <= seen["budget_left"]
+def _can_learn(seen: Seen, casebook: Casebook, reading: int, component: int) -> bool:
+    is_new = reading in casebook.sensors.evidence and (reading, component) not in casebook.readings
+    return is_new and seen["terms"]["sensor_price"][reading] <= seen["budget_left"]

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 
 from bdr_jax.core.sources.systems import ScenarioEnv
-from bdr_jax.core.tables import NUM_SENSORS, Verb
 from bdr_jax.scenarios.files.export import full_entry
 
 
@@ -27,7 +26,7 @@ def halves(env: ScenarioEnv) -> tuple[dict[str, Any], dict[str, Any]]:
                 "price": int(terms.sensor_price[verb]),
                 "error_percent": int(terms.sensor_error[verb]),
             }
-            for verb in list(Verb)[:NUM_SENSORS]
+            for verb in terms.sensors.by_verb
         ],
         "branches": [_as_drawn(branch) for branch in config["branches"]],
         "strategies": [_as_drawn(strategy) for strategy in config["strategies"]],

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from bdr_jax.core.tables import Consequence, Receipt, Status, Verb
+from bdr_jax.core.tables import Consequence, Receipt, Status
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.record import Outcome, Record
 
@@ -17,7 +17,7 @@ class Coverage:
         """`action_names` gives the actions of each tier."""
         self._action_names = action_names
         groups: dict[str, Sequence[str]] = {
-            "verb": Verb.labels(),
+            "verb": [name.partition("(")[0] for names in action_names.values() for name in names],
             "receipt": ["accepted", "redundant", "masked", "out_of_range"],
             "outcome": [*Outcome.labels(), "spill"],
             "consequence": Consequence.labels(),

@@ -7,16 +7,12 @@ before it asks for the next.
 from collections.abc import Iterator
 from random import Random
 
-from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.core.tables import Verb
+from bdr_jax.limits import INT32_MAX
 from bdr_jax.reference import oracle
-from bdr_jax.reference.actions import QUERIES
 from bdr_jax.reference.game import Game
 
 Player = Iterator[int]
-
-INT32_MAX = 2**31 - 1
-VERBS = list(Verb)
-SENSORS = sorted(QUERIES)
 
 
 def choose_player(game: Game, rng: Random) -> Player:
@@ -38,7 +34,7 @@ def any_action(game: Game, rng: Random) -> int:
     if draw < 0.55:
         return rng.randrange(size)
     # Component verbs fill most of the space, so the other verbs need a draw of their own.
-    verb = rng.choice(VERBS)
+    verb = rng.choice(game.world.sensors.verbs)
     return game.actions.number(verb, rng.choice(game.actions.blocks[verb]))
 
 
@@ -84,22 +80,18 @@ def _doubtful_change(game: Game, rng: Random) -> list[int]:
     strategy = rng.choice(sorted(branches[branch].strategies))
     actions = oracle.change_actions(game, component, branch, strategy)
     if rng.random() < 0.5:
-        look_for_dependants = game.actions.asking(Reading.DEPENDENCY, component)
-        return [action for action in actions if action != look_for_dependants]
+        return [a for a in actions if game.actions.meanings[a][0] != Verb.INSPECT_DEPENDENCY]
     return actions
 
 
 def _look_around(game: Game, rng: Random) -> Player:
     """Waits and queries, some of them asked twice."""
     for _ in range(rng.randint(0, 5)):
-        if rng.random() < 0.4:
+        sensors = list(game.world.sensors.by_verb)
+        if rng.random() < 0.4 or not sensors:
             yield game.actions.number(Verb.WAIT)
             continue
-        verb = rng.choice(SENSORS)
-        if verb == Verb.QUERY_VALIDATION:
-            query = game.actions.number(verb)
-        else:
-            query = game.actions.asking(Reading(verb), _interesting_component(game, rng))
+        query = game.actions.asking(rng.choice(sensors), _interesting_component(game, rng))
         yield from [query] * rng.choice([1, 1, 1, 2])
 
 

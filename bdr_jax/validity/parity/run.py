@@ -25,7 +25,7 @@ from bdr_jax.limits import check_count
 from bdr_jax.reference.game import Game
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.lookup import Source
-from bdr_jax.validity.parity import frames as parity_frames
+from bdr_jax.validity.parity import columns
 from bdr_jax.validity.parity.cases import EPISODES, ROUNDS, ROWS, Case, cases
 from bdr_jax.validity.parity.coverage import Coverage
 from bdr_jax.validity.parity.players import any_action, choose_player
@@ -82,7 +82,7 @@ class ParityResult:
 class _Episode(NamedTuple):
     game: Game
     actions: list[int]
-    frames: list[parity_frames.Frame]
+    frames: list[columns.Frame]
 
 
 def parity(
@@ -169,11 +169,11 @@ def _play_batch(env: Env, scenarios: Scenario, rng: Random, steps_wanted: int) -
 
 
 def _play(game: Game, rng: Random) -> _Episode:
-    episode = _Episode(game, [], [parity_frames.reference_frame(game, 0.0)])
+    episode = _Episode(game, [], [columns.reference_frame(game, 0.0)])
 
     def take(action: int) -> None:
         episode.actions.append(action)
-        episode.frames.append(parity_frames.reference_frame(game, game.step(action)))
+        episode.frames.append(columns.reference_frame(game, game.step(action)))
 
     player = choose_player(game, rng)
     while not game.finished:
@@ -196,7 +196,7 @@ class _View(NamedTuple):
     """Some of the reference's frames, and where the core shows them."""
 
     prefix: str
-    frames: parity_frames.Frame
+    frames: columns.Frame
     kept: np.ndarray  # bool, for each of the reference's frames
     rows: np.ndarray
     times: np.ndarray
@@ -206,8 +206,8 @@ class _View(NamedTuple):
 class _Comparison:
     def __init__(self, case: Case) -> None:
         self._case = case
-        self._single = parity_frames.core_replayer(case.env)
-        self._batch = parity_frames.batch_replayer(case.batch)
+        self._single = columns.core_replayer(case.env)
+        self._batch = columns.batch_replayer(case.batch)
 
     def mismatch(self, played: _Played, first_episode: int) -> Mismatch | None:
         env, episodes = self._case.env, played.episodes
@@ -215,12 +215,12 @@ class _Comparison:
         numbers = np.repeat(np.arange(len(episodes)), lengths)
         steps = np.concatenate([np.arange(length) for length in lengths])
         frames = [frame for episode in episodes for frame in episode.frames]
-        expected = parity_frames.reference_columns(frames, row(played.scenarios, numbers))
+        expected = columns.reference_columns(frames, row(played.scenarios, numbers))
         expected["scenario_id"] = played.ids[numbers]
         for view in self._views(played, numbers, steps):
             kept = np.flatnonzero(view.kept)
-            difference = parity_frames.first_difference(
-                parity_frames.core_columns(view.frames, view.rows[kept], view.times[kept]),
+            difference = columns.first_difference(
+                columns.core_columns(view.frames, view.rows[kept], view.times[kept]),
                 {name: x[kept] for name, x in expected.items() if name.startswith(view.fields)},
             )
             if difference is not None:

@@ -36,7 +36,7 @@ const cross = (x, y, ...children) =>
 
 // The ledger's cell for a reading, by its name, and a component; or null if it was never asked.
 function cellOf(frame, reading, component) {
-  const row = episode.readings.indexOf(reading);
+  const row = episode.readings[reading];
   const isIt = ([r, c]) => r === row && c === component;
   const cell = frame.evidence.find(isIt);
   if (!cell) return null;

@@ -1,6 +1,6 @@
 // The table of components, and the lists beside it.
 
-const COLUMNS = ["alarm", "metrics", "component", "history", "probe", "probe_kind", "dependency"];
+const COLUMNS = Object.keys(episode.readings);
 
 function evidenceCell(cell) {
   if (!cell) return html("td", {});

@@ -1,0 +1,25 @@
+"""What each sensor would say of one component if it never erred: a bool[], by the sensor's name."""
+
+from jax import Array
+
+from bdr_jax.core.ops import bits, graphs
+from bdr_jax.core.rules.faults import Faults
+from bdr_jax.core.state import State
+
+
+def metrics(state: State, faults: Faults, asked: Array) -> Array:
+    return bits.has(faults.symptoms, asked)
+
+
+def component(state: State, faults: Faults, asked: Array) -> Array:
+    explained = graphs.dependants_of(faults.symptoms, state.scenario.public.dependants)
+    return bits.has(faults.symptoms & ~explained, asked)
+
+
+def probe(state: State, faults: Faults, asked: Array) -> Array:
+    return bits.has(faults.exposed_sites, asked)
+
+
+def dependency(state: State, faults: Faults, asked: Array) -> Array:
+    undocumented = state.scenario.hidden.undocumented
+    return bits.has(bits.pack(undocumented != 0) | bits.union(undocumented), asked)

@@ -1,0 +1,153 @@
+"""All that changes as a game is played."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status
+from bdr_jax.reference.actions import action_space
+from bdr_jax.reference.record import Record
+from bdr_jax.reference.world import Fault, World
+
+if TYPE_CHECKING:
+    from bdr_jax.core.env import Env
+    from bdr_jax.core.scenario import Scenario
+
+Cell = tuple[int, int]  # A row of the ledger and a component.
+
+
+@dataclass
+class Ledger:
+    """A cell that was never asked is in none of these."""
+
+    answers: dict[Cell, int] = field(default_factory=dict)
+    tally: dict[Cell, int] = field(default_factory=dict)
+    fresh: set[Cell] = field(default_factory=set)
+    validation: int = 0
+    validation_fresh: bool = False
+
+
+@dataclass
+class Entry:
+    """A consequence that waits in the queue."""
+
+    due: int
+    type: Consequence
+    site: int
+    cause: int
+    damage: frozenset[int]
+    debt: int
+
+
+@dataclass
+class Chain:
+    faults: list[Fault]
+    live: bool
+    cured: int = 0
+    masked: set[int] = field(default_factory=set)
+
+    @property
+    def current(self) -> Fault:
+        """The first uncured fault."""
+        return self.faults[self.cured]
+
+    @property
+    def all_cured(self) -> bool:
+        return self.cured == len(self.faults)
+
+
+@dataclass
+class Counters:
+    milestones: set[Milestone] = field(default_factory=set)
+    planning_depth: int = 0
+    queries: int = 0
+    new_queries: int = 0
+    branch_decisions: int = 0
+    wrong_decisions: int = 0
+    recoveries: int = 0
+    replans: int = 0
+    redundant_actions: int = 0
+    invalid_actions: int = 0
+
+    def reach_milestone(self, milestone: Milestone) -> None:
+        if milestone not in self.milestones:
+            self.milestones.add(milestone)
+            self.planning_depth += 1
+
+
+class GameState:
+    """An episode of one scenario as it stands. `env` gives the modes, the weights and the caps."""
+
+    def __init__(self, env: Env, scenario: Scenario) -> None:
+        self.env = env
+        self.world = world = World(scenario)
+        self.actions = action_space(
+            len(world.components), len(world.branches), len(world.strategies), world.sensors
+        )
+        self.record = Record()
+
+        self.status = Status.RUNNING
+        self.tick = 0
+        self.epoch = 0
+        self.spent = 0
+        self.last_action = NONE
+        self.receipt = Receipt.NO_ACTION
+        self.counters = Counters()
+        self.sparse_return = 0.0
+
+        self.ledger = Ledger()
+        self.just_answered: list[Cell] = []
+        self.suspect = self.branch = self.strategy = NONE
+
+        self.chains = [Chain(faults, live=bool(faults)) for faults in world.chains]
+        self.queue: dict[int, Entry] = {}  # By slot.
+        self.damage: set[int] = set()
+        self.debt = 0
+        self.replan_owed = False
+        self.failure_active = [False for _ in Consequence]
+        self.failure_count = [0 for _ in Consequence]
+        self.failure_last_tick = [NONE for _ in Consequence]
+
+    @property
+    def terminated(self) -> bool:
+        return self.status != Status.RUNNING
+
+    @property
+    def truncated(self) -> bool:
+        cap = self.env.max_steps
+        return cap is not None and self.tick >= cap and not self.terminated
+
+    @property
+    def finished(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def budget_left(self) -> int:
+        return self.world.budget - self.spent
+
+    def live_faults(self) -> list[Fault]:
+        return [chain.current for chain in self.chains if chain.live]
+
+    def degraded(self) -> set[int]:
+        """All that live faults degrade, masked or not."""
+        return {c for fault in self.live_faults() for c in self.world.reach(fault.site)}
+
+    def missing_evidence(self, component: int, readings: set[int]) -> list[int]:
+        return [row for row in sorted(readings) if (row, component) not in self.ledger.answers]
+
+    def symptoms(self) -> set[int]:
+        """The degraded components that no mask hides."""
+        found: set[int] = set()
+        for chain in self.chains:
+            if chain.live:
+                found |= self.world.reach(chain.current.site) - chain.masked
+        return found
+
+    def exposed_faults(self) -> list[Fault]:
+        """The live faults with no mask over their site, in the order of their chains."""
+        return [
+            chain.current
+            for chain in self.chains
+            if chain.live and chain.current.site not in chain.masked
+        ]
