@@ -174,6 +174,8 @@ def test_frames_keep_their_size_and_show_the_observation_alone():
 
 
 def test_the_manual_names_every_field():
-    page = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
+    table = page.partition("\n## Observation\n")[2].partition("\n## ")[0]
+    listed = {name.replace(".", "_") for name in re.findall(r"`([\w.]+)`", table)}
     names = fields.bounds(bdr_jax.make("easy", observation="full"), flat=False)
-    assert [name for name in names if f"`{name}`" not in page] == []
+    assert set(names) - listed == {"action_mask"}
