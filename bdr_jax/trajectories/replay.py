@@ -6,8 +6,8 @@ from typing import Any
 
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.parts import Entry
 from bdr_jax.reference.record import Landing, Outcome
+from bdr_jax.reference.state import Entry
 from bdr_jax.reference.verifier import audit
 from bdr_jax.trajectories.environment import StoredEnv
 
