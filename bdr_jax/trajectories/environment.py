@@ -9,15 +9,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from bdr_jax.core.config import LIMITS, TIERS
+from bdr_jax.core.config import LIMITS
 from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Field, Sizes, declared
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, ActiveSensors
+from bdr_jax.limits import SomeOf
 
 
 @dataclass(frozen=True)
 class StoredEnv:
-    """`config` is the prior, as plain data. No replay reads it: the scenario's own terms rule."""
+    """`config` is the prior, as plain data. A replay reads only which sensors it has active."""
 
     observation_mode: str
     reward_mode: str
@@ -73,14 +75,23 @@ def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
     with suppress(LookupError, TypeError):
         sites = scenario["hidden"]["fault_site"]
         chains, length = len(sites), len(sites[0]) or 1
-    return Sizes.of(TIERS["hard"])._replace(
+    return Sizes(
         components=len(environment.component_names),
         branches=len(environment.branch_names),
         strategies=len(environment.strategy_names),
         chains=min(chains, LIMITS["concurrent_faults"].most),
         chain_length=min(length, LIMITS["max_faults"].most),
         changes=environment.max_changes,
+        sensors=_active_sensors(environment.config),
     )
+
+
+def _active_sensors(config: dict[str, Any]) -> ActiveSensors:
+    try:
+        names = tuple(config["sensors"]["active"])
+    except (KeyError, TypeError):  # The first release wrote no such list.
+        return DEFAULT_SENSORS
+    return ActiveSensors(SomeOf(ALL_SENSORS).check("environment.config.sensors.active", names))
 
 
 def stored_fields(part: Any) -> dict[str, Any]:

@@ -119,6 +119,16 @@ def test_a_generated_episode_comes_back_whole_and_plays_the_same_in_jax(tmp_path
         assert float(ts.reward) == pytest.approx(reward, abs=1e-5)
 
 
+def test_a_file_keeps_which_sensors_were_active(tmp_path):
+    env = bdr_jax.make(ENV.config, sensors={"active": ENV.config.sensors.active[1:]})
+    terms = ONE_FAULT.public.terms.replace(sensors=env.config.sensors.in_use)
+    written = played(ONE_FAULT.replace(public=ONE_FAULT.public.replace(terms=terms)), WIN, env)
+    write_trajectories(tmp_path / "a", [written])
+    (read,) = read_trajectories(tmp_path / "a")
+    assert read.scenario.public.terms.sensors == terms.sensors != ENV.config.sensors.active
+    assert (read.verdict["success"], read.edits()) == (True, ())
+
+
 @pytest.mark.parametrize(
     ("world", "actions", "labels", "message"),
     [

@@ -118,6 +118,7 @@ def test_other_versions_are_refused(path, field, value, message):
         ("rewards.0", float("nan"), "rewards[0]: expected a finite number"),
         ("report.status", GONE, "report.status: this field is required"),
         ("note", "", "note: unknown field"),
+        ("environment.config.sensors.active", ["sonar"], "active[0]: unknown name 'sonar'"),
         ("changes.0.steps", 1, "changes[0].steps: unknown field; did you mean step?"),
         ("scenario.hidden.chanse", 1, "hidden.chanse: unknown field; did you mean chance?"),
         ("scenario.hidden.fault_site", [[-1]] * 5, "fault_site: expected at most 4"),
