@@ -6,8 +6,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_agents import moves
+from bdr_agents.arrays import pick
 from bdr_agents.inference.timing import Windows
-from bdr_agents.lookup import pick
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import Consequence, Kind, Reading, Verb

@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from bdr_agents import habits, moves
-from bdr_agents.precision import matmul
+from bdr_agents.arrays import matmul
 from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs

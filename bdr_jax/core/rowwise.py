@@ -26,7 +26,7 @@ class Row(struct.PyTreeNode):
 
     @staticmethod
     def of(state: State) -> "Row":
-        words = alone(stored.packed, stored.Episode(state, jnp.int32(0)))
+        words = alone(stored.to_words, stored.Episode(state, jnp.int32(0)))
         return Row(words, state.evidence.tally)
 
     @staticmethod

@@ -129,19 +129,19 @@ class Runner(struct.PyTreeNode):
 
 
 def plain(state: BatchedState) -> PlainBatch:
-    episodes, ids = to_rows(in_lanes(_opened, None, stored.unpadded(state.stored.words)))
+    episodes, ids = to_rows(in_lanes(_from_words, None, stored.unpadded(state.stored.words)))
     return PlainBatch(with_tally(episodes, state.stored.tally), ids, state.keys)
 
 
 def from_plain(rows: PlainBatch, source: Source | None) -> BatchedState:
     own = to_lanes(Episode(with_tally(rows.episodes, None), rows.scenario_ids))
-    batch = Stored(stored.padded(in_lanes(_packed, None, own)), rows.episodes.evidence.tally)
+    batch = Stored(stored.padded(in_lanes(_to_words, None, own)), rows.episodes.evidence.tally)
     return BatchedState(batch, rows.keys, source)
 
 
-def _opened(_: None, words: stored.Words) -> Episode:
-    return stored.opened(words)
+def _from_words(_: None, words: stored.Words) -> Episode:
+    return stored.from_words(words)
 
 
-def _packed(_: None, episode: Episode) -> stored.Words:
-    return stored.packed(episode)
+def _to_words(_: None, episode: Episode) -> stored.Words:
+    return stored.to_words(episode)

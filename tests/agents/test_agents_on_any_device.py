@@ -10,8 +10,8 @@ from jax.extend.core import jaxprs_in_params
 
 import bdr_agents
 import bdr_jax
+from bdr_agents.arrays import pick
 from bdr_agents.inference.spills import Spills, after_landings
-from bdr_agents.lookup import pick
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.settings import Architecture

@@ -9,13 +9,13 @@ from flax import struct
 from jax import Array
 
 from bdr_agents import moves
+from bdr_agents.arrays import FULL, matmul
 from bdr_agents.bayes.settings import Estimates
 from bdr_agents.inference import likelihoods
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.worlds import Elsewhere, Worlds
-from bdr_agents.precision import FULL, matmul
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.sensors import PROBE_KIND

@@ -25,7 +25,7 @@ class Chain(struct.PyTreeNode):
     kind: Array  # float32[N, K], each row summing to 1
     cured: Array  # float32[M, E]
     follows: Array  # float32[N, E]: the chance of a further fault, if there is room downstream
-    recent: Array  # set of changes since the fault last surfaced
+    recent: Array  # set of changes since the fault last woke or relapsed
     stage: Array  # int32[]: faults that woke after the first
 
     @staticmethod

@@ -6,12 +6,12 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from bdr_agents.arrays import matmul
 from bdr_agents.inference import spills
 from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.timing import Windows
-from bdr_agents.precision import matmul
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 

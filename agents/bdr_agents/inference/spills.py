@@ -10,8 +10,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from bdr_agents.arrays import matmul
 from bdr_agents.inference.timing import Windows
-from bdr_agents.precision import matmul
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.backend import on_cpu

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from bdr_agents.lookup import pick
+from bdr_agents.arrays import pick
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import NONE
 

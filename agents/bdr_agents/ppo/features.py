@@ -12,8 +12,8 @@ from flax import struct
 from jax import Array
 
 from bdr_agents import habits, moves
+from bdr_agents.arrays import pick
 from bdr_agents.inference.timing import Windows
-from bdr_agents.lookup import pick
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import NONE, ActiveSensors, Consequence, Kind, Reading

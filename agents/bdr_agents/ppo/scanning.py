@@ -33,8 +33,8 @@ def packed_scan(
         return after, (jnp.concatenate(words, axis=1), leaves)
 
     carry, stacked = jax.lax.scan(packing, carry, inputs)
-    packed, stored = stacked
-    parts = jnp.split(packed, np.cumsum(list(widths.values()))[:-1], axis=2)
+    joined, stored = stacked
+    parts = jnp.split(joined, np.cumsum(list(widths.values()))[:-1], axis=2)
     for i, words in zip(widths, parts, strict=True):
         stored[i] = _from_words(words, shapes[i].dtype).reshape(len(inputs), *shapes[i].shape)
     return carry, jax.tree.unflatten(structure, [stored[i] for i in range(len(shapes))])

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.adapters.gymnasium import shared
-from bdr_jax.adapters.gymnasium.packed import packed_game
+from bdr_jax.adapters.gymnasium.compiled import compiled_game
 from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.ops.chance import next_keys
 from bdr_jax.core.ops.trees import row
@@ -46,7 +46,7 @@ class GymnasiumEnv(gymnasium.Env):
         self._num_actions = self.game.num_actions
         self.action_space = gymnasium.spaces.Discrete(self._num_actions)
         self._names = tuple(getattr(self.observation_space, "spaces", ()))
-        self._packed = packed_game(self.game, flat)
+        self._compiled = compiled_game(self.game, flat)
         self._state: Array | None = None
         self._key = np.zeros(2, np.uint32)
         self._keyed_by: np.random.Generator | None = None
@@ -62,14 +62,16 @@ class GymnasiumEnv(gymnasium.Env):
         else:
             self._key, self._keyed_by = shared.first_key(self.np_random), self.np_random
         begun = (
-            self._packed.reset(scenario) if scenario else self._packed.draw(self._source, self._key)
+            self._compiled.reset(scenario)
+            if scenario
+            else self._compiled.draw(self._source, self._key)
         )
         observation, *_, info = self._entered(*begun)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """An action that is masked takes its tick and is counted, as in the core."""
-        return self._entered(*self._packed.step(self._running(), self._checked(action)))
+        return self._entered(*self._compiled.step(self._running(), self._checked(action)))
 
     def action_masks(self) -> np.ndarray:
         """bool[A]."""
@@ -79,7 +81,7 @@ class GymnasiumEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        seen = jax.device_get(self._packed.observed(self._running()))
+        seen = jax.device_get(self._compiled.observed(self._running()))
         return shared.rendered(self.game, seen, self.render_mode)
 
     def _running(self) -> Array:
@@ -98,12 +100,12 @@ class GymnasiumEnv(gymnasium.Env):
         return number
 
     def _entered(self, state: Array, record: Array) -> tuple[Any, float, bool, bool, dict]:
-        parts = np.ndarray((), self._packed.layout, np.array(record))
+        parts = np.ndarray((), self._compiled.layout, np.array(record))
         self._state, self._mask = state, parts["action_mask"].copy()
         terminated, truncated = bool(parts["terminated"]), bool(parts["truncated"])
         info: dict[str, Any] = {"action_mask": self._mask.copy()}
         if terminated or truncated:
-            info["report"] = self._packed.report(parts).to_dict()
+            info["report"] = self._compiled.report(parts).to_dict()
         observation = parts["flat"] if self.flat else {name: parts[name] for name in self._names}
         return observation, float(parts["reward"]), terminated, truncated, info
 

@@ -45,7 +45,7 @@ def in_lanes(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)` for one episode. It is staged too, since `vmap` may batch it."""
+    """`function(*arguments)` for one episode. It keeps values too, since `vmap` may batch it."""
     program = traced(function, *arguments)
     run = _Run(program, program.depending_on(program.inputs))
     run.evaluate(arguments)
@@ -59,14 +59,14 @@ class _Run:
     values: dict[int, Any] = field(default_factory=dict)
 
     def evaluate(self, arguments: Any) -> None:
-        program, staged = self.program, worth_keeping(self.program, self.varying)
+        program, to_keep = self.program, worth_keeping(self.program, self.varying)
         self.values |= program.constants
         self.values |= zip(program.inputs, jax.tree.leaves(arguments), strict=True)
         for operation in program.operations:
             results = self.applied(operation)
             results = results if operation.primitive.multiple_results else [results]
             for value, result in zip(operation.outputs, results, strict=True):
-                self.values[value] = kept(result) if value in staged else result
+                self.values[value] = kept(result) if value in to_keep else result
 
     def applied(self, operation: Operation) -> Any:
         return _as_traced(operation, [self.values[value] for value in operation.inputs])

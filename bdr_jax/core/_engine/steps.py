@@ -14,7 +14,7 @@ from bdr_jax.core._engine.staging import kept
 from bdr_jax.core._engine.stored import (
     Stored,
     Words,
-    opened,
+    from_words,
     progress_packing,
     progress_words,
     unpadded,
@@ -63,7 +63,7 @@ def played(settings: Settings, batch: Stored, actions: Array) -> tuple[Stored, A
 
 def _played(settings: Settings, own: tuple[Words, Array]) -> tuple[list[Array], list[Array], Array]:
     words, action = own
-    state = opened(words).state
+    state = from_words(words).state
     after, votes, paid = play(settings, state, action)
     voted = _votes_packing(words.sizes).words(votes)
     unchanged = progress_packing(words.sizes).split(words.progress)
@@ -84,7 +84,7 @@ def outcome(settings: Settings, batch: Stored) -> Outcome:
 
 
 def _outcome(settings: Settings, words: Words) -> Outcome:
-    state, scenario_id = opened(words)
+    state, scenario_id = from_words(words)
     terminated, truncated = endings(settings, state)
     summary = report_if(terminated | truncated, state, settings.weights)
     return Outcome(terminated, truncated, scenario_id, summary)
@@ -113,7 +113,7 @@ def unpacked(packed: PackedObservation) -> Observation:
 
 
 def _seen(settings: Settings, words: Words) -> Sight:
-    return with_tally(see(opened(words).state, settings.observation), None)
+    return with_tally(see(from_words(words).state, settings.observation), None)
 
 
 def _shown_tally(settings: Settings, batch: Stored) -> Array | None:
@@ -132,7 +132,7 @@ def action_mask(settings: Settings, batch: Stored) -> Array:
 
 
 def _options(settings: Settings, words: Words) -> Options:
-    state = opened(words).state
+    state = from_words(words).state
     return shown_options(state, is_finished(settings, state))
 
 

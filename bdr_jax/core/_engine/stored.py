@@ -36,14 +36,14 @@ class Episode(NamedTuple):
     scenario_id: Array  # int32[]
 
 
-def packed(episode: Episode) -> Words:
+def to_words(episode: Episode) -> Words:
     sizes = episode.state.sizes
     fixed = _fixed_packing(sizes).words(_fixed_part(episode))
     return Words(sizes, join(fixed), join(progress_words(episode.state)))
 
 
-def opened(words: Words) -> Episode:
-    """The other way, with a blank tally."""
+def from_words(words: Words) -> Episode:
+    """With a blank tally."""
     of_progress = progress_packing(words.sizes)
     scenario, reach, scenario_id = fixed_fields(words.sizes, words.fixed)
     state = of_progress.record(of_progress.split(words.progress))

@@ -17,7 +17,7 @@ from bdr_jax.core._engine.lanes import in_lanes
 from bdr_jax.core._engine.packing import Raveled
 from bdr_jax.core._engine.rows import to_lanes
 from bdr_jax.core._engine.staging import kept
-from bdr_jax.core._engine.stored import Episode, Words, fixed_fields, packed
+from bdr_jax.core._engine.stored import Episode, Words, fixed_fields, to_words
 from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.generator import generate_with_reach
@@ -47,7 +47,7 @@ class Source(struct.PyTreeNode):
         return fixed_fields(self.sizes, self.started(key[None]).fixed[:, 0])[0]
 
     def _first(self, scenario: Scenario, reach: Array, id: Array, valid: Any = True) -> Words:
-        return packed(Episode(void_unless(valid, initial_state(scenario, reach, self.sizes)), id))
+        return to_words(Episode(void_unless(valid, initial_state(scenario, reach, self.sizes)), id))
 
 
 class Generator(Source):

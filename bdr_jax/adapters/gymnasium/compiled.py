@@ -19,8 +19,8 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 
 
-class PackedGame:
-    """A packed state is int32[K]. A record is the bytes of a time step, laid out as `layout`."""
+class CompiledGame:
+    """A state is `words`, int32[K]. A record is the bytes of a time step, laid out as `layout`."""
 
     def __init__(self, game: core.Env, flat: bool) -> None:
         self._game, self._flat = game, flat
@@ -38,19 +38,19 @@ class PackedGame:
         self.reset = jax.jit(self._reset)
         self.draw = jax.jit(lambda source, key: self._reset(source.scenario(key)))
         self.step = jax.jit(_as_one_kernel(self._step))
-        self.observed = jax.jit(lambda packed: core.observed(game, self._unpacked(packed)))
+        self.observed = jax.jit(lambda words: core.observed(game, self._state_of(words)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return packed_game, (self._game, self._flat)
+        return compiled_game, (self._game, self._flat)
 
     def report(self, record: np.ndarray) -> AgentReport:
         return jax.tree.map(lambda name: record[name], self._report_names)
 
     def _reset(self, scenario: Scenario) -> tuple[Array, Array]:
-        return self._packed(*self._game.reset(scenario))
+        return self._as_arrays(*self._game.reset(scenario))
 
-    def _step(self, packed: Array, action: Array) -> tuple[Array, Array]:
-        return self._packed(*self._game.step(self._unpacked(packed), action))
+    def _step(self, words: Array, action: Array) -> tuple[Array, Array]:
+        return self._as_arrays(*self._game.step(self._state_of(words), action))
 
     def _parts(self, state: State, ts: core.TimeStep) -> dict[str, Array]:
         names, report = map(jax.tree.leaves, (self._report_names, self._game.report(state)))
@@ -63,14 +63,14 @@ class PackedGame:
             **dict(zip(names, report, strict=True)),
         }
 
-    def _packed(self, state: State, ts: core.TimeStep) -> tuple[Array, Array]:
+    def _as_arrays(self, state: State, ts: core.TimeStep) -> tuple[Array, Array]:
         words = [leaf.ravel().astype(jnp.int32) for leaf in jax.tree.leaves(state)]
         parts = self._parts(state, ts)
         record = [parts[name].ravel().view(jnp.uint8) for name in self._names]
         return jnp.concatenate(words), jnp.concatenate(record)
 
-    def _unpacked(self, packed: Array) -> State:
-        pieces = jnp.split(packed, np.cumsum([leaf.size for leaf in self._leaves])[:-1])
+    def _state_of(self, words: Array) -> State:
+        pieces = jnp.split(words, np.cumsum([leaf.size for leaf in self._leaves])[:-1])
         leaves = [
             piece.reshape(leaf.shape).astype(leaf.dtype)
             for piece, leaf in zip(pieces, self._leaves, strict=True)
@@ -89,14 +89,14 @@ def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return xla_metadata_call(function, inlineable="false", xla_cpu_small_call="true")
 
 
-def packed_game(game: core.Env, flat: bool) -> PackedGame:
+def compiled_game(game: core.Env, flat: bool) -> CompiledGame:
     """Copies of one generated game, as in a `SyncVectorEnv`, share their compiled code."""
     if type(game) is not core.Env:
-        return PackedGame(game, flat)
+        return CompiledGame(game, flat)
     modes = (game.observation_mode, game.reward_mode, game.discount, game.max_steps)
     return _shared(flat, game.config, *modes)
 
 
 @functools.lru_cache(maxsize=16)
-def _shared(flat: bool, *definition: Any) -> PackedGame:
-    return PackedGame(core.Env(*definition), flat)
+def _shared(flat: bool, *definition: Any) -> CompiledGame:
+    return CompiledGame(core.Env(*definition), flat)
