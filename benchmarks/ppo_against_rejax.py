@@ -25,10 +25,9 @@ from bdr_agents.ppo.networks import Output, flat_input_layer
 from bdr_jax.adapters.fields import presented
 from bdr_jax.errors import InputError, install_hint
 from bdr_jax.limits import check_count
-from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.hosts import split_cpu
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, learner_for
+from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, compiler_options, learner_for
 
 SETTINGS = ("width", "num_envs", "rollout_length", "minibatches", "epochs")
 

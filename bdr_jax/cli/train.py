@@ -18,6 +18,7 @@ from bdr_jax.cli.output import (
     status_bar,
 )
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_names
 
 _HOSTS = "Several hosts"
 
@@ -83,7 +84,7 @@ def train(
 ) -> None:
     """Train PPO. Ctrl-C saves a checkpoint and stops."""
     from bdr_jax.training import hosts as cluster
-    from bdr_jax.training.plan import check_setting_names
+    from bdr_jax.training.plan import SETTINGS
     from bdr_jax.training.run import train as run_training
 
     flags = {
@@ -97,7 +98,7 @@ def train(
         "curriculum": None if curriculum is None else _curriculum(curriculum),
     }
     settings = _settings({name: v for name, v in flags.items() if v is not None}, changes or [])
-    check_setting_names(settings)
+    check_names(settings, SETTINGS, noun="setting")
     cluster.split_cpu(devices)
     if distributed or (coordinator, hosts, host_id) != (None, None, None):
         cluster.join_hosts(coordinator, hosts, host_id)

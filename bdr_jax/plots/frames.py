@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.rows import RESULTS_VERSION
 from bdr_jax.evaluation.statistics import Summary
 from bdr_jax.files import read_json
-from bdr_jax.training.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
+from bdr_jax.training.metrics import METRICS_FILE, whole_lines
+from bdr_jax.versions import METRICS, RESULTS
 
 _SETTINGS = ("tier", "split", "observation", "knob")
 _FIGURES = (
@@ -48,10 +48,10 @@ def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None
 def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
     if not isinstance(sweep, Mapping):
         raise TypeError(f"it is a {type(sweep).__name__}")
-    if sweep["results_version"] != RESULTS_VERSION:
+    if sweep["results_version"] != RESULTS.current:
         raise InputError(
             f"{place}: its results_version is {sweep['results_version']!r}, "
-            f"but this release reads {RESULTS_VERSION}"
+            f"but this release reads {RESULTS.current}"
         )
     for entry in sweep["results"]:
         head = {"agent": entry["agent"], **{name: sweep[name] for name in _SETTINGS}}
@@ -83,7 +83,7 @@ def _lines(path: Path) -> Iterator[dict[str, Any]]:
     for place, line in whole_lines(path):
         if not isinstance(line, dict) or not all(name in line for name in _METRICS):
             raise InputError(f"{place}: this is not a line of a run's metrics")
-        if line["version"] != METRICS_VERSION:
+        if line["version"] != METRICS.current:
             raise InputError(f"{place}: this release cannot read version {line['version']!r}")
         yield line
 

@@ -1,23 +1,31 @@
-"""Checkpoints: orbax files and a manifest of their digests. Each appears whole or not at all."""
+"""A run's checkpoints. Orbax writes and rotates them, and a manifest of digests shows damage."""
 
+import functools
 import hashlib
 import json
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
+from bdr_jax.core.config import Config
+from bdr_jax.core.generator.knobs import knobs_of
+from bdr_jax.core.sources import id_of_key
 from bdr_jax.errors import InputError
 from bdr_jax.files import read_json
-from bdr_jax.training import hosts, migration
 from bdr_jax.training.trainer import StageTrainer, TrainingState
+from bdr_jax.versions import CHECKPOINT
 
-CHECKPOINT_VERSION = 2
-KEPT = 2
+Arrays = dict[str, Any]  # Arrays or their shapes, by their names in a checkpoint.
+
+_KEPT = 2
+_DIGITS = 10  # A checkpoint is named by its number of updates.
 _MANIFEST = "checkpoint.json"
+_GAME = "players-game-"
+_KEYS, _IDS, _EPISODES = _GAME + "keys", _GAME + "scenario_ids", _GAME + "episodes-"
 
 
 @dataclass
@@ -30,21 +38,29 @@ class Position:
     evaluation_seconds: float = 0.0
 
 
-@dataclass(frozen=True)
 class Checkpoints:
     """Every host has to call the methods, and to see the same folder."""
 
-    folder: Path
+    def __init__(self, run: Path) -> None:
+        self._folder = run / "checkpoints"
 
     def save(self, state: TrainingState, position: Position) -> None:
-        partial = self.folder / "partial"
-        hosts.leader_does(shutil.rmtree, partial, True)
-        with ocp.StandardCheckpointer() as checkpointer:
-            checkpointer.save(partial.absolute() / "state", _by_name(state))
-        hosts.leader_does(self._publish, partial, position)
+        handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+        handlers.add("state", ocp.args.StandardSave, _WithManifest(position))
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
+            step_format_fixed_length=_DIGITS,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,  # The policies must never be ahead of the checkpoint.
+            lightweight_initialize=True,  # The older checkpoints are not read, so may be damaged.
+        )
+        items = ocp.args.Composite(state=ocp.args.StandardSave(_by_name(state)))
+        folder = self._folder.absolute()
+        with ocp.CheckpointManager(folder, options=options, handler_registry=handlers) as manager:
+            manager.save(position.updates, args=items, force=True)
 
     def latest(self) -> Position | None:
-        if not (saved := self._saved()):
+        if not (saved := sorted(self._folder.glob("[0-9]" * _DIGITS))):
             return None
         try:
             return _checked_position(saved[-1])
@@ -56,76 +72,106 @@ class Checkpoints:
             ) from None
 
     def restore(self, position: Position, trainer: StageTrainer) -> TrainingState:
-        template, path = trainer.template(), self._path(position).absolute()
-        wanted, is_old = _by_name(template), read_json(path / _MANIFEST)["version"] == 1
+        template, path = trainer.template(), self._folder / f"{position.updates:0{_DIGITS}}"
+        wanted, version = _by_name(template), read_json(path / _MANIFEST)["version"]
         try:
             with ocp.StandardCheckpointer() as checkpointer:
                 # A restore that fails halfway leaves reads behind, which print tracebacks later.
-                stored = checkpointer.metadata(path / "state").item_metadata
-                asked = migration.arrays_of_version_1(wanted, stored) if is_old else wanted
+                stored = checkpointer.metadata(path.absolute() / "state").item_metadata
+                asked = wanted if version == CHECKPOINT.current else _as_stored(wanted, stored)
                 for name, leaf in asked.items():
                     if stored[name].shape != leaf.shape:
                         raise ValueError(f"{name} has the shape {stored[name].shape}")
-                found = checkpointer.restore(path / "state", asked)
+                found = checkpointer.restore(path.absolute() / "state", asked)
         except (ValueError, KeyError) as error:
+            cause = str(error).splitlines()[0]
             raise InputError(
-                f"{self._path(position)}: its arrays do not fit the settings in run.json: "
-                f"{str(error).splitlines()[0]}"
+                f"{path}: its arrays do not fit the settings in run.json: {cause}"
             ) from None
-        if is_old:
-            found = migration.from_version_1(found, wanted, trainer.stage.config)
+        steps = [functools.partial(_from_version_1, wanted, trainer.stage.config)]
+        found = CHECKPOINT.migrated(str(path), version, found, steps)
         return jax.tree.unflatten(jax.tree.structure(template), [found[name] for name in wanted])
 
-    def _path(self, position: Position) -> Path:
-        return self.folder / f"{position.updates:010}"
 
-    def _saved(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9]" * 10))
+class _WithManifest(ocp.StandardCheckpointHandler):
+    """Adds the manifest before orbax gives the checkpoint its name, so a kill cannot part them."""
 
-    def _publish(self, partial: Path, position: Position) -> None:
-        manifest = {"version": CHECKPOINT_VERSION, **asdict(position), "files": _digests(partial)}
-        (partial / _MANIFEST).write_text(json.dumps(manifest, indent=1))
-        partial.rename(self._path(position))
-        for old in self._saved()[:-KEPT]:
-            shutil.rmtree(old.rename(partial))  # Renamed first, so that no half of it is left.
+    def __init__(self, position: Position) -> None:
+        super().__init__()
+        self._about = {"version": CHECKPOINT.current, **asdict(position)}
+
+    def finalize(self, directory: Any) -> None:
+        """Orbax calls it on one host, once all of them have written their arrays."""
+        super().finalize(directory)
+        manifest = self._about | {"files": _digests(Path(directory))}
+        (directory.parent / _MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
-def _by_name(state: TrainingState) -> dict[str, Any]:
+def _by_name(state: TrainingState) -> Arrays:
     return {
         jax.tree_util.keystr(path, simple=True, separator="-"): leaf
         for path, leaf in jax.tree.leaves_with_path(state)
     }
 
 
-def _digests(checkpoint: Path) -> dict[str, str]:
+def _digests(state: Path) -> dict[str, str]:
     digests = {}
-    for path in sorted((checkpoint / "state").rglob("*")):
-        if path.is_file():
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-            digests[path.relative_to(checkpoint).as_posix()] = digest.hexdigest()
+    for path in filter(Path.is_file, sorted(state.rglob("*"))):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digests[f"state/{path.relative_to(state).as_posix()}"] = digest.hexdigest()
     return digests
 
 
 def _checked_position(checkpoint: Path) -> Position:
     manifest = read_json(checkpoint / _MANIFEST)
+    if isinstance(manifest, dict):
+        CHECKPOINT.check(f"{_MANIFEST}: version", manifest.get("version"))
     try:
-        version, listed = manifest.pop("version"), dict(manifest.pop("files"))
-        if version not in (1, CHECKPOINT_VERSION):
-            raise InputError(
-                f"it has version {version!r}, but this release reads 1 to {CHECKPOINT_VERSION}"
-            )
-        position = Position(
-            **{name: type(zero)(manifest[name]) for name, zero in asdict(Position()).items()}
-        )
-    except InputError:
-        raise
-    except (AttributeError, KeyError, TypeError, ValueError):
+        listed, zeros = dict(manifest["files"]), asdict(Position())
+        position = Position(**{name: type(zero)(manifest[name]) for name, zero in zeros.items()})
+    except (KeyError, TypeError, ValueError):
         raise InputError(f"its {_MANIFEST} is damaged") from None
     if position.updates != int(checkpoint.name):
         raise InputError(f"its {_MANIFEST} is that of update {position.updates}")
-    found = _digests(checkpoint)
+    found = _digests(checkpoint / "state")
     for name, digest in listed.items():
         if found.get(name) != digest:
             raise InputError(f"{name} is {'damaged' if name in found else 'missing'}")
     return position
+
+
+def _as_stored(wanted: Arrays, stored: Any) -> Arrays:
+    """What to read of an earlier version, whose episodes have other arrays and types."""
+    rows = wanted[_KEYS]
+    others = {name: leaf for name, leaf in wanted.items() if not name.startswith((_EPISODES, _IDS))}
+    return others | {
+        name: jax.ShapeDtypeStruct(
+            wanted[name].shape if name in wanted else (*rows.shape[:2], *stored[name].shape[2:]),
+            stored[name].dtype,
+            sharding=rows.sharding,
+        )
+        for name in stored.keys()  # noqa: SIM118
+        if name.startswith(_EPISODES)
+    }
+
+
+def _from_version_1(wanted: Arrays, config: Config, found: Arrays) -> Arrays:
+    """It held episodes in narrow types, with a flat tally, and without the config's own terms."""
+    fixed = vars(knobs_of(config).terms)
+    terms = {f"{_EPISODES}scenario-public-terms-{name}": value for name, value in fixed.items()}
+    tally = _EPISODES + "evidence-tally"
+
+    def migrated(found: Arrays) -> Arrays:
+        added = {
+            tally: found[_EPISODES + "display-tally"].reshape(wanted[tally].shape),
+            _IDS: id_of_key(jnp.moveaxis(found[_KEYS], -1, 0)),
+        }
+        arrays = terms | found | added
+        return {
+            name: jnp.broadcast_to(arrays[name], leaf.shape).astype(leaf.dtype)
+            for name, leaf in wanted.items()
+        }
+
+    shardings = {name: leaf.sharding for name, leaf in wanted.items()}
+    return jax.jit(migrated, out_shardings=shardings)(found)

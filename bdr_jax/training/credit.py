@@ -76,7 +76,7 @@ def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
     seeds = plan.seed_numbers
     if seed is not None and seed not in seeds:
         raise InputError(f"seed: the run has the seeds {seeds[0]} to {seeds[-1]}, not {seed!r}")
-    checkpoints = Checkpoints(folder / "checkpoints")
+    checkpoints = Checkpoints(folder)
     if (position := checkpoints.latest()) is None:
         raise InputError(f"{folder}: the run has no checkpoint yet")
     stage = next((s for s in plan.stages if position.updates <= s.stop), plan.stages[-1])

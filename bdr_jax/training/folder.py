@@ -1,4 +1,4 @@
-"""The folder of a run: who holds it, and what run it belongs to."""
+"""The folder of a run: its lock, and the plan that it stores."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,26 +11,24 @@ from bdr_jax.errors import InputError
 from bdr_jax.files import atomic_path, locked, read_json
 from bdr_jax.scenarios.lookup import Source, stored_systems
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION, __version__
+from bdr_jax.versions import GENERATOR, RULES, RUN, __version__
 
 _RUN_FILE = "run.json"
 _LOCK_FILE = ".lock"
-_VERSIONS = {"version": 2, "rules_version": RULES_VERSION, "generator_version": GENERATOR_VERSION}
-_EARLIER_VERSIONS = [("version", 1)]  # It has no `scenarios`.
 
 
 @contextmanager
-def held(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
-    """Keeps other runs out."""
+def exclusive_use(folder: Path, plan: Plan, resume: bool) -> Iterator[None]:
+    """Keeps other runs out of the folder. A new run writes its plan there."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file; give a folder")
-    if not resume and not (folder / _RUN_FILE).exists():
+    if not resume and not holds_run(folder):
         _check_empty(folder)  # Before the lock, which would leave its file in someone's folder.
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / _LOCK_FILE, f"{folder}: another run is using this folder now"):
         if not resume:
             _check_empty(folder)
-            _describe(folder, plan)
+            _write_plan(folder, plan)
         yield
 
 
@@ -66,15 +64,23 @@ def _in_order(value: Any) -> Any:
 
 
 def _check_empty(folder: Path) -> None:
-    if (folder / _RUN_FILE).exists():
+    if holds_run(folder):
         raise InputError(f"{folder}: this folder holds a run; pass --resume, or choose another")
     if folder.exists() and any(path.name != _LOCK_FILE for path in folder.iterdir()):
         raise InputError(f"{folder}: this folder is not empty; choose another")
 
 
-def _describe(folder: Path, plan: Plan) -> None:
-    about = {**_VERSIONS, "written_by": __version__, "tier": plan.tier, "settings": plan.settings}
-    about |= {"config": plan.config.to_dict(), "scenarios": _entries(plan)}
+def _write_plan(folder: Path, plan: Plan) -> None:
+    about = {
+        "version": RUN.current,
+        "rules_version": RULES.current,
+        "generator_version": GENERATOR.current,
+        "written_by": __version__,
+        "tier": plan.tier,
+        "settings": plan.settings,
+        "config": plan.config.to_dict(),
+        "scenarios": _entries(plan),
+    }
     with atomic_path(folder / _RUN_FILE) as scratch:
         scratch.write_text(json.dumps(about, indent=1))
 
@@ -86,15 +92,14 @@ def holds_run(folder: Path) -> bool:
 def stored_plan(folder: Path) -> Plan:
     path = folder / _RUN_FILE
     stored = read_json(path)
-    parts = ("config", "settings")
-    if not isinstance(stored, dict) or not all(isinstance(stored.get(p), dict) for p in parts):
-        raise InputError(f"{path}: it is damaged: it needs the objects config and settings")
-    for name, known in _VERSIONS.items():
-        if stored.get(name) != known and (name, stored.get(name)) not in _EARLIER_VERSIONS:
-            raise InputError(
-                f"{path}: its {name} is {stored.get(name)!r}; this release needs {known}"
-            )
     try:
+        if not isinstance(stored, dict):
+            raise InputError("it is damaged: it must hold an object")
+        RUN.check("version", stored.get("version"))  # Version 1 only lacks `scenarios`.
+        RULES.check("rules_version", stored.get("rules_version"))
+        GENERATOR.check("generator_version", stored.get("generator_version"))
+        if not all(isinstance(stored.get(part), dict) for part in ("config", "settings")):
+            raise InputError("it is damaged: it needs the objects config and settings")
         systems = stored_systems(stored["scenarios"]) if stored.get("scenarios") else ()
         return plan_for(systems or Config().replace(**stored["config"]), stored["settings"])
     except InputError as error:

@@ -1,31 +1,23 @@
 """Everything that decides what a run computes, and the preset of each tier."""
 
 import dataclasses
-import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 
-from bdr_agents.ppo.settings import (
-    Algorithm,
-    Architecture,
-    check_choice,
-    check_flag,
-    check_real,
-    check_whole,
-)
+from bdr_agents.ppo.settings import Algorithm, Architecture
 from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.sources import check_share_a_batch
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
-from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
+from bdr_jax.core.tables import OBSERVATION_MODE, REWARD_MODE
 from bdr_jax.errors import InputError
+from bdr_jax.limits import INT32_MAX, Flag, OneOf, Real, Whole, check_fields, check_names
 from bdr_jax.scenarios.lookup import Source, batch_environments
 
-_MOST = 2**31 - 1
 _MOST_SEEDS = 4096
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -60,42 +52,26 @@ class Plan:
     architecture: Architecture
     algorithm: Algorithm
 
-    steps: int
-    preset: str = "cpu"  # Where `steps` and `num_envs` came from, unless they were given.
+    steps: int  # Its limit depends on the algorithm.
+    # Where `steps` and `num_envs` came from, unless they were given.
+    preset: Annotated[str, OneOf(("cpu", "accelerator"), "preset")] = "cpu"
     curriculum: Mapping[str, float] = dataclasses.field(default_factory=dict)
-    seed: int = 0
-    seeds: int = 1
-    observation: str = "ledger"
-    reward: str = "guided"
-    cure_bonus: float = 0.3
-    tick_charges: bool = False
-    max_steps: int | None = None
+    seed: Annotated[int, Whole(0, INT32_MAX - _MOST_SEEDS)] = 0
+    seeds: Annotated[int, Whole(1, _MOST_SEEDS)] = 1
+    observation: Annotated[str, OBSERVATION_MODE] = "ledger"
+    reward: Annotated[str, REWARD_MODE] = "guided"
+    cure_bonus: Annotated[float, Real()] = 0.3
+    tick_charges: Annotated[bool, Flag()] = False
+    max_steps: Annotated[int | None, Whole()] = None
 
     def __post_init__(self) -> None:
-        algorithm = self.algorithm
-        most_updates = _MOST // (algorithm.epochs * algorithm.minibatches)
-        check_whole("steps", self.steps, 1, most_updates * algorithm.steps_per_update)
-        check_choice("preset", self.preset, ("cpu", "accelerator"))
-        check_whole("seeds", self.seeds, 1, _MOST_SEEDS)
-        check_whole("seed", self.seed, 0, _MOST - _MOST_SEEDS)
-        check_choice("observation", self.observation, OBSERVATION_MODES)
-        check_choice("reward", self.reward, REWARD_MODES)
-        check_real("cure_bonus", self.cure_bonus)
-        check_flag("tick_charges", self.tick_charges)
-        if self.max_steps is not None:
-            check_whole("max_steps", self.max_steps, 1, _MOST)
-        self._check_curriculum()
+        check_fields(self)
+        most_updates = INT32_MAX // (self.algorithm.epochs * self.algorithm.minibatches)
+        steps = Whole(1, most_updates * self.algorithm.steps_per_update).check("steps", self.steps)
+        object.__setattr__(self, "steps", steps)
+        object.__setattr__(self, "curriculum", _checked_shares(self.curriculum))
         if self.observation == "full" and self.architecture.network != "mlp":
             raise InputError("observation: only the mlp network reads the truth that full adds")
-
-    def _check_curriculum(self) -> None:
-        if not isinstance(self.curriculum, Mapping):
-            raise InputError(
-                f"curriculum: expected tiers with their shares, got {self.curriculum!r}"
-            )
-        for tier, share in self.curriculum.items():
-            check_choice("curriculum", tier, tuple(TIERS))
-            check_real(f"curriculum: the share of {tier}", share, positive=True)
         if sum(self.curriculum.values()) >= 1:
             raise InputError(f"curriculum: its shares leave no steps for {self.tier}")
         if self.curriculum and self.architecture.network == "mlp":
@@ -131,8 +107,7 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         """Plain data that `plan_for` reads back."""
         own = {name: getattr(self, name) for name in _OWN_SETTINGS}
-        parts = dataclasses.asdict(self.architecture) | dataclasses.asdict(self.algorithm)
-        return own | {"curriculum": dict(self.curriculum)} | parts
+        return own | dataclasses.asdict(self.architecture) | dataclasses.asdict(self.algorithm)
 
     def command(self, seed: int) -> str:
         """One that trains this seed again, whatever becomes of the presets."""
@@ -144,6 +119,16 @@ class Plan:
         return " ".join([f"bdr train --tier {tier} --out DIR", *changes])
 
 
+def _checked_shares(curriculum: Any) -> dict[str, float]:
+    if not isinstance(curriculum, Mapping):
+        raise InputError(f"curriculum: expected tiers with their shares, got {curriculum!r}")
+    tiers, shares = OneOf(tuple(TIERS), "tier"), Real(positive=True)
+    return {
+        tiers.check("curriculum", tier): shares.check(f"curriculum: the share of {tier}", share)
+        for tier, share in curriculum.items()
+    }
+
+
 def _names(kind: Any) -> tuple[str, ...]:
     return tuple(field.name for field in dataclasses.fields(kind))
 
@@ -152,18 +137,15 @@ _OWN_SETTINGS = _names(Plan)[_names(Plan).index("steps") :]
 SETTINGS = (*_OWN_SETTINGS, *_names(Architecture), *_names(Algorithm))
 
 
-def check_setting_names(settings: Mapping[str, Any]) -> None:
-    for name in settings:
-        if name not in SETTINGS:
-            close = difflib.get_close_matches(name, SETTINGS, 1)
-            advice = f"did you mean {close[0]}?" if close else f"choose from {', '.join(SETTINGS)}"
-            raise InputError(f"{name}: no such setting; {advice}")
-
-
 def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]) -> Plan:
     """The preset of the tier, or of the tier nearest in size, with some settings changed."""
-    check_setting_names(settings)
-    envs = tier if isinstance(tier, tuple) else batch_environments(_named(tier))
+    check_names(settings, SETTINGS, noun="setting")
+    if isinstance(tier, Env | Pool):
+        raise InputError(
+            f"tier: a run must be able to store what it trains on, and cannot store this "
+            f"{type(tier).__name__}; give a tier, a Config, a config file or a scenario file"
+        )
+    envs = tier if isinstance(tier, tuple) else batch_environments(tier)
     config, systems = envs[0].config, tuple(env for env in envs if isinstance(env, ScenarioEnv))
     check_share_a_batch(systems)
     chosen = {
@@ -188,15 +170,6 @@ def plan_for(tier: Source | tuple[ScenarioEnv, ...], settings: Mapping[str, Any]
     left_open = {"steps", "num_envs"} - set(settings)
     present = "accelerator" if left_open and jax.default_backend() != "cpu" else "cpu"
     return _scaled(plan, left_open) if settings.get("preset", present) == "accelerator" else plan
-
-
-def _named(tier: Any) -> Source:
-    if isinstance(tier, Env | Pool):
-        raise InputError(
-            f"tier: a run must be able to store what it trains on, and cannot store this "
-            f"{type(tier).__name__}; give a tier, a Config, a config file or a scenario file"
-        )
-    return tier
 
 
 def _label(config: Config, systems: tuple[ScenarioEnv, ...]) -> str:

@@ -1,6 +1,7 @@
 """Carries a plan out: trains, logs, validates and saves, until it is done or told to stop."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,21 +13,19 @@ import jax
 import numpy as np
 
 from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.settings import check_real
 from bdr_agents.ppo.storage import write_policy
 from bdr_jax.core.env import make
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.policies import policy_path
 from bdr_jax.files import atomic_path
-from bdr_jax.limits import check_count
+from bdr_jax.limits import Real, check_count
 from bdr_jax.scenarios.lookup import Source
 from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
-from bdr_jax.training.folder import held, resumed_plan
-from bdr_jax.training.logs import Log, Record, open_log, summarised
+from bdr_jax.training.folder import exclusive_use, resumed_plan
+from bdr_jax.training.metrics import Log, Record, open_log, summarised
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.training.signals import caught_signals
 from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer, TrainingState
 from bdr_jax.training.validation import Validation
 
@@ -49,7 +48,7 @@ def train(
     the run that is done, and each seed's latest line of metrics.
     """
     folder = Path(out)
-    check_real("checkpoint_seconds", checkpoint_seconds)
+    Real().check("checkpoint_seconds", checkpoint_seconds)
     check_count("validations", validations, least=0)
     check_count("validation_episodes", validation_episodes, most=2**20)
     plan = resumed_plan(folder, tier, settings) if resume else plan_for(tier or "hard", settings)
@@ -57,9 +56,9 @@ def train(
     trainers[0].learner.check_division(len(trainers[0].devices))
 
     with ExitStack() as stack:
-        signals = stack.enter_context(caught_signals())
-        hosts.leader_does(stack.enter_context, held(folder, plan, resume))
-        checkpoints = Checkpoints(folder / "checkpoints")
+        signals = stack.enter_context(_caught_signals())
+        hosts.leader_does(stack.enter_context, exclusive_use(folder, plan, resume))
+        checkpoints = Checkpoints(folder)
         run = _Run(
             plan=plan,
             folder=folder,
@@ -84,6 +83,27 @@ def train(
                 "or raise minibatches"
             ) from None
     return run.summary(trainers[0].devices)
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Turns Ctrl-C and SIGTERM into requests to stop, and lists them."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+
+    def note(number: int, frame: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt  # The second does not wait for a checkpoint.
+        received.append(number)
+
+    earlier = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
 @dataclass

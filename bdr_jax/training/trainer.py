@@ -18,12 +18,14 @@ from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
 from bdr_jax.scenarios.lookup import Source
-from bdr_jax.training.compiling import compiler_options
 from bdr_jax.training.game import TrainingGame
 from bdr_jax.training.plan import Plan, Stage, plan_for
 
 UPDATES_PER_CALL = 16
 _AXIS = "environments"
+# The CPU backend hands sums over a short axis to a library that is several times slower at them.
+_OWN_REDUCTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_NO_OPTIMISING = {"xla_backend_optimization_level": 0}
 
 
 class TrainingState(struct.PyTreeNode):
@@ -183,6 +185,19 @@ class StageTrainer:
             return jax.tree.map(lambda leaf: leaf[None], result)
 
         return alone
+
+
+@functools.cache
+def compiler_options(runs_once: bool = False) -> dict[str, Any]:
+    """Options for XLA that make training on a CPU faster. Other backends get none."""
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, Any] = _NO_OPTIMISING if runs_once else _OWN_REDUCTIONS
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # Options come and go between versions of XLA.
+        return {}
+    return options
 
 
 def _in_one_call(

@@ -6,7 +6,7 @@ import bdr_jax
 from bdr_agents.ppo.masking import log_prob_of
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.rollout import episode_totals, roll_out
-from bdr_jax.training.logs import summarised
+from bdr_jax.training.metrics import summarised
 from bdr_jax.training.plan import plan_for
 from bdr_jax.training.trainer import enter, learner_for
 

@@ -24,7 +24,7 @@ def test_advantages_are_those_that_the_trainer_computes(tmp_path, recurrent):
     bdr_jax.train(
         "easy", out=run, steps=40_000, seeds=2, validations=0, recurrent=recurrent, **small
     )
-    plan, checkpoints = stored_plan(run), Checkpoints(run / "checkpoints")
+    plan, checkpoints = stored_plan(run), Checkpoints(run)
     trainer = StageTrainer(plan, plan.stages[-1], tuple(jax.devices()))
     params = row(checkpoints.restore(checkpoints.latest(), trainer).learning.params, 1)
     learner, env = trainer.learner, bdr_jax.make("easy")

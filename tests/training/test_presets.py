@@ -5,7 +5,7 @@ import jax
 import pytest
 
 from bdr_jax import InputError
-from bdr_jax.training.folder import held, resumed_plan
+from bdr_jax.training.folder import exclusive_use, resumed_plan
 from bdr_jax.training.plan import PRESETS, plan_for
 
 STORED = Path(__file__).parents[1] / "data" / "run_v1"
@@ -53,7 +53,7 @@ def test_both_presets_take_the_same_gradient_steps(tier):
 def test_a_run_resumes_as_it_started_on_any_device(present, tmp_path, started, resumed):
     present(started)
     plan = plan_for("easy", {})
-    with held(tmp_path, plan, resume=False):
+    with exclusive_use(tmp_path, plan, resume=False):
         present(resumed)
     assert resumed_plan(tmp_path, None, {}) == plan != plan_for("easy", {})
     with pytest.raises(InputError, match=f'preset is "{plan.preset}" there'):
@@ -69,4 +69,4 @@ def test_a_run_stored_without_a_preset_keeps_its_settings_on_an_accelerator(pres
 def test_the_command_refuses_an_unknown_preset(run_bdr):
     result = run_bdr("train", "--out", "run", "--preset", "fast")
     assert result.returncode == 2
-    assert result.stderr.startswith("error: preset: expected one of cpu, accelerator")
+    assert result.stderr.startswith("error: preset: unknown preset 'fast'; choose from cpu, accel")

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import signal
@@ -10,9 +11,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import bdr_jax
-from bdr_jax import Diverged, InputError
+from bdr_jax import Diverged, InputError, versions
 from bdr_jax.core.ops.trees import row
-from bdr_jax.training.checkpoints import Checkpoints
+from bdr_jax.training.checkpoints import Checkpoints, Position
 from bdr_jax.training.folder import resumed_plan
 from bdr_jax.training.plan import plan_for
 from bdr_jax.training.trainer import StageTrainer
@@ -87,7 +88,7 @@ def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, t
         bdr_jax.train(out=folder, resume=True)
     process.send_signal(signal.SIGTERM)
     assert "--resume" in finished(process, 128 + signal.SIGTERM)[0]
-    saved = Checkpoints(folder / "checkpoints").latest().updates
+    saved = Checkpoints(folder).latest().updates
     assert saved == records(folder)[-1]["update"] < 192
 
     process = start_training(*options, "--resume")
@@ -135,6 +136,7 @@ def largest(checkpoint):
         (lambda c: largest(c).unlink(), "is missing"),
         (lambda c: (c / "checkpoint.json").write_text("{"), "not valid JSON"),
         (lambda c: (c / "checkpoint.json").write_text("[]"), "checkpoint.json is damaged"),
+        (lambda c: (c / "checkpoint.json").write_text('{"version": 3}'), "upgrade bdr-jax"),
         (lambda c: (c / "checkpoint.json").unlink(), "cannot read it"),
     ],
 )
@@ -171,7 +173,7 @@ def test_a_checkpoint_of_another_network_is_refused(copy):
 
 def test_a_stored_run_of_version_1_opens_whole():
     plan = resumed_plan(STORED, None, {})
-    checkpoints = Checkpoints(STORED / "checkpoints")
+    checkpoints = Checkpoints(STORED)
     trainer = StageTrainer(plan, plan.stages[0], tuple(jax.devices()[:1]))
     state = checkpoints.restore(checkpoints.latest(), trainer)
     assert state.learning.updates.tolist() == [2]
@@ -180,6 +182,43 @@ def test_a_stored_run_of_version_1_opens_whole():
     drawn = jax.vmap(trainer.learner.game.env.generate)(rows.keys)
     chex.assert_trees_all_equal(rows.episodes.scenario, drawn, strict=True)
     assert rows.episodes.evidence.tally.any()
+
+
+def test_a_run_resumes_under_later_rules_and_a_config_with_more_fields(tmp_path, monkeypatch):
+    expected = resumed_plan(STORED, None, {})
+    described = json.loads((STORED / "run.json").read_text())
+    del described["config"]["tick_weight"], described["config"]["sensors"]["probe_price"]
+    (tmp_path / "run.json").write_text(json.dumps(described))
+    later = dataclasses.replace(versions.RULES, current=versions.RULES.current + 1)
+    monkeypatch.setattr("bdr_jax.training.folder.RULES", later)
+    assert described["rules_version"] == 1
+    assert resumed_plan(tmp_path, "easy", {}) == expected
+
+
+@pytest.mark.parametrize("field", ["version", "rules_version", "generator_version"])
+def test_a_run_of_a_later_release_is_refused(tmp_path, field):
+    described = json.loads((STORED / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(described | {field: 99}))
+    with pytest.raises(InputError, match=f"run.json: {field}: this is version 99.*upgrade"):
+        resumed_plan(tmp_path, None, {})
+
+
+def test_two_checkpoints_are_kept_and_one_that_was_cut_short_is_never_seen(tmp_path, monkeypatch):
+    checkpoints = Checkpoints(shutil.copytree(STORED, tmp_path / "run"))
+    state = {"weights": np.arange(3)}
+
+    def killed(folder):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("bdr_jax.training.checkpoints._digests", killed)
+        with pytest.raises(KeyboardInterrupt):
+            checkpoints.save(state, Position(3))
+    assert checkpoints.latest().updates == 2
+    for updates in (4, 5):
+        checkpoints.save(state, Position(updates, training_seconds=1.5))
+    assert checkpoints.latest() == Position(5, training_seconds=1.5)
+    assert sorted(int(path.name) for path in (tmp_path / "run/checkpoints").iterdir()) == [4, 5]
 
 
 def test_a_folder_of_other_things_is_left_alone(tmp_path):
@@ -200,9 +239,9 @@ def test_a_folder_of_other_things_is_left_alone(tmp_path):
         ({"discount": 1.5}, "discount: expected a number above 0 and at most 1"),
         ({"steps": 0}, "steps: expected a whole number"),
         ({"seeds": True}, "seeds: expected a whole number"),
-        ({"network": "cnn"}, "network: expected one of graph, mlp"),
+        ({"network": "cnn"}, "network: unknown network 'cnn'; choose from graph, mlp"),
         ({"curriculum": {"easy": 0.5, "medium": 0.5}}, "leave no steps for hard"),
-        ({"curriculum": {"tiny": 0.5}}, "curriculum: expected one of easy"),
+        ({"curriculum": {"tiny": 0.5}}, "curriculum: unknown tier 'tiny'"),
         ({"curriculum": {"easy": 0.5}, "network": "mlp"}, "an mlp fits one tier only"),
         ({"observation": "full"}, "only the mlp"),
         ({"devices": 99}, "devices: expected a whole number from 1 to"),

@@ -12,10 +12,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.settings import Architecture, check_choice
+from bdr_agents.ppo.settings import Architecture
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
-from bdr_jax.core.tables import OBSERVATION_MODES
+from bdr_jax.core.tables import OBSERVATION_MODE
 from bdr_jax.errors import InputError
 from bdr_jax.versions import RULES_VERSION
 
@@ -88,7 +88,7 @@ def _policy_of(arrays: dict[str, np.ndarray]) -> Policy:
     for name, array in arrays.items():
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise InputError(f"the weights {name!r} are not all finite float32 numbers")
-    check_choice("observation", header["observation"], OBSERVATION_MODES)
+    OBSERVATION_MODE.check("observation", header["observation"])
     return Policy(
         architecture=Architecture(**header["architecture"]),
         weights=unflatten_dict(arrays, sep="/"),

@@ -11,9 +11,10 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path
-from bdr_jax.training.metrics_file import METRICS_FILE, METRICS_VERSION, whole_lines
+from bdr_jax.files import atomic_path, parse_json
+from bdr_jax.versions import METRICS
 
+METRICS_FILE = "metrics.jsonl"
 _LABELS = ("version", "kind", "seed", "tier", "update", "steps")
 _PER_EPISODE = {"successes": "success_rate", "returns": "mean_return", "lengths": "mean_length"}
 
@@ -36,7 +37,7 @@ class Log:
         self.latest: dict[tuple[str, int], Record] = {}  # By kind and seed.
 
     def write(self, record: Record) -> None:
-        self._file.write(json.dumps({"version": METRICS_VERSION, **record}, allow_nan=False) + "\n")
+        self._file.write(json.dumps({"version": METRICS.current, **record}, allow_nan=False) + "\n")
         self._file.flush()
         self.show(record)
 
@@ -70,12 +71,25 @@ def open_log(folder: Path, seeds: range, updates: int) -> Iterator[Log]:
         yield log
 
 
+def whole_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each line's place, for messages, and its value."""
+    try:
+        # The run may be writing the last line, or a kill may have cut it short.
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    for number, line in enumerate(lines, 1):
+        place = f"{path}, line {number}"
+        yield place, parse_json(line, place)
+
+
 def _records_until(path: Path, seeds: range, updates: int) -> list[Record]:
     records = []
     for place, record in whole_lines(path):
         is_whole = isinstance(record, dict) and all(name in record for name in _LABELS)
         if not is_whole or record["seed"] not in seeds or not isinstance(record["update"], int):
             raise InputError(f"{place}: this is not a line that this run wrote")
+        METRICS.check(f"{place}: version", record["version"])
         if record["update"] <= updates:
             records.append(record)
     return records
