@@ -29,7 +29,7 @@ def accelerator(
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Run parity, the bench and a short training on this device, and write one report."""
-    from bdr_jax.validity.bench.report import STAGES, make_report
+    from bdr_jax.validity.bench.accelerator_report import STAGES, make_report
 
     if not 0 < minutes <= 1440:
         raise InputError(f"minutes: expected a number above 0 and at most 1440, got {minutes}")

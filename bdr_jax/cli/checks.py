@@ -16,7 +16,7 @@ from bdr_jax.cli.output import (
     say,
 )
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.validity.bench.native_log import native_log
+from bdr_jax.validity.bench.stderr import captured_stderr
 
 
 def parity(
@@ -146,7 +146,7 @@ def _count_kernels(
     os.environ.update(
         JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false", TF_CPP_MIN_LOG_LEVEL="1"
     )
-    with native_log():  # The CUDA plugin complains that there is no GPU.
+    with captured_stderr():  # The CUDA plugin complains that there is no GPU.
         from bdr_jax.validity.bench.kernels import PARTS, count_kernels
 
     parts = [name.lower() for name in part or PARTS]

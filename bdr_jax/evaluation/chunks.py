@@ -1,15 +1,19 @@
-"""Cuts a sweep into batches of few sizes, and plays them."""
+"""Cuts a sweep into batches of few sizes, and plays several of them at once."""
 
-from collections.abc import Sequence
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
-from bdr_jax.evaluation.outside import ENDPOINT_ERROR, Attempt, Case, count_columns
+from bdr_jax.evaluation.external_agents import ENDPOINT_ERROR, Attempt, Case, count_columns
 from bdr_jax.evaluation.players import SMALL_BATCH, Player
 from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
@@ -18,6 +22,10 @@ from bdr_jax.scenarios.splits import Draw, agent_keys
 
 LARGE_BATCH = 4096
 GROUP = 16  # Small chunks that a quick agent plays as one batch.
+MOST_THREADS = 4  # Each holds a chunk in memory, and all of them share the interpreter's lock.
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 class Played(NamedTuple):
@@ -100,3 +108,35 @@ def chunk_size(episodes: int) -> int:
     if per_device > (LARGE_BATCH // 2 if jax.default_backend() == "cpu" else SMALL_BATCH):
         return LARGE_BATCH * devices
     return SMALL_BATCH * devices
+
+
+def useful_threads() -> int:
+    """XLA spreads one small batch over few CPU cores.
+
+    An accelerator is busy with one batch, and collectives from two threads can deadlock.
+    """
+    if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+def in_order(
+    work: Callable[[Job], Result], jobs: Iterable[Job], threads: int
+) -> Generator[Result, None, None]:
+    """Like `map`. The first job runs alone, so that the threads find everything compiled."""
+    if threads == 1:
+        yield from map(work, jobs)
+        return
+    waiting = iter(jobs)
+    yield from map(work, itertools.islice(waiting, 1))
+    pool, started = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
+        for job in waiting:
+            started.append(pool.submit(work, job))
+            if len(started) > threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

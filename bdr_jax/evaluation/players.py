@@ -1,4 +1,4 @@
-"""Turns the name of an agent into something that plays a batch of scenarios."""
+"""Turns an agent, or its name or path, into a function that plays a batch of scenarios."""
 
 import functools
 import importlib
@@ -13,23 +13,25 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.errors import FlaxError
 
 from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
 from bdr_agents.ppo.policy import Policy
+from bdr_agents.ppo.storage import load_policy
 from bdr_agents.simple import alarm_agent, random_agent
-from bdr_jax.core.config import Config
+from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
-from bdr_jax.evaluation.policies import check_fits, looks_like_path, policies_at
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
 from bdr_jax.reference import oracle
 
 LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
+POLICY_FILE = "policy-seed{}.npz"  # In the folder of a run.
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
 
 Player = Callable[[Scenario, np.ndarray], Episodes]  # From scenarios and the agent's keys.
@@ -46,11 +48,16 @@ class Entrant:
 
 def entrants_of(agent: AgentLike) -> list[Entrant]:
     """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
-    if isinstance(agent, Path) or (
-        isinstance(agent, str) and _built_in_name(agent) not in _BUILT_IN and looks_like_path(agent)
-    ):
-        return [_trained(name, policy) for name, policy in policies_at(str(agent)).items()]
-    return [entrant_of(agent)]
+    if not isinstance(agent, Path) and not (isinstance(agent, str) and _is_path(agent)):
+        return [entrant_of(agent)]
+    if not os.path.isdir(agent):
+        return [_trained(str(agent), agent)]
+    paths = sorted(Path(agent).glob(POLICY_FILE.format("*")), key=lambda p: (len(p.name), p.name))
+    if not paths:
+        raise InputError(
+            f"agent: {agent} holds no policy; `bdr train` writes one with each checkpoint"
+        )
+    return [_trained(str(path if len(paths) > 1 else agent), path) for path in paths]
 
 
 def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
@@ -75,12 +82,39 @@ def _built_in_name(agent: str) -> str:
     return agent.lower().replace("_", "-")
 
 
-def _trained(name: str, policy: Policy) -> Entrant:
+def _is_path(agent: str) -> bool:
+    looks_like_one = os.path.exists(agent) or agent.endswith(".npz") or os.sep in agent
+    return looks_like_one and _built_in_name(agent) not in _BUILT_IN
+
+
+def _trained(name: str, path: str | Path) -> Entrant:
+    policy = load_policy(path)
+
     def player_for(env: Env) -> Player:
-        check_fits(name, policy, env)
+        _check_fits(name, policy, env)
         return agent_player(env, policy.agent)
 
     return Entrant(name, player_for, policy=policy)
+
+
+def _check_fits(name: str, policy: Policy, env: Env) -> None:
+    if policy.observation == "full":
+        raise InputError(f"agent: {name} was trained on the hidden half, so it is never scored")
+
+    def first_move(key: jax.Array) -> object:
+        _, seen = env.reset(env.generate(key))
+        agent = policy.agent
+        return agent.act(agent.init(seen.observation), seen.observation, seen.action_mask, key)
+
+    try:
+        jax.eval_shape(first_move, jax.random.key(0))
+    except FlaxError as error:
+        cause = f"its weights are not those of its network: {str(error).partition(' (http')[0]}"
+        if policy.architecture.network == "mlp" and env.config != policy.config:
+            cause = (
+                f"an mlp fits only the sizes that it was trained on ({tier_name(policy.config)})"
+            )
+        raise InputError(f"agent: {name} cannot play this game: {cause}") from None
 
 
 def agent_player(env: Env, agent: Agent) -> Player:
@@ -136,7 +170,7 @@ def _imported(spec: str) -> Any:
     try:
         module = importlib.import_module(module_name.removesuffix(".py"))
     except Exception as error:
-        raise InputError(f"agent: cannot import {module_name!r}: {describe(error)}") from error
+        raise InputError(f"agent: cannot import {module_name!r}: {_describe(error)}") from error
     if not hasattr(module, attribute):
         raise InputError(f"agent: the module {module_name!r} has no name {attribute!r}")
     return getattr(module, attribute)
@@ -173,10 +207,10 @@ def _blaming(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     except Exception as error:
         untraceable = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
         advice = "; if it is plain Python, give its Agent jittable=False" if untraceable else ""
-        raise InputError(f"agent: {name} failed: {describe(error)}{advice}") from error
+        raise InputError(f"agent: {name} failed: {_describe(error)}{advice}") from error
 
 
-def describe(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     """The error's first line, and the last place in the user's own code that it passed."""
     places = [f for f in traceback.extract_tb(error.__traceback__) if not _is_library(f.filename)]
     where = f" ({places[-1].filename}, line {places[-1].lineno})" if places else ""

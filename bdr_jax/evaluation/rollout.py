@@ -25,7 +25,7 @@ from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outcomes import Outcome
-from bdr_jax.evaluation.stepping import Play, Stepper
+from bdr_jax.evaluation.stepper import Play, Stepper
 
 Chooser = Callable[[int, TimeStep], Any]  # From the step's number and the batch's timestep, int[B].
 

@@ -18,7 +18,6 @@ from bdr_jax.files import atomic_path
 from bdr_jax.scenarios.shifts import SHIFT_AXES
 from bdr_jax.scenarios.splits import Draw
 
-RESULTS_VERSION = 1
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.outside import OutsideAgent
+from bdr_jax.evaluation.external_agents import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
-from bdr_jax.evaluation.rows import RESULTS_VERSION, row_writer
-from bdr_jax.evaluation.sweep_run import Part, Run
+from bdr_jax.evaluation.rows import row_writer
+from bdr_jax.evaluation.scoring import Part, Scorer
 from bdr_jax.evaluation.variation import checked_variation
 from bdr_jax.limits import check_count
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
 from bdr_jax.trajectories import trajectory_writer
-from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
+from bdr_jax.versions import GENERATOR, RESULTS, RULES
 
 DEFAULT_EPISODES = 1000
 DEFAULT_MODEL_EPISODES = 30  # Each of a model's turns takes time, and may cost money.
@@ -57,15 +57,19 @@ def sweep(
     if episodes is None:
         default = DEFAULT_MODEL_EPISODES if outsider else DEFAULT_EPISODES
         episodes = len(envs) if is_from_file(envs[0]) else default
-    _check_counts(episodes, seed, regret, verify)
+    check_count("episodes", episodes)
+    check_count("seed", seed, least=0, most=MAX_SEED)
+    check_count("regret", regret, least=0)
+    if verify != "all":
+        check_count("verify", verify, least=0)
     if values is not None and vary is None:
         raise InputError("values: name the knob that they are for, with vary")
     knob, settings = checked_variation(vary, values) if vary else (None, (None,))
     secret = load_secret(secret_file) if split == "hidden" else None
     about = {
-        "results_version": RESULTS_VERSION,
-        "rules_version": RULES_VERSION,
-        "generator_version": GENERATOR_VERSION,
+        "results_version": RESULTS.current,
+        "rules_version": RULES.current,
+        "generator_version": GENERATOR.current,
         "tier": _tier_name(tier, split),
         "split": split,
         "observation": observation,
@@ -80,7 +84,7 @@ def sweep(
         for i, env in enumerate(envs[:episodes])
     ]
     on_progress = on_progress or (lambda share: None)
-    run = Run(names, entrants, outsider, about, settings, parts, secret, on_progress)
+    scorer = Scorer(names, entrants, outsider, about, settings, parts, secret, on_progress)
 
     def on_scored(results: list[dict[str, Any]]) -> None:
         if _on_scored:  # The command prints each agent's rows while the next one plays.
@@ -88,15 +92,15 @@ def sweep(
 
     with ExitStack() as outputs:
         if rows is not None:
-            run.write_rows = outputs.enter_context(row_writer(Path(rows), overwrite, about))
+            scorer.write_rows = outputs.enter_context(row_writer(Path(rows), overwrite, about))
         if trajectories is not None:
             if rows is not None and Path(rows).resolve() == Path(trajectories).resolve():
                 raise InputError(f"{rows}: the rows and the trajectories need a file each")
             writer = trajectory_writer(Path(trajectories), overwrite)
-            run.write_trajectory = outputs.enter_context(writer)
-        run.play(overwrite, on_scored)
+            scorer.write_trajectory = outputs.enter_context(writer)
+        scorer.play(overwrite, on_scored)
 
-    results = run.results(names)
+    results = scorer.results(names)
     seconds = time.perf_counter() - started
     alone = results[0] if len(results) == 1 else {}
     return {**about, "episodes": episodes, **alone, "results": results, "seconds": seconds}
@@ -133,11 +137,3 @@ def _tier_name(tier: str | Path | Config | None, split: str) -> str:
     if tier is None:
         return "all" if split == "public" else "hard"
     return tier_name(tier) if isinstance(tier, Config) else str(tier)
-
-
-def _check_counts(episodes: int, seed: int, regret: int, verify: int | str) -> None:
-    check_count("episodes", episodes)
-    check_count("seed", seed, least=0, most=MAX_SEED)
-    check_count("regret", regret, least=0)
-    if verify != "all":
-        check_count("verify", verify, least=0)

@@ -1,34 +1,30 @@
 """Turns one knob of scenarios that are already drawn, so that every value meets the same faults."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.tables import MAX_TOTAL
-from bdr_jax.errors import InputError
+from bdr_jax.limits import OneOf, Real, Whole
 
-# The values swept by default, whether they are whole, and their limits.
-_KNOBS: dict[str, tuple[tuple[float, ...], bool, float, float]] = {
-    "delay": ((-3, 0, 3, 6, 9), True, -100, 100),
-    "noise": ((0, 0.5, 1, 1.5, 2), False, 0, 100),
-    "sensor_price": ((0, 1, 2, 3), False, 0, 100),
-    "budget": ((50, 70, 90, 110, 130), True, 1, MAX_TOTAL),
+# The values swept by default, and their limit.
+_KNOBS: dict[str, tuple[tuple[float, ...], Whole | Real]] = {
+    "delay": ((-3, 0, 3, 6, 9), Whole(-100, 100)),
+    "noise": ((0, 0.5, 1, 1.5, 2), Real(100)),
+    "sensor_price": ((0, 1, 2, 3), Real(100)),
+    "budget": ((50, 70, 90, 110, 130), Whole(1, MAX_TOTAL)),
 }
 
 
 def checked_variation(knob: str, values: Sequence[float] | None) -> tuple[str, tuple[float, ...]]:
     """The knob's proper name and its values."""
     name = knob.strip().lower().replace("-", "_").replace(" ", "_")
-    if name not in _KNOBS:
-        raise InputError(f"vary: unknown knob {knob!r}; choose from {', '.join(_KNOBS)}")
-    defaults, whole, low, high = _KNOBS[name]
-    for value in values or ():
-        if not (math.isfinite(value) and low <= value <= high) or (whole and value % 1):
-            noun = "whole numbers" if whole else "numbers"
-            raise InputError(f"vary: {name} takes {noun} from {low} to {high}, not {value:g}")
-    return name, tuple(dict.fromkeys(int(v) if whole else float(v) for v in values or defaults))
+    defaults, limit = _KNOBS[OneOf(tuple(_KNOBS), "knob").check("vary", name)]
+    given = [float(value) for value in values or defaults]
+    if isinstance(limit, Whole):
+        given = [int(value) if value.is_integer() else value for value in given]
+    return name, tuple(dict.fromkeys(limit.check(f"vary: {name}", value) for value in given))
 
 
 def varied(scenarios: Scenario, knob: str, value: float) -> Scenario:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.outside import Attempt, Attempts, Case, Cases
+from bdr_jax.evaluation.external_agents import Attempt, Attempts, Case, Cases
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.llm.endpoint import Endpoint, EndpointError
 from bdr_jax.llm.guardrail.loops import Guardrail

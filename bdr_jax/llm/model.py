@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.evaluation.outside import Attempts, Cases, OutsideAgent
+from bdr_jax.evaluation.external_agents import Attempts, Cases, OutsideAgent
 from bdr_jax.limits import check_count
 from bdr_jax.text.rules import TEXT_VERSION
 

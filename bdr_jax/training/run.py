@@ -17,7 +17,7 @@ from bdr_agents.ppo.storage import write_policy
 from bdr_jax.core.env import make
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
-from bdr_jax.evaluation.policies import policy_path
+from bdr_jax.evaluation.players import POLICY_FILE
 from bdr_jax.files import atomic_path
 from bdr_jax.limits import Real, check_count
 from bdr_jax.scenarios.lookup import Source
@@ -226,10 +226,8 @@ class _Run:
 
     def _write_policies(self, state: TrainingState) -> None:
         for seed, policy in self._policies(state).items():
-            with (
-                atomic_path(policy_path(self.folder, seed), overwrite=True) as scratch,
-                scratch.open("wb") as file,
-            ):
+            path = self.folder / POLICY_FILE.format(seed)
+            with atomic_path(path, overwrite=True) as scratch, scratch.open("wb") as file:
                 write_policy(file, policy)
 
     @property
@@ -262,7 +260,7 @@ class _Run:
             "seeds": [
                 {
                     "seed": seed,
-                    "policy": str(policy_path(self.folder, seed)),
+                    "policy": str(self.folder / POLICY_FILE.format(seed)),
                     **{
                         f"{kind}_success_rate": latest.get((kind, seed), {}).get("success_rate")
                         for kind in ("train", "validation")

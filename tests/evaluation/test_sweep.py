@@ -8,10 +8,10 @@ import pytest
 import bdr_jax
 from bdr_agents import Agent, script_agent
 from bdr_jax import Disagreement, InputError, sweep
-from bdr_jax.evaluation import rollout, rows, sweep_run
+from bdr_jax.evaluation import rollout, rows, scoring
 from bdr_jax.evaluation.players import LADDER
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
-from bdr_jax.evaluation.stepping import Stepper
+from bdr_jax.evaluation.stepper import Stepper
 from bdr_jax.reference import changes
 
 pytestmark = pytest.mark.optimised
@@ -73,12 +73,12 @@ def test_chunks_played_in_groups_give_the_same_results(monkeypatch):
         options = {"episodes": 400, "vary": "noise", "values": [0.5, 1, 2], "regret": 0}
         return sweep(["random", "blind", "alarm", "script"], **options)["results"]
 
-    sizes, play_group = [], sweep_run.play_group
+    sizes, play_group = [], scoring.play_group
     monkeypatch.setattr(
-        sweep_run, "play_group", lambda *given: sizes.append(len(given[0])) or play_group(*given)
+        scoring, "play_group", lambda *given: sizes.append(len(given[0])) or play_group(*given)
     )
     grouped = results()
-    monkeypatch.setattr(sweep_run, "grouping_pays", lambda *_: False)
+    monkeypatch.setattr(scoring, "grouping_pays", lambda *_: False)
     assert results() == grouped
     assert sizes == [16, 5] * 4
 
@@ -184,7 +184,7 @@ def test_public_scenarios_are_swept_once_each_or_repeated():
         ({"episodes": 0}, "episodes:"),
         ({"seed": -1}, "seed:"),
         ({"vary": "luck"}, "vary: unknown knob"),
-        ({"vary": "budget", "values": [0.5]}, "vary: budget takes whole numbers"),
+        ({"vary": "budget", "values": [0.5]}, "vary: budget: expected a whole number"),
         ({"rows": "rows.xlsx"}, "must end in .parquet or .csv"),
         ({"rows": __file__ + "/rows.csv"}, "does not exist"),
     ],

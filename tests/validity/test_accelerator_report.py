@@ -6,9 +6,8 @@ from pathlib import Path
 import jax
 import pytest
 
-from bdr_jax.validity.bench import report
-from bdr_jax.validity.bench.anonymous import anonymous
-from bdr_jax.validity.bench.stages import run_stage
+from bdr_jax.validity.bench import accelerator_report as report
+from bdr_jax.validity.bench.accelerator_report import redacted, run_stage
 
 CACHED = {"JAX_ENABLE_COMPILATION_CACHE": "true", "JAX_PLATFORMS": "cpu"}
 
@@ -101,4 +100,4 @@ def test_text_keeps_its_sense_and_loses_names_and_places(monkeypatch):
         "no route to 192.0.2.7 or https://u:p@example.org/x": "no route to [address] or [url]",
         "adam failed at 3/4 in JAX 0.10.2": "adam failed at 3/4 in JAX 0.10.2",
     }
-    assert {text: anonymous(text) for text in said} == said
+    assert {text: redacted(text) for text in said} == said

@@ -10,7 +10,7 @@ import pytest
 from bdr_jax.errors import InputError
 from bdr_jax.validity.bench import targets
 from bdr_jax.validity.bench.counting import Counts, Program
-from bdr_jax.validity.bench.native_log import native_log
+from bdr_jax.validity.bench.stderr import captured_stderr
 
 ROW = jax.ShapeDtypeStruct((4096,), jnp.float32)
 ROW_BYTES = 4 * 4096
@@ -86,7 +86,7 @@ def test_an_alarm_during_a_compile_is_counted_and_not_shown(capfd):
 
 def test_the_log_is_shown_when_a_compile_fails(capfd):
     def fail():
-        with native_log():
+        with captured_stderr():
             os.write(2, b"the reason\n")
             raise RuntimeError("no")
 

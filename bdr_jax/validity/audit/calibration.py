@@ -23,7 +23,7 @@ from bdr_jax.core.state import State
 from bdr_jax.core.tables import Kind, Verb
 from bdr_jax.evaluation.rollout import unroll
 from bdr_jax.scenarios.splits import is_from_file
-from bdr_jax.validity.audit.finding import Finding
+from bdr_jax.validity.audit.measurements import Finding
 
 ENOUGH_CASES = 2000
 TOLERANCE = 0.03

@@ -18,9 +18,9 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import Kind
 from bdr_jax.evaluation.statistics import Mean
-from bdr_jax.evaluation.stepping import Stepper
+from bdr_jax.evaluation.stepper import Stepper
 from bdr_jax.scenarios.splits import drawer
-from bdr_jax.validity.audit.finding import Finding
+from bdr_jax.validity.audit.measurements import Finding
 
 BATCH = 256
 HELD_OUT_BATCHES = 32

@@ -9,7 +9,7 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import Status, Verb
 from bdr_jax.evaluation.rollout import unroll
-from bdr_jax.validity.audit.finding import Finding
+from bdr_jax.validity.audit.measurements import Finding
 
 LONGEST_LOOP = 6
 ROUNDING = 1e-5

@@ -3,23 +3,19 @@
 import functools
 from collections.abc import Callable, Iterator
 from random import Random
+from typing import Any
 
-import jax
 import numpy as np
 
 from bdr_agents.bayes.settings import Abilities, Waiting
 from bdr_agents.script import NEVER, Script, agent_of
-from bdr_jax.core.env import Env
-from bdr_jax.core.scenario import Scenario
-from bdr_jax.evaluation import checking, players
+from bdr_jax.evaluation import players
 from bdr_jax.evaluation.blind import search_blind_plan
 from bdr_jax.evaluation.players import Player
-from bdr_jax.evaluation.rollout import Episodes, joined
+from bdr_jax.evaluation.rollout import Episodes
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
-from bdr_jax.scenarios.splits import agent_keys, drawer
-from bdr_jax.validity.audit.finding import Finding
+from bdr_jax.validity.audit.measurements import Finding, Sample
 
-CHECKED_EPISODES = 64
 SCRIPT_CHOICES: dict[str, tuple[float, ...]] = {
     "walks": (True, False),
     "inspects": (True, False),
@@ -38,34 +34,13 @@ SCRIPT_CHOICES: dict[str, tuple[float, ...]] = {
 }
 
 
-class Arena:
-    """The first scenarios of a split, in batches of one size."""
-
-    def __init__(self, env: Env, split: str, episodes: int, batch: int) -> None:
-        self.env, draw = env, drawer(env, split)
-        indices = np.arange(episodes).reshape(-1, batch)
-        self.batches = [(jax.device_get(draw(i).scenarios), agent_keys(i)) for i in indices]
-
-    @property
-    def scenarios(self) -> Scenario:
-        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *(s for s, _ in self.batches))
-
-    def play(self, player: Player) -> Episodes:
-        return joined([player(scenarios, keys) for scenarios, keys in self.batches])
-
-    def checked_play(self, name: str, player: Player) -> Episodes:
-        episodes = self.play(player)
-        sampled = checking.sample(episodes.won, CHECKED_EPISODES)
-        checking.check_episodes(self.env, self.scenarios, episodes, sampled, name, first=0)
-        return episodes
-
-
-def ladder(test: Arena, validation: Arena, bayes: Episodes, generations: int) -> Iterator[Finding]:
+def ladder(
+    test: Sample, validation: Sample, bayes: Episodes, generations: int
+) -> Iterator[Finding]:
     env, won = test.env, bayes.won
 
     def wins(name: str, player: Player | None = None) -> np.ndarray:
-        player = player or players.entrant_of(name).player_for(env)
-        return test.checked_play(name, player).won
+        return test.verified_play(name, player).won
 
     yield _rate("random wins", wins("random"), at_most=0.01)
     plan = search_blind_plan(env, generations)
@@ -81,15 +56,12 @@ def ladder(test: Arena, validation: Arena, bayes: Episodes, generations: int) ->
     yield _loss("bayes leads script by", won, scripted, at_least=0.20)
     yield _rate("no-recovery wins", wins("no-recovery"), at_most=0.55)
     yield _rate("bayes wins", won, at_least=0.80)
-    yield _rate(
-        "bayes wins with a recovery",
-        np.asarray(bayes.outcome.report.recoveries)[won] > 0,
-        at_least=0.40,
-    )
+    recovered = np.asarray(bayes.outcome.report.recoveries)[won] > 0
+    yield _rate("bayes wins with a recovery", recovered, at_least=0.40)
     yield _rate("oracle wins", wins("oracle"), at_least=1.0)
 
 
-def ablations(test: Arena, bayes: Episodes) -> Iterator[Finding]:
+def ablations(test: Sample, bayes: Episodes) -> Iterator[Finding]:
     denied = {
         "without dependency inspection": Abilities(inspects_dependencies=False),
         "without evidence of the kind": Abilities(reads_kind=False),
@@ -105,7 +77,7 @@ def ablations(test: Arena, bayes: Episodes) -> Iterator[Finding]:
         yield _loss(f"bayes loses, {name}", bayes.won, ablated, at_least=0.05)
 
 
-def best_script(validation: Arena, restarts: int) -> Script:
+def best_script(validation: Sample, restarts: int) -> Script:
     """Climbs from the built-in script and from random ones, since one climb stops at one peak."""
 
     @functools.cache
@@ -130,17 +102,11 @@ def _climbed(best: Script, wins: Callable[[Script], int]) -> Script:
             return best
 
 
-def _rate(
-    name: str,
-    holds: np.ndarray,
-    at_least: float | None = None,
-    at_most: float | None = None,
-    details: dict | None = None,
-) -> Finding:
+def _rate(name: str, holds: np.ndarray, **fields: Any) -> Finding:
     if not holds.size:
-        return Finding(name, 0.0, at_least, at_most)
+        return Finding(name, 0.0, **fields)
     interval = wilson_interval(int(holds.sum()), holds.size)
-    return Finding(name, float(holds.mean()), at_least, at_most, interval, details=details or {})
+    return Finding(name, float(holds.mean()), interval=interval, **fields)
 
 
 def _loss(name: str, full: np.ndarray, lesser: np.ndarray, at_least: float) -> Finding:

@@ -1,5 +1,9 @@
-"""Twins share a public half. While their answers agree, all that an agent sees must agree too."""
+"""Leaks from the hidden half of a scenario to the agent, and from one split to another.
 
+Twins share a public half. While their answers agree, all that an agent sees must agree too.
+"""
+
+import itertools
 from collections.abc import Iterator
 
 import jax
@@ -15,9 +19,10 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Kind, Reading
 from bdr_jax.evaluation.rollout import unroll
-from bdr_jax.validity.audit.finding import Finding
+from bdr_jax.validity.audit.measurements import Finding, Sample
 
 STRAY_ACTIONS = 0.1
+SPLITS = ("train", "validation", "test", "shifted")
 
 
 def leaks(envs: list[Env], scenarios: Scenario, actions: np.ndarray) -> Iterator[Finding]:
@@ -108,3 +113,22 @@ def _answers(state: State) -> tuple[Array, ...]:
 
 def _equal(first: tuple[Array, ...], second: tuple[Array, ...]) -> Array:
     return jnp.all(jnp.stack(list(map(jnp.array_equal, first, second))))
+
+
+def overlap(env: Env, episodes: int, batch: int) -> Iterator[Finding]:
+    """Counts the scenarios that two splits share, by content rather than by key."""
+    contents = {split: _contents(Sample(env, split, episodes, batch).scenarios) for split in SPLITS}
+    shared = {
+        f"{first} and {second}": len(contents[first] & contents[second])
+        for first, second in itertools.combinations(SPLITS, 2)
+    }
+    details = {"scenarios_per_split": episodes, **shared}
+    count = sum(shared.values())
+    yield Finding("scenarios in two splits", count, at_most=0, is_rate=False, details=details)
+
+
+def _contents(scenarios: Scenario) -> set[bytes]:
+    """The same system and faults count as the same scenario, whatever the noise."""
+    leaves = jax.tree.leaves((scenarios.public, scenarios.hidden.replace(chance=None)))
+    table = np.hstack([leaf.reshape(len(leaf), -1).astype(np.uint32) for leaf in leaves])
+    return {line.tobytes() for line in table}

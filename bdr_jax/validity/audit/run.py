@@ -12,20 +12,19 @@ import numpy as np
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
-from bdr_jax.errors import Disagreement, InputError
+from bdr_jax.errors import Disagreement
 from bdr_jax.evaluation import players
 from bdr_jax.evaluation.rollout import Episodes, joined
-from bdr_jax.limits import check_count
+from bdr_jax.limits import OneOf, check_count
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.splits import is_from_file
 from bdr_jax.validity.audit.calibration import calibration
 from bdr_jax.validity.audit.classifier import first_look
 from bdr_jax.validity.audit.farming import farming
-from bdr_jax.validity.audit.finding import Finding
-from bdr_jax.validity.audit.ladder import Arena, ablations, ladder
-from bdr_jax.validity.audit.leaks import leaks
-from bdr_jax.validity.audit.overlap import overlap
-from bdr_jax.versions import GENERATOR_VERSION, RULES_VERSION
+from bdr_jax.validity.audit.ladder import ablations, ladder
+from bdr_jax.validity.audit.leaks import leaks, overlap
+from bdr_jax.validity.audit.measurements import Finding, Sample
+from bdr_jax.versions import GENERATOR, RULES
 
 CHECKS = ("ladder", "ablations", "calibration", "farming", "leaks", "classifier", "overlap")
 DEFAULT_EPISODES = 4096
@@ -45,8 +44,7 @@ def audit(
     """
     check_count("episodes", episodes)
     for check in checks or [""]:
-        if check not in CHECKS:
-            raise InputError(f"check: unknown check {check!r}; choose from {', '.join(CHECKS)}")
+        OneOf(CHECKS, "check").check("check", check)
     envs = {"custom": tier} if isinstance(tier, Env) else lookup.environments(tier)
     chosen, findings = [check for check in CHECKS if check in checks], []
     for name, env in envs.items():
@@ -59,8 +57,8 @@ def audit(
                 on_progress(1 / (len(envs) * len(chosen)))
     return {
         "ok": all(finding["ok"] for finding in findings),
-        "rules_version": RULES_VERSION,
-        "generator_version": GENERATOR_VERSION,
+        "rules_version": RULES.current,
+        "generator_version": GENERATOR.current,
         "episodes": auditor.episodes,
         "findings": findings,
     }
@@ -70,10 +68,8 @@ def _until_disagreement(check: Callable[[], Iterable[Finding]]) -> Iterator[Find
     try:
         yield from check()
     except Disagreement as error:
-        details = {"message": str(error)}
-        yield Finding(
-            "disagreements with the Verifier", 1, at_most=0, is_rate=False, details=details
-        )
+        name = "disagreements with the Verifier"
+        yield Finding(name, 1, at_most=0, is_rate=False, details={"message": str(error)})
 
 
 def _in_modes(env: Env, observation: str, reward: str) -> Env:
@@ -97,12 +93,12 @@ class _Auditor:
         return max(round(count * self.effort), least)
 
     @functools.cached_property
-    def test(self) -> Arena:
-        return Arena(self.env, "test", self.episodes, self.batch)
+    def test(self) -> Sample:
+        return Sample(self.env, "test", self.episodes, self.batch)
 
     @functools.cached_property
     def bayes(self) -> Episodes:
-        return self.test.checked_play("bayes", players.entrant_of("bayes").player_for(self.env))
+        return self.test.verified_play("bayes")
 
     @functools.cached_property
     def script(self) -> Episodes:
@@ -112,7 +108,7 @@ class _Auditor:
         return row((self.test.scenarios, self.script.actions), slice(self.batch))
 
     def ladder(self) -> Iterable[Finding]:
-        validation = Arena(self.env, "validation", self._scaled(8, 1) * self.batch, self.batch)
+        validation = Sample(self.env, "validation", self._scaled(8, 1) * self.batch, self.batch)
         return ladder(self.test, validation, self.bayes, generations=self._scaled(24, 3))
 
     def ablations(self) -> Iterable[Finding]:
@@ -120,7 +116,7 @@ class _Auditor:
 
     def calibration(self) -> Iterable[Finding]:
         # Two agents on different scenarios, so that the cases don't all come from one way to play.
-        others = Arena(self.env, "validation", 2 * self.episodes, self.batch)
+        others = Sample(self.env, "validation", 2 * self.episodes, self.batch)
         scripted = others.play(players.entrant_of("script").player_for(self.env))
         scenarios = jax.tree.map(
             lambda *parts: np.concatenate(parts), self.test.scenarios, others.scenarios

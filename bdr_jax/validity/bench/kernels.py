@@ -16,15 +16,15 @@ from bdr_jax.api import make_batched
 from bdr_jax.core.ops.backend import accelerator_path
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
-from bdr_jax.errors import InputError
 from bdr_jax.evaluation.chunks import LARGE_BATCH
 from bdr_jax.evaluation.rollout import block_length, play_block
-from bdr_jax.evaluation.stepping import Stepper
+from bdr_jax.evaluation.stepper import Stepper
+from bdr_jax.limits import OneOf
 from bdr_jax.scenarios.lookup import Source, single_environment
 from bdr_jax.training.trainer import make_train
 from bdr_jax.validity.bench import subjects
 from bdr_jax.validity.bench.counting import Program
-from bdr_jax.validity.bench.native_log import native_log
+from bdr_jax.validity.bench.stderr import captured_stderr
 from bdr_jax.validity.bench.targets import compile_for, target_device
 
 _PPO_TICKS = 16
@@ -116,13 +116,10 @@ def count_kernels(
     on_row: Callable[[str], None] = lambda name: None,
 ) -> dict[str, Any]:
     """What needs a library that is not installed is named under `skipped`."""
-    with native_log():  # This starts JAX, and so the CUDA plugin.
+    with captured_stderr():  # This starts JAX, and so the CUDA plugin.
         make_batched(tier, 1 if num_envs is None else num_envs)  # Refuses bad ones at once.
     for part in parts:
-        if part not in PARTS:
-            raise InputError(
-                f"part: unknown part {part!r}; with a target, choose from {', '.join(PARTS)}"
-            )
+        OneOf(PARTS, "part").check("part (with a target)", part)
     device = target_device(target)
     rows = [row for row in _ROWS if row.part in parts]
     present = [row for row in rows if not row.needs or find_spec(row.needs)]

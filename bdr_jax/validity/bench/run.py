@@ -12,8 +12,7 @@ from bdr_jax.api import make_batched
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.env import Env, make
-from bdr_jax.errors import InputError
-from bdr_jax.limits import check_count
+from bdr_jax.limits import OneOf, check_count
 from bdr_jax.scenarios.lookup import Source, single_environment
 from bdr_jax.validity.bench import rivals, subjects
 from bdr_jax.validity.bench.timing import Subject, in_turn
@@ -44,8 +43,7 @@ def bench(
     check_count("steps", steps)
     check_count("repeats", repeats)
     for part in parts:
-        if part not in PARTS:
-            raise InputError(f"part: unknown part {part!r}; choose from {', '.join(PARTS)}")
+        OneOf(PARTS, "part").check("part", part)
     groups = _entries(BatchedEnv(single_environment(tier), num_envs), steps)
     entries = [entry for part in groups if part in ("core", *parts) for entry in groups[part]]
     present = [entry for entry in entries if not entry.needs or find_spec(entry.needs)]

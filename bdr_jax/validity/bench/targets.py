@@ -11,7 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.stages import Compiled
 
 from bdr_jax.errors import InputError
-from bdr_jax.validity.bench.native_log import native_log
+from bdr_jax.limits import OneOf
+from bdr_jax.validity.bench.stderr import captured_stderr
 
 # XLA's `GpuTargetConfigProto`, of which its wheels hold no example.
 TARGETS: dict[str, dict[str, Any]] = {
@@ -57,11 +58,10 @@ def missing_wheels() -> list[str]:
 
 def target_device(name: str) -> jax.Device:
     """Needs `JAX_PLATFORMS=cpu`, or the plugin looks for a real GPU and gives up."""
-    if name not in TARGETS:
-        raise InputError(f"target: unknown target {name!r}; choose from {', '.join(TARGETS)}")
+    OneOf(tuple(TARGETS), "target").check("target", name)
     if missing := missing_wheels():
         raise InputError(_install_advice(name, missing))
-    with native_log():
+    with captured_stderr():
         jax.devices()  # Registers the plugin.
         description = _text_proto(TARGETS[name])
         return topologies.get_topology_desc(
@@ -78,7 +78,7 @@ def compile_for(
     def placed(leaf: Any) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
 
-    with native_log() as lines:
+    with captured_stderr() as lines:
         lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.map(placed, arguments))
         compiled = lowered.compile()
     return Compilation(compiled, sum(_FOLDING_ALARM in line for line in lines))

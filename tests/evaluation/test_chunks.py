@@ -5,7 +5,7 @@ import pytest
 
 import bdr_jax
 from bdr_agents import Agent
-from bdr_jax.evaluation.threads import in_order
+from bdr_jax.evaluation.chunks import in_order
 
 
 def test_results_keep_their_order_when_a_later_job_ends_first():

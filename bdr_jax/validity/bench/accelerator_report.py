@@ -1,23 +1,38 @@
 """What `bdr accelerator` runs, and what its report holds. It leaves JAX to the stages."""
 
+import getpass
 import json
 import os
 import platform
+import re
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from bdr_jax.errors import InputError
-from bdr_jax.validity.bench.stages import run_stage
-from bdr_jax.versions import __version__
+from bdr_jax.limits import OneOf
+from bdr_jax.versions import ACCELERATOR_REPORT, __version__
 
-REPORT_VERSION = 1
 _DEVICE_SECONDS = 60
+_GRACE_SECONDS = 10  # Told to stop, a training run still reports how far it came.
+_ERROR_LINES = 12
+_ERROR_WIDTH = 400
 _PLUGINS = ("jax-cuda12-plugin", "jax-cuda13-plugin", "libtpu")
 _LIBRARIES = ("jax", "jaxlib", *_PLUGINS, "flax", "optax", "numpy", "gymnax")
+
+_SECRET_NAME = re.compile("SECRET|TOKEN|KEY|PASSW|CREDENTIAL", re.IGNORECASE)
+_SHORTEST_SECRET = 6  # Shorter values are switches, such as `1`, which any message may hold.
+_PLACES = {
+    r"\b\w+://\S+": "[url]",
+    r"(?<=['\"])(?:~?/|[A-Za-z]:\\)[^'\"\n]+": "[path]",  # In quotes, it may hold spaces.
+    r"(?<![\w/])(?:~?/|[A-Za-z]:\\)[^\s'\",:)]+": "[path]",
+    r"\b\d{1,3}(?:\.\d{1,3}){3}\b": "[address]",
+}
 
 
 class _Stage(NamedTuple):
@@ -66,8 +81,7 @@ def make_report(
 ) -> dict[str, Any]:
     """The stage `device` always comes first, since the sizes of the others depend on it."""
     for name in stages:
-        if name not in STAGES:
-            raise InputError(f"stage: unknown stage {name!r}; choose from {', '.join(STAGES)}")
+        OneOf(tuple(STAGES), "stage").check("stage", name)
     started = time.monotonic()
     device = run_stage(["-m", __name__], min(_DEVICE_SECONDS, limit_seconds))
     on_end("device", device)
@@ -88,7 +102,7 @@ def make_report(
         outcomes[name] = {"command": command, **outcome}
         on_end(name, outcome)
     return {
-        "version": REPORT_VERSION,
+        "version": ACCELERATOR_REPORT.current,
         "ok": all(outcome["ok"] for outcome in outcomes.values()),
         "seconds": time.monotonic() - started,
         "sizes": sizes,
@@ -96,6 +110,93 @@ def make_report(
         "versions": _versions(),
         "stages": outcomes,
     }
+
+
+def run_stage(arguments: Sequence[str], limit_seconds: float) -> dict[str, Any]:
+    """In a process of its own, so that a crash or a hang costs only this stage.
+
+    `arguments` are Python's, for a program that prints one JSON object as its last line.
+    """
+    started, problem = time.monotonic(), None
+    with subprocess.Popen(
+        [sys.executable, "-P", *arguments],  # No file of the current folder may shadow a module.
+        env={"JAX_ENABLE_COMPILATION_CACHE": "false", **os.environ},  # Compile times are wanted.
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    ) as process:
+        try:
+            output, log = process.communicate(timeout=limit_seconds)
+        except subprocess.TimeoutExpired:
+            problem = f"stopped at its limit of {limit_seconds:.0f} s"
+            output, log = _stop(process)
+        finally:
+            process.kill()  # Whatever ends this command must free the device.
+
+    result = None
+    with suppress(IndexError, ValueError):
+        printed = json.loads(output.splitlines()[-1])
+        result = _without_paths(printed) if isinstance(printed, dict) else None
+    problem = problem or _problem(process.returncode, result)
+    last_lines = redacted(log).strip().splitlines()[-_ERROR_LINES:] if problem else []
+    return {
+        "ok": problem is None,
+        "seconds": time.monotonic() - started,
+        "problem": problem,
+        "log": [line[:_ERROR_WIDTH] for line in last_lines],
+        "result": result,
+    }
+
+
+def _stop(process: subprocess.Popen[str]) -> tuple[str, str]:
+    process.terminate()
+    try:
+        return process.communicate(timeout=_GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return process.communicate()
+
+
+def _problem(status: int, result: dict[str, Any] | None) -> str | None:
+    if status < 0:
+        return f"killed by signal {-status}"
+    if status:
+        return f"exited with status {status}"
+    return "printed no result" if result is None else None
+
+
+def redacted(text: str) -> str:
+    """Free text, such as a library's error, without whatever tells who ran it, and where."""
+    secrets = [
+        value
+        for name, value in os.environ.items()
+        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
+    ]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    with suppress(RuntimeError):  # There is no home folder.
+        if Path.home().name:  # It goes first, since a space in it would end a path early.
+            text = text.replace(str(Path.home()), "~")
+    for pattern, label in _PLACES.items():
+        text = re.sub(pattern, label, text)
+    names = [platform.node(), platform.node().partition(".")[0]]
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        names.append(getpass.getuser())
+    for name in filter(None, names):
+        whole = rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])"
+        text = re.sub(whole, "[name]", text, flags=re.IGNORECASE)
+    return text
+
+
+def _without_paths(result: Any) -> Any:
+    """A command's JSON, less the members by which `bdr train` names its files."""
+    if isinstance(result, list):
+        return [_without_paths(each) for each in result]
+    if isinstance(result, dict):
+        return {k: _without_paths(v) for k, v in result.items() if k not in ("out", "policy")}
+    return result
 
 
 def _versions() -> dict[str, str]:

@@ -1,7 +1,8 @@
-"""Plays a sweep's agents in turn, a chunk of episodes at a time, and keeps the totals."""
+"""Plays a sweep's agents in turn, a chunk at a time, and verifies and totals their episodes."""
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -13,13 +14,23 @@ import numpy as np
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.evaluation import checking
-from bdr_jax.evaluation.chunks import GROUP, Chunk, Played, chunk_size, grouping_pays, play_group
-from bdr_jax.evaluation.outside import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
+from bdr_jax.errors import Disagreement
+from bdr_jax.evaluation.chunks import (
+    GROUP,
+    Chunk,
+    Played,
+    chunk_size,
+    grouping_pays,
+    in_order,
+    play_group,
+    useful_threads,
+)
+from bdr_jax.evaluation.external_agents import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
 from bdr_jax.evaluation.players import LADDER, Entrant, Player, entrant_of
+from bdr_jax.evaluation.rollout import Episodes
 from bdr_jax.evaluation.statistics import Rows, Summary
-from bdr_jax.evaluation.threads import in_order, useful_threads
 from bdr_jax.evaluation.variation import varied
+from bdr_jax.reference.verifier import verify
 from bdr_jax.scenarios.secret import Secret
 from bdr_jax.scenarios.splits import drawer
 from bdr_jax.trajectories import record
@@ -40,7 +51,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Run:
+class Scorer:
     names: list[str]  # Of all entries, in the order of the results.
     entrants: list[Entrant]
     outsider: OutsideAgent | None
@@ -184,13 +195,11 @@ class Run:
 
     def _record(self, name: str, attempt: int, chunk: Chunk, played: Played, to_check: int) -> None:
         (episodes, rows), value = played, chunk.value
-        sampled = checking.sample(rows["success"], to_check)
-        checking.check_episodes(
-            chunk.env, chunk.draw.scenarios, episodes, sampled, name, chunk.start
-        )
         summary = self.summaries[name, value]
         summary.add(rows)
-        summary.verified += sampled.size
+        counted = row(episodes, slice(chunk.count))
+        verify_sample(chunk.env, chunk.draw.scenarios, counted, to_check, name, chunk.start)
+        summary.verified += to_check
         numbered = {"attempt": attempt} if self.outsider else {}
         if self.write_rows:
             setting = np.nan if value is None else float(value)
@@ -204,4 +213,23 @@ class Run:
                 labels = {**self.about, "agent": name, "value": value, "episode": index, **numbered}
                 self.write_trajectory(
                     record(chunk.env, row(scenarios, i), episodes.actions_of(i), labels=labels)
+                )
+
+
+def verify_sample(
+    env: Env, scenarios: Scenario, episodes: Episodes, count: int, who: str, first: int = 0
+) -> None:
+    """Raises `Disagreement` unless the Verifier gives the core's report of `count` episodes."""
+    won, scenarios = episodes.won, jax.device_get(scenarios) if count else scenarios
+    # Wins and losses in turn, so that rare ones of either kind are checked.
+    rank = np.where(won, np.cumsum(won), np.cumsum(~won))
+    for position in np.sort(np.argsort(rank, kind="stable")[:count]).tolist():
+        verdict = verify(env, row(scenarios, position), episodes.actions_of(position))
+        checked = verdict.report | {"success": verdict.success}
+        for name, value in row(episodes.outcome.report, position).to_dict().items():
+            is_close = isinstance(value, float) and math.isclose(value, checked[name], abs_tol=1e-5)
+            if not is_close and value != checked[name]:
+                raise Disagreement(
+                    f"the Verifier disagrees on episode {first + position} of {who}: "
+                    f"{name} is {value} in the core and {checked[name]} in the replay"
                 )

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def native_log() -> Iterator[list[str]]:
+def captured_stderr() -> Iterator[list[str]]:
     """Collects what is written to stderr, by C++ too, and shows it only if the block fails."""
     lines: list[str] = []
     sys.stderr.flush()
