@@ -2,48 +2,36 @@
 
 import math
 import os
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from bdr_jax.cli.output import say
 
 MOST_BYTES = 256 * 2**20
 
-_OPTIONS = {
+_DEFAULTS = {
     "jax_compilation_cache_max_size": MOST_BYTES,
     # JAX would keep only what takes a second to compile, and the rest adds up to several.
     "jax_persistent_cache_min_compile_time_secs": 0,
     "jax_persistent_cache_enable_xla_caches": "none",  # These would not count toward the size.
 }
-_JAX_WARNING = re.compile(r"Error (reading|writing) persistent compilation cache entry for '(.*?)'")
 
 
-@contextmanager
-def compile_cache(read_only: bool = False) -> Iterator[None]:
-    """A folder that the user gave JAX is theirs: it is not bounded, checked or mended.
+def use_compile_cache(read_only: bool = False) -> None:
+    """A folder that the user gave JAX is theirs: it is neither bounded nor checked.
 
     `read_only` holds for that one too. It is for work on the secret's scenarios, in which an agent
     could compile what it sees into a constant.
     """
     import jax
 
-    with ExitStack() as stack:
-        options: dict[str, Any] = {}
-        is_ours = jax.config.values["jax_compilation_cache_dir"] is None
-        if is_ours and jax.config.values["jax_enable_compilation_cache"] and (folder := _folder()):
-            options = {name: v for name, v in _OPTIONS.items() if name.upper() not in os.environ}
-            options["jax_compilation_cache_dir"] = str(folder)
-            stack.enter_context(_mending(folder))
-        if read_only:
-            options["jax_persistent_cache_min_compile_time_secs"] = math.inf
-        for name, value in options.items():
-            stack.callback(jax.config.update, name, jax.config.values[name])
-            jax.config.update(name, value)
-        yield
+    is_ours = jax.config.values["jax_compilation_cache_dir"] is None
+    if is_ours and jax.config.values["jax_enable_compilation_cache"] and (folder := _folder()):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        for name, value in _DEFAULTS.items():
+            if name.upper() not in os.environ:
+                jax.config.update(name, value)
+    if read_only:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", math.inf)
 
 
 def _folder() -> Path | None:
@@ -62,36 +50,3 @@ def _folder() -> Path | None:
         say(f"The cache {folder} is not yours alone, so it is not used. Delete it.", stderr=True)
         return None
     return folder
-
-
-@contextmanager
-def _mending(folder: Path) -> Iterator[None]:
-    """JAX warns of a damaged entry and compiles instead, but would keep the entry for ever."""
-    # A kill can leave an entry without its time of use, and then JAX fails to write any other.
-    with suppress(OSError):
-        names = set(os.listdir(folder))
-        for name in names:
-            if name.endswith("-cache") and name.removesuffix("cache") + "atime" not in names:
-                (folder / name).with_name(name.removesuffix("cache") + "atime").touch()
-    show_others = warnings.showwarning
-
-    def show(message: Warning | str, *place: Any, **named: Any) -> None:
-        found = _JAX_WARNING.match(str(message))
-        if not found:
-            show_others(message, *place, **named)
-        elif found[1] == "reading":
-            _forget(folder, function=found[2])
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", _JAX_WARNING.pattern)
-        warnings.showwarning = show
-        yield
-
-
-def _forget(folder: Path, function: str) -> None:
-    """The warning names the function, and not which of its entries is damaged."""
-    with suppress(OSError):
-        # Sorted, so that an entry goes before its time of use.
-        for name in sorted(os.listdir(folder), reverse=True):
-            if name.startswith(f"{function}-"):
-                (folder / name).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bdr_jax.cli import accelerator, checks, play, scenarios, sweep, train, trajectories
+from bdr_jax.cli import bench, play, scenarios, sweep, train, trajectories, validity
 from bdr_jax.cli.output import say
 from bdr_jax.errors import Disagreement, Diverged, InputError
 
@@ -17,10 +17,10 @@ app = typer.Typer(
 app.command()(sweep.sweep)
 app.command()(train.train)
 app.command()(play.play)
-app.command()(checks.parity)
-app.command()(checks.bench)
-app.command()(checks.audit)
-app.command()(accelerator.accelerator)
+app.command()(validity.parity)
+app.command()(bench.bench)
+app.command()(validity.audit)
+app.command()(bench.accelerator)
 app.command()(trajectories.replay)
 app.command()(trajectories.verify)
 app.add_typer(scenarios.app, name="scenarios")

@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
-from bdr_jax.cli.compile_cache import compile_cache
+from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.output import OverwriteFlag, say
-from bdr_jax.cli.story import print_cause, print_ending, print_steps
+from bdr_jax.cli.trajectories import print_cause, print_ending, print_steps
 from bdr_jax.errors import InputError
+from bdr_jax.files import check_writable
+from bdr_jax.limits import check_count
 
 if TYPE_CHECKING:
     from bdr_jax.text.episode import TextEpisode
@@ -23,25 +25,23 @@ One that is unclear or not allowed wastes its tick. `help`, `map` and `quit` are
 
 def play(
     tier: Annotated[
-        str, typer.Option(help="A tier, a public scenario, a config or a scenario file.")
+        str, Option(help="A tier, a public scenario, a config or a scenario file.")
     ] = "easy",
     split: Annotated[
         str | None,
-        typer.Option(help="train, validation, test or shifted. Default: train, or the file's own."),
+        Option(help="train, validation, test or shifted. Default: train, or the file's own."),
     ] = None,
-    episode: Annotated[int, typer.Option(help="Which of the split, counted from 0.")] = 0,
+    episode: Annotated[int, Option(help="Which of the split, counted from 0.")] = 0,
     seed: Annotated[
-        int | None, typer.Option(help="Seeds the train split. Default: a new one each time.")
+        int | None, Option(help="Seeds the train split. Default: a new one each time.")
     ] = None,
-    observation: Annotated[str, typer.Option(help="ledger or stream.")] = "ledger",
+    observation: Annotated[str, Option(help="ledger or stream.")] = "ledger",
     save: Annotated[
-        Path | None, typer.Option(help="Write the episode to this file, for `bdr replay`.")
+        Path | None, Option(help="Write the episode to this file, for `bdr replay`.")
     ] = None,
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Play one incident yourself, in the words that a language model gets."""
-    from bdr_jax.files import check_writable
-    from bdr_jax.limits import check_count
     from bdr_jax.scenarios import lookup, splits
     from bdr_jax.text.episode import TextEpisode
     from bdr_jax.trajectories import write_trajectories
@@ -59,8 +59,8 @@ def play(
     if save:
         check_writable(save, overwrite)
 
-    with compile_cache():
-        played = TextEpisode.of(env, splits.scenario_reader(env, split, seed)(episode))
+    use_compile_cache()
+    played = TextEpisode.of(env, splits.scenario_reader(env, split, seed)(episode))
     _take_turns(played)
     labels = {"agent": "person", "tier": tier, "split": split, "episode": episode}
     labels |= {"seed": seed} if split == "train" else {}

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, say
 from bdr_jax.errors import InputError
@@ -12,7 +13,7 @@ from bdr_jax.files import atomic_path, check_writable
 MOST_ROWS = 200  # Laying out a table takes about a millisecond a row.
 LAST_SEED = 2**32 - 1
 
-RevealFlag = Annotated[bool, typer.Option("--reveal", help="Include what an agent may not see.")]
+RevealFlag = Annotated[bool, Option("--reveal", help="Include what an agent may not see.")]
 
 app = typer.Typer(help="List, show, check and export scenarios.", no_args_is_help=True)
 
@@ -20,7 +21,7 @@ app = typer.Typer(help="List, show, check and export scenarios.", no_args_is_hel
 @app.command("list")
 def list_scenarios(
     file: Annotated[
-        Path | None, typer.Argument(help="A scenario file; by default, the public scenarios.")
+        Path | None, Argument(help="A scenario file; by default, the public scenarios.")
     ] = None,
     reveal: RevealFlag = False,
     as_json: JsonFlag = False,
@@ -50,7 +51,7 @@ def list_scenarios(
 
 @app.command()
 def show(
-    scenario: Annotated[str, typer.Argument(help="A public scenario's id, FILE or FILE#ID.")],
+    scenario: Annotated[str, Argument(help="A public scenario's id, FILE or FILE#ID.")],
     reveal: RevealFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -75,7 +76,7 @@ def show(
 
 @app.command()
 def check(
-    file: Annotated[str, typer.Argument(help="A scenario file, FILE#ID or a config file.")],
+    file: Annotated[str, Argument(help="A scenario file, FILE#ID or a config file.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Check that a file loads, and that the Oracle can win all that it describes."""
@@ -105,14 +106,14 @@ def check(
 def export(
     source: Annotated[
         str | None,
-        typer.Argument(help="A public scenario's id, FILE, FILE#ID, a tier or a config file."),
+        Argument(help="A public scenario's id, FILE, FILE#ID, a tier or a config file."),
     ] = None,
     seed: Annotated[
         int | None,
-        typer.Option(min=0, max=LAST_SEED, help="Which scenario of a tier or config; 0 if unset."),
+        Option(min=0, max=LAST_SEED, help="Which scenario of a tier or config; 0 if unset."),
     ] = None,
-    schema: Annotated[bool, typer.Option("--schema", help="Export the JSON Schema.")] = False,
-    out: Annotated[Path | None, typer.Option(help="Write to this file, not to stdout.")] = None,
+    schema: Annotated[bool, Option("--schema", help="Export the JSON Schema.")] = False,
+    out: Annotated[Path | None, Option(help="Write to this file, not to stdout.")] = None,
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Write a scenario in the full, editable form, hidden half included; or the schema."""

@@ -1,86 +1,98 @@
 """`bdr sweep`."""
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
-from bdr_jax.cli import model_options as llm
-from bdr_jax.cli.compile_cache import compile_cache
+from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
 from bdr_jax.cli.sweep_tables import print_details, print_scores
 from bdr_jax.errors import InputError
 
+_MODEL_PANEL = "For --agent llm"
+
+
+def _llm(text: str, *names: str) -> Any:
+    """An option of `LanguageModel`. One that is left out keeps that class's default."""
+    return Option(*names, help=text, rich_help_panel=_MODEL_PANEL)
+
 
 def sweep(
+    context: typer.Context,
     agent: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, llm, the folder "
             "of a run, or your own as module:name. Repeat it to compare. Default: the ladder."
         ),
     ] = None,
     tier: Annotated[
         str | None,
-        typer.Option(
+        Option(
             help="easy, medium, hard, very_hard, incidents, a config or a scenario file. "
             "Default: hard, or the run's."
         ),
     ] = None,
     split: Annotated[
-        str, typer.Option(help="train, validation, test, shifted, hidden or public.")
+        str, Option(help="train, validation, test, shifted, hidden or public.")
     ] = "test",
     episodes: Annotated[
         int | None,
-        typer.Option(
+        Option(
             "--episodes", "-n", help="Default: 1,000; 30 with llm; each scenario of a file once."
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the agent, and the train split.")] = 0,
+    seed: Annotated[int, Option(help="Seeds the agent, and the train split.")] = 0,
     observation: Annotated[
-        str | None, typer.Option(help="ledger or stream. Default: ledger, or the run's.")
+        str | None, Option(help="ledger or stream. Default: ledger, or the run's.")
     ] = None,
     vary: Annotated[
         str | None,
-        typer.Option(
-            help="delay, noise, sensor_price or budget; with values, as budget=60,80,100."
-        ),
+        Option(help="delay, noise, sensor_price or budget; with values, as budget=60,80,100."),
     ] = None,
     regret: Annotated[
-        int, typer.Option(help="Episodes to pair with bayes and the Oracle; 0 skips them.")
+        int, Option(help="Episodes to pair with bayes and the Oracle; 0 skips them.")
     ] = 256,
     verify: Annotated[
-        str, typer.Option(help="Episodes of each agent for the Verifier to check, or 'all'.")
+        str, Option(help="Episodes of each agent for the Verifier to check, or 'all'.")
     ] = "64",
-    secret_file: Annotated[
-        Path | None, typer.Option(help="The secret of the hidden split.")
-    ] = None,
+    secret_file: Annotated[Path | None, Option(help="The secret of the hidden split.")] = None,
     rows: Annotated[
-        Path | None, typer.Option(help="Write a row per episode to this .parquet or .csv file.")
+        Path | None, Option(help="Write a row per episode to this .parquet or .csv file.")
     ] = None,
     trajectories: Annotated[
-        Path | None, typer.Option(help="Write every episode, hidden half included, to this file.")
+        Path | None, Option(help="Write every episode, hidden half included, to this file.")
     ] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
-    model: llm.Model = None,
-    base_url: llm.BaseUrl = None,
-    api_key_var: llm.ApiKeyVar = None,
-    attempts: llm.Attempts = None,
-    concurrency: llm.Concurrency = None,
-    timeout: llm.Timeout = None,
-    retries: llm.Retries = None,
-    max_tokens: llm.MaxTokens = None,
-    temperature: llm.Temperature = None,
-    history: llm.History = None,
-    notebook: llm.Notebook = None,
-    guardrail: llm.Guardrail = None,
-    max_interventions: llm.MaxInterventions = None,
-    journal: llm.Journal = None,
-    resume: llm.Resume = None,
+    model: Annotated[str | None, _llm("The name that the endpoint knows the model by.")] = None,
+    base_url: Annotated[str | None, _llm("An OpenAI-compatible endpoint; most end in /v1.")] = None,
+    api_key_var: Annotated[
+        str | None, _llm("The variable that holds the key. Default: BDR_API_KEY.")
+    ] = None,
+    attempts: Annotated[int | None, _llm("Plays of each scenario, for pass^k. Default: 1.")] = None,
+    concurrency: Annotated[int | None, _llm("Requests at once. Default: 8.")] = None,
+    timeout: Annotated[float | None, _llm("Seconds for one request. Default: 120.")] = None,
+    retries: Annotated[int | None, _llm("Further tries of a failed request. Default: 4.")] = None,
+    max_tokens: Annotated[int | None, _llm("Of one reply. Default: the endpoint's.")] = None,
+    temperature: Annotated[float | None, _llm("Default: the endpoint's.")] = None,
+    history: Annotated[
+        int | None, _llm("Earlier turns that the model is shown. Default: all.")
+    ] = None,
+    notebook: Annotated[
+        int | None, _llm("Give the model a notebook of so many characters, and no earlier turn.")
+    ] = None,
+    guardrail: Annotated[bool | None, _llm("Play again with the guardrail.", "--guardrail")] = None,
+    max_interventions: Annotated[
+        int | None, _llm("Of the guardrail, per episode. Default: 64.")
+    ] = None,
+    journal: Annotated[Path | None, _llm("Keep every reply in this file as it arrives.")] = None,
+    resume: Annotated[bool | None, _llm("Go on from the journal.", "--resume")] = None,
 ) -> None:
     """Score agents on a split of scenarios."""
     with _lasting_objects():
@@ -88,26 +100,10 @@ def sweep(
         from bdr_jax.evaluation.sweep import sweep as run_sweep
 
     knob, values = _variation(vary)
-    agents = llm.with_model(
-        agent or LADDER,
-        model=model,
-        base_url=base_url,
-        api_key_var=api_key_var,
-        attempts=attempts,
-        concurrency=concurrency,
-        timeout=timeout,
-        retries=retries,
-        max_tokens=max_tokens,
-        temperature=temperature,
-        history=history,
-        notebook=notebook,
-        guardrail=guardrail,
-        max_interventions=max_interventions,
-        journal=journal,
-        resume=resume,
-    )
+    agents = _with_model(agent or LADDER, context)
     split = split.lower()
-    with compile_cache(read_only=split == "hidden"), progress_bar("Sweeping", 1) as bar:
+    use_compile_cache(read_only=split == "hidden")
+    with progress_bar("Sweeping", 1) as bar:
 
         def show(scored: dict[str, Any]) -> None:
             with bar.set_aside():
@@ -146,6 +142,24 @@ def _lasting_objects() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
+    """The agents, with a `LanguageModel` in the place of `llm`."""
+    options: list[Any] = context.command.params
+    flags = {each.name: each.opts[0] for each in options if each.rich_help_panel == _MODEL_PANEL}
+    given = {name: context.params[name] for name in flags if context.params[name] is not None}
+    if "llm" not in map(str.lower, agents):
+        if given:
+            raise InputError(f"{flags[next(iter(given))]}: this option needs --agent llm")
+        return list(agents)
+    for name in ("model", "base_url"):
+        if name not in given:
+            raise InputError(f"agent: llm needs {flags[name]}")
+
+    from bdr_jax.llm.model import LanguageModel
+
+    return [LanguageModel(**given) if agent.lower() == "llm" else agent for agent in agents]
 
 
 def _variation(text: str | None) -> tuple[str | None, list[float] | None]:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
-from bdr_jax.cli.compile_cache import compile_cache
+from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
     native_output_to_stderr,
@@ -20,66 +21,52 @@ from bdr_jax.cli.output import (
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_names
 
-_HOSTS = "Several hosts"
+
+def _hosts(text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel="Several hosts")
 
 
 def train(
-    out: Annotated[Path, typer.Option(help="A new or empty folder for the run.")],
+    out: Annotated[Path, Option(help="A new or empty folder for the run.")],
     tier: Annotated[
         str | None,
-        typer.Option(
+        Option(
             help="easy, medium, hard (the default), very_hard, a config file, a scenario file or "
             "a public scenario."
         ),
     ] = None,
     steps: Annotated[
         str | None,
-        typer.Option(help="Steps for each seed, as 5000000 or 5e6. Default: the preset's."),
+        Option(help="Steps for each seed, as 5000000 or 5e6. Default: the preset's."),
     ] = None,
     preset: Annotated[
         str | None,
-        typer.Option(help="cpu, or accelerator, which is untimed. Default: by the device."),
+        Option(help="cpu, or accelerator, which is untimed. Default: by the device."),
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="The first seed. Default: 0.")] = None,
-    seeds: Annotated[int | None, typer.Option(help="How many seeds to train at once.")] = None,
-    network: Annotated[str | None, typer.Option(help="graph (the default) or mlp.")] = None,
-    recurrent: Annotated[bool | None, typer.Option("--recurrent", help="Add a GRU.")] = None,
-    observation: Annotated[str | None, typer.Option(help="ledger (the default) or stream.")] = None,
+    seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds to train at once.")] = None,
+    network: Annotated[str | None, Option(help="graph (the default) or mlp.")] = None,
+    recurrent: Annotated[bool | None, Option("--recurrent", help="Add a GRU.")] = None,
+    observation: Annotated[str | None, Option(help="ledger (the default) or stream.")] = None,
     curriculum: Annotated[
         str | None,
-        typer.Option(
-            help="Tiers to start on, with shares of the steps: easy=0.3,medium=0.2 or none."
-        ),
+        Option(help="Tiers to start on, with shares of the steps: easy=0.3,medium=0.2 or none."),
     ] = None,
     changes: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set", help="Any other setting, as learning_rate=0.003. Repeat it for more."
-        ),
+        Option("--set", help="Any other setting, as learning_rate=0.003. Repeat it for more."),
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the folder's run.")] = False,
-    devices: Annotated[int | None, typer.Option(help="Devices on each host. Default: all.")] = None,
-    checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 60,
-    validations: Annotated[int, typer.Option(help="How often to score on validation.")] = 5,
-    validation_episodes: Annotated[int, typer.Option(help="Episodes of each such score.")] = 1024,
+    resume: Annotated[bool, Option("--resume", help="Continue the folder's run.")] = False,
+    devices: Annotated[int | None, Option(help="Devices on each host. Default: all.")] = None,
+    checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 60,
+    validations: Annotated[int, Option(help="How often to score on validation.")] = 5,
+    validation_episodes: Annotated[int, Option(help="Episodes of each such score.")] = 1024,
     distributed: Annotated[
-        bool,
-        typer.Option(
-            "--distributed",
-            help="Join the hosts of a Slurm job or a TPU pod.",
-            rich_help_panel=_HOSTS,
-        ),
+        bool, _hosts("Join the hosts of a Slurm job or a TPU pod.", "--distributed")
     ] = False,
-    coordinator: Annotated[
-        str | None,
-        typer.Option(help="Or join by hand: ADDRESS:PORT of host 0.", rich_help_panel=_HOSTS),
-    ] = None,
-    hosts: Annotated[
-        int | None, typer.Option(help="How many there are.", rich_help_panel=_HOSTS)
-    ] = None,
-    host_id: Annotated[
-        int | None, typer.Option(help="This one's number, from 0.", rich_help_panel=_HOSTS)
-    ] = None,
+    coordinator: Annotated[str | None, _hosts("Or join by hand: ADDRESS:PORT of host 0.")] = None,
+    hosts: Annotated[int | None, _hosts("How many there are.")] = None,
+    host_id: Annotated[int | None, _hosts("This one's number, from 0.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Train PPO. Ctrl-C saves a checkpoint and stops."""
@@ -103,8 +90,8 @@ def train(
     if distributed or (coordinator, hosts, host_id) != (None, None, None):
         cluster.join_hosts(coordinator, hosts, host_id)
 
+    use_compile_cache()
     with (
-        compile_cache(),
         native_output_to_stderr(),
         status_bar("Training", "compiling", hidden=not cluster.is_leader()) as show,
     ):

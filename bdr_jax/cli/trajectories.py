@@ -1,30 +1,28 @@
-"""`bdr replay` and `bdr verify`."""
+"""`bdr replay` and `bdr verify`, and the tables of an episode that `bdr play` also prints."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
-from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar, say
-from bdr_jax.cli.story import print_cause, print_ending, print_steps
+from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, progress_bar, say
 from bdr_jax.errors import InputError
+from bdr_jax.files import check_writable
 
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A file from `bdr sweep --trajectories`.")
-]
+File = Annotated[Path, Argument(metavar="FILE", help="A file from `bdr sweep --trajectories`.")]
 
 
 def replay(
     file: File,
-    episode: Annotated[int, typer.Option(help="Which episode, counted from 0.")] = 0,
+    episode: Annotated[int, Option(help="Which episode, counted from 0.")] = 0,
     html: Annotated[
-        Path | None, typer.Option(metavar="OUT", help="Write a page to step through instead.")
+        Path | None, Option(metavar="OUT", help="Write a page to step through instead.")
     ] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show one episode step by step: what the agent was told, and what really happened."""
-    from bdr_jax.files import check_writable
     from bdr_jax.trajectories.narration import narrate
     from bdr_jax.trajectories.reader import TrajectoryFile
 
@@ -77,6 +75,44 @@ def _print_replay(story: dict[str, Any]) -> None:
     print_steps(story)
     print_ending(story)
     _print_edits(story, "the above")
+
+
+def print_cause(story: dict[str, Any]) -> None:
+    names = story["component_names"]
+    for chain in story["faults"]:
+        say("Fault: " + ", then ".join(f"{f['kind']} at {names[f['site']]}" for f in chain))
+    for source, dependant in story["undocumented_edges"]:
+        say(f"Undocumented: {names[dependant]} depends on {names[source]}")
+
+
+def print_steps(story: dict[str, Any]) -> None:
+    rows = [
+        [
+            step["tick"],
+            step["name"],
+            "; ".join(step["told"]),
+            "; ".join(step["truth"]),
+            step["cost"],
+            step["budget_left"],
+            f"{step['reward']:+.3f}",
+        ]
+        for step in story["steps"]
+    ]
+    print_table("", ["tick", "action", "told", "truth", "cost", "left", "reward"], rows, left=4)
+
+
+def print_ending(story: dict[str, Any]) -> None:
+    from bdr_jax.trajectories.narration import describe
+
+    for entry in story["unlanded"]:
+        if entry["fate"] == "pending":
+            say(f"Pending: {describe(entry, story['component_names'])}, due at {entry['due']}")
+    verdict, report = story["verdict"], story["report"]
+    checks = [[name, "holds" if holds else "FAILS"] for name, holds in verdict["checks"].items()]
+    title = f"Verdict: {'won' if verdict['success'] else 'lost'}"
+    print_table(title, ["check", "result"], checks, left=2)
+    rounded = report | {"final_reward": f"{report['final_reward']:.3f}"}
+    print_table("Report", ["field", "value"], [list(item) for item in rounded.items()], left=2)
 
 
 def _print_edits(story: dict[str, Any], shown: str) -> None:

@@ -1,82 +1,49 @@
-"""`bdr parity`, `bdr bench` and `bdr audit`: the commands that test the benchmark itself."""
+"""`bdr bench` and `bdr accelerator`: the commands that measure speed."""
 
+import json
 import os
+import time
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
-from bdr_jax.cli.compile_cache import compile_cache
 from bdr_jax.cli.output import (
     JsonFlag,
+    OverwriteFlag,
     percent,
-    percent_range,
     print_json,
     print_table,
     progress_bar,
     say,
 )
 from bdr_jax.errors import InputError, install_hint
+from bdr_jax.files import atomic_path
+from bdr_jax.limits import Real
 from bdr_jax.validity.bench.stderr import captured_stderr
 
-
-def parity(
-    steps: Annotated[
-        int, typer.Option("--steps", "-n", help="Steps to compare, in all.")
-    ] = 1_000_000,
-    tier: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="A tier, a config or a scenario file; repeatable. Default: all four tiers."
-        ),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the scenarios and the players.")] = 0,
-    as_json: JsonFlag = False,
-) -> None:
-    """Compare the JAX core with the NumPy reference, field by field at every step."""
-    from bdr_jax.core.config import TIERS
-    from bdr_jax.validity.parity.run import check_parity
-
-    with compile_cache(), progress_bar("Comparing", steps) as advance:
-        result = check_parity(steps, seed, tier or tuple(TIERS), advance)
-    if as_json:
-        print_json(result.to_dict())
-    else:
-        reached = [
-            [
-                group,
-                f"{sum(map(bool, counts.values()))} of {len(counts)}",
-                f"{min(counts.values()):,}",
-            ]
-            for group, counts in result.coverage.items()
-        ]
-        print_table("Coverage", ["group", "reached", "rarest"], reached)
-        if result.missing_coverage:
-            say(f"Never reached: {', '.join(result.missing_coverage[:12])}")
-        if bad := result.mismatch:
-            modes = f"{bad.observation}, {bad.reward}, {bad.source}"
-            say(f"MISMATCH in {bad.tier} ({modes}), episode {bad.episode}")
-            say(f"step {bad.step}, {bad.field}: core {bad.core}, reference {bad.reference}")
-            say(f"actions: {list(bad.actions)}")
-        else:
-            say(f"No mismatch in {result.steps:,} steps of {result.episodes:,} episodes.")
-    raise typer.Exit(0 if result.ok else 1)
+_ONLY_A_CPU = (
+    "JAX sees only a CPU, so this report will say nothing of a GPU or a TPU. If there is one, run "
+    "`make accelerator EXTRAS=cuda` or `EXTRAS=tpu`, with JAX_PLATFORMS unset."
+)
 
 
 def bench(
     context: typer.Context,
-    tier: Annotated[str, typer.Option(help="A tier, a config file or a scenario.")] = "hard",
+    tier: Annotated[str, Option(help="A tier, a config file or a scenario.")] = "hard",
     num_envs: Annotated[
         int,
-        typer.Option(
+        Option(
             help="Environments in the batch. With --target, the default is 65536 for a step, "
             "16384 for PPO and 4096 for a sweep."
         ),
     ] = 4096,
-    steps: Annotated[int, typer.Option(help="Steps in each timed scan.")] = 128,
-    repeats: Annotated[int, typer.Option(help="Timed scans of each environment.")] = 15,
+    steps: Annotated[int, Option(help="Steps in each timed scan.")] = 128,
+    repeats: Annotated[int, Option(help="Timed scans of each environment.")] = 15,
     part: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             help="What to set beside make_batched: rivals, sources, oracle, limits, adapters, "
             "tiers or batches. With --target, what to count: step, sources, rivals, ppo or sweep. "
             "Repeatable. Default: all."
@@ -84,7 +51,7 @@ def bench(
     ] = None,
     target: Annotated[
         str | None,
-        typer.Option(help="h100: time nothing, but compile for that GPU and count. Needs no GPU."),
+        Option(help="h100: time nothing, but compile for that GPU and count. Needs no GPU."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -176,53 +143,52 @@ def _count_kernels(
             say(f"XLA warned of slow constant folding in {each['name']}.")
 
 
-def audit(
-    tier: Annotated[str, typer.Option(help="A tier, a config or a scenario file.")] = "hard",
-    episodes: Annotated[
-        int, typer.Option("--episodes", "-n", help="Episodes behind each success rate.")
-    ] = 4096,
-    check: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="ladder, ablations, calibration, farming, leaks, classifier or overlap; "
-            "repeatable. Default: all."
-        ),
+def accelerator(
+    out: Annotated[
+        Path | None, Option(help="The report. Default: accelerator-report-DATE-TIME.json.")
     ] = None,
-    as_json: JsonFlag = False,
+    stage: Annotated[
+        list[str] | None, Option(help="parity, bench or train; repeatable. Default: all.")
+    ] = None,
+    minutes: Annotated[float, Option(help="The time that the stages share.")] = 9,
+    tiny: Annotated[bool, Option("--tiny", help="Sizes that only try the command.")] = False,
+    overwrite: OverwriteFlag = False,
 ) -> None:
-    """Check that shortcuts fail, that an honest agent wins, and that nothing leaks."""
-    from bdr_jax.validity.audit.run import CHECKS
-    from bdr_jax.validity.audit.run import audit as run_audit
+    """Run parity, the bench and a short training on this device, and write one report."""
+    from bdr_jax.validity.bench.accelerator_report import STAGES, make_report
 
-    checks = [name.lower() for name in check or CHECKS]
-    with compile_cache(), progress_bar("Auditing", 1) as advance:
-        result = run_audit(tier, episodes=episodes, checks=checks, on_progress=advance)
-    if as_json:
-        print_json(result)
-    else:
-        findings = result["findings"]
-        for name in dict.fromkeys(finding["tier"] for finding in findings):
-            rows = [_audit_row(finding) for finding in findings if finding["tier"] == name]
-            title = f"Audit of {name}, {result['episodes']:,} episodes"
-            print_table(title, ["figure", "value", "95% interval", "bound", ""], rows)
-        broken = sum(not finding["ok"] for finding in findings)
-        say(
-            f"{broken} of the bounds broke; --json has the details."
-            if broken
-            else "Every bound holds."
+    Real(most=1440, positive=True).check("minutes", minutes)
+    out = out or Path(time.strftime("accelerator-report-%Y%m%d-%H%M%S.json", time.gmtime()))
+    stages = [name.lower() for name in stage or STAGES]
+    with atomic_path(out, overwrite) as scratch:  # Around the work, so a bad path fails at once.
+        report = make_report(
+            stages, 60 * minutes, tiny, lambda command: say(f"Running {command}"), _print_stage
         )
-    raise typer.Exit(0 if result["ok"] else 1)
+        scratch.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    say(f"Wrote {out}. Nothing was uploaded: please read it, and send it to the maintainers.")
+    raise typer.Exit(0 if report["ok"] else 1)
 
 
-def _audit_row(finding: dict[str, Any]) -> list[object]:
-    def shown(value: float) -> str:
-        return percent(value) if finding["is_rate"] else f"{round(value, 3) + 0:,g}"
+def _print_stage(name: str, outcome: dict[str, Any]) -> None:
+    result = outcome["result"]
+    if not outcome["ok"]:
+        say(f"{name} FAILED: {outcome['problem']}", stderr=True)
+        mismatch = [json.dumps(result["mismatch"])] if result and result.get("mismatch") else []
+        for line in outcome["log"] + mismatch:
+            say(f"  {line}", stderr=True)
+        return
+    say(f"{name}: {_stage_summary(name, result)} ({outcome['seconds']:.0f} s)")
+    if name == "device" and result["platform"] == "cpu":
+        say(_ONLY_A_CPU, stderr=True)
 
-    interval = ""
-    if finding["interval"]:
-        low, high = finding["interval"]
-        interval = percent_range((low, high)) if finding["is_rate"] else f"{low:.3f} to {high:.3f}"
-    signs = {">=": finding["at_least"], "<=": finding["at_most"]}
-    bound = " ".join(f"{sign} {shown(limit)}" for sign, limit in signs.items() if limit is not None)
-    verdict = ("ok" if finding["ok"] else "BROKEN") if bound else ""
-    return [finding["name"], shown(finding["value"]), interval, bound, verdict]
+
+def _stage_summary(name: str, result: dict[str, Any]) -> str:
+    match name:
+        case "device":
+            return f"{result['count']} x {result['kind']}"
+        case "parity":
+            return f"no mismatch in {result['steps']:,} steps"
+        case "bench":
+            return f"{result['results'][0]['steps_per_second']:,.0f} steps a second"
+    success = percent(result["seeds"][0]["validation_success_rate"])
+    return f"{result['steps_per_second']:,.0f} steps a second, success on validation {success}"
