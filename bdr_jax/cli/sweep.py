@@ -1,8 +1,7 @@
 """`bdr sweep`."""
 
 import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -95,9 +94,13 @@ def sweep(
     resume: Annotated[bool | None, _llm("Go on from the journal.", "--resume")] = None,
 ) -> None:
     """Score agents on a split of scenarios."""
-    with _lasting_objects():
-        from bdr_jax.evaluation.players import LADDER
-        from bdr_jax.evaluation.sweep import sweep as run_sweep
+    # What imports make is never garbage, and searching it again and again delays the first row.
+    gc.disable()
+    from bdr_jax.evaluation.players import LADDER
+    from bdr_jax.evaluation.sweep import sweep as run_sweep
+
+    gc.freeze()
+    gc.enable()
 
     knob, values = _variation(vary)
     agents = _with_model(agent or LADDER, context)
@@ -119,7 +122,7 @@ def sweep(
             vary=knob,
             values=values,
             regret=regret,
-            verify=_verified(verify),
+            verify=int(verify) if verify.isdecimal() else verify.lower(),
             secret_file=secret_file,
             rows=rows,
             trajectories=trajectories,
@@ -131,17 +134,6 @@ def sweep(
         print_json(result)
     else:
         print_details(result)
-
-
-@contextmanager
-def _lasting_objects() -> Iterator[None]:
-    """What imports make is never garbage, and searching it again and again delays the first row."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
@@ -172,11 +164,3 @@ def _variation(text: str | None) -> tuple[str | None, list[float] | None]:
         raise InputError(
             f"vary: expected numbers with commas between them, got {listed!r}"
         ) from None
-
-
-def _verified(text: str) -> int | str:
-    if text.lower() == "all":
-        return "all"
-    if not text.isdecimal():
-        raise InputError(f"verify: expected a number of episodes or 'all', got {text!r}")
-    return int(text)

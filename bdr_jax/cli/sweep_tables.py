@@ -50,7 +50,8 @@ def print_details(result: dict[str, Any]) -> None:
     if references := results[0]["regret"]:
         paired = next(iter(references.values()))["episodes"]
         title = f"Regret: the success given up, on the first {paired:,} episodes"
-        table(title, [f"to {name}" for name in references], [(r, _regrets(r)) for r in results])
+        rows = [(r, [percent(x["success"]["mean"]) for x in r["regret"].values()]) for r in results]
+        table(title, [f"to {name}" for name in references], rows)
     modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in results[0]["failure_modes"]]
     lost = [(r, [f"{count:,}" for count in r["failure_modes"].values()]) for r in results]
     table("Episodes lost, by cause", modes, lost)
@@ -99,10 +100,6 @@ def _figures(totals: Entry) -> list[str]:
         percent(totals["progress_rate"]),
         percent(totals["hypothesis_accuracy"]),
     ]
-
-
-def _regrets(entry: Entry) -> list[str]:
-    return [percent(regret["success"]["mean"]) for regret in entry["regret"].values()]
 
 
 def _scenario_figures(totals: Entry) -> list[str]:

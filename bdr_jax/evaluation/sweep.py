@@ -13,7 +13,7 @@ from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import row_writer
 from bdr_jax.evaluation.scoring import Part, Scorer
 from bdr_jax.evaluation.variation import checked_variation
-from bdr_jax.limits import check_count
+from bdr_jax.limits import Whole, check_count, refuse
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
@@ -60,8 +60,9 @@ def sweep(
     check_count("episodes", episodes)
     check_count("seed", seed, least=0, most=MAX_SEED)
     check_count("regret", regret, least=0)
-    if verify != "all":
-        check_count("verify", verify, least=0)
+    if isinstance(verify, str) and verify != "all":
+        refuse("verify", "a number of episodes or 'all'", verify)
+    checked = episodes if verify == "all" else Whole(0).check("verify", verify)
     if values is not None and vary is None:
         raise InputError("values: name the knob that they are for, with vary")
     knob, settings = checked_variation(vary, values) if vary else (None, (None,))
@@ -78,7 +79,7 @@ def sweep(
         "knob": knob,
     }
 
-    totals = (episodes, min(regret, episodes), episodes if verify == "all" else int(verify))
+    totals = (episodes, min(regret, episodes), checked)
     parts = [
         Part(env, *(len(range(i, total, len(envs))) for total in totals))
         for i, env in enumerate(envs[:episodes])

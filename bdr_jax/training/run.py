@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ import numpy as np
 
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.storage import write_policy
-from bdr_jax.core.env import make
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.players import POLICY_FILE
@@ -58,20 +57,8 @@ def train(
     with ExitStack() as stack:
         signals = stack.enter_context(_caught_signals())
         hosts.leader_does(stack.enter_context, exclusive_use(folder, plan, resume))
-        checkpoints = Checkpoints(folder)
-        run = _Run(
-            plan=plan,
-            folder=folder,
-            checkpoints=checkpoints,
-            position=checkpoints.latest() or Position(),
-            checkpoint_seconds=checkpoint_seconds,
-            validations=validations,
-            validation=Validation(
-                make(plan.config, observation=plan.observation), plan.systems, validation_episodes
-            ),
-            signals=signals,
-            on_progress=on_progress or (lambda share, records: None),
-        )
+        validation = Validation(plan, validations, validation_episodes)
+        run = _Run(plan, folder, checkpoint_seconds, validation, signals, on_progress)
         hosts.leader_does(run.open_log, stack)
         try:
             run.carry_out(trainers)
@@ -110,15 +97,15 @@ def _caught_signals() -> Iterator[list[int]]:
 class _Run:
     plan: Plan
     folder: Path
-    checkpoints: Checkpoints
-    position: Position
     checkpoint_seconds: float
-    validations: int
     validation: Validation
     signals: list[int]
-    on_progress: Callable[[float, list[Record]], None]
+    on_progress: Callable[[float, list[Record]], None] | None
     log: Log | None = None  # The leader's alone.
-    saved_at: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.checkpoints, self.saved_at = Checkpoints(self.folder), time.monotonic()
+        self.position = self.checkpoints.latest() or Position()
 
     def open_log(self, stack: ExitStack) -> None:
         opened = open_log(self.folder, self.plan.seed_numbers, self.position.updates)
@@ -163,10 +150,12 @@ class _Run:
             self._record("train", seed, trainer.stage.tier, summarised(metrics, index) | speed)
             for index, seed in enumerate(plan.seed_numbers)
         ]
-        self.on_progress(position.updates / plan.updates, records)
-        passed = [self.validations * done // plan.updates for done in (before, position.updates)]
-        if self.log and passed[0] < passed[1]:
-            self._validate(state)
+        if self.on_progress:
+            self.on_progress(position.updates / plan.updates, records)
+        if self.log and self.validation.is_due(before, position.updates):
+            with self._timed("evaluation_seconds"):
+                for seed, policy in self._policies(state).items():
+                    self._record("validation", seed, plan.tier, self.validation.score(policy))
 
         is_due = time.monotonic() - self.saved_at >= self.checkpoint_seconds
         stops, is_due = hosts.on_any_host([bool(self.signals), is_due])
@@ -205,11 +194,6 @@ class _Run:
         if self.log:
             self.log.write(record)
         return record
-
-    def _validate(self, state: TrainingState) -> None:
-        with self._timed("evaluation_seconds"):
-            for seed, policy in self._policies(state).items():
-                self._record("validation", seed, self.plan.tier, self.validation.score(policy))
 
     def _policies(self, state: TrainingState) -> dict[int, Policy]:
         plan, weights = self.plan, jax.device_get(state.learning.params["actor"])

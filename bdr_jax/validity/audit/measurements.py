@@ -46,11 +46,12 @@ class Sample:
     def scenarios(self) -> Scenario:
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *(s for s, _ in self.batches))
 
+    def play(self, player: Player | str) -> Episodes:
+        """A string names a built-in agent."""
+        player = entrant_of(player).player_for(self.env) if isinstance(player, str) else player
+        return joined([player(scenarios, keys) for scenarios, keys in self.batches])
+
     def verified_play(self, name: str, player: Player | None = None) -> Episodes:
-        """The player defaults to the built-in agent of that name."""
-        episodes = self.play(player or entrant_of(name).player_for(self.env))
+        episodes = self.play(player or name)
         verify_sample(self.env, self.scenarios, episodes, VERIFIED_EPISODES, name)
         return episodes
-
-    def play(self, player: Player) -> Episodes:
-        return joined([player(scenarios, keys) for scenarios, keys in self.batches])

@@ -12,8 +12,9 @@ import numpy as np
 from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
+from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import Disagreement
-from bdr_jax.evaluation import players
+from bdr_jax.evaluation.players import SMALL_BATCH
 from bdr_jax.evaluation.rollout import Episodes, joined
 from bdr_jax.limits import OneOf, check_count
 from bdr_jax.scenarios import lookup
@@ -85,7 +86,7 @@ class _Auditor:
     def __init__(self, env: Env, episodes: int) -> None:
         self.env = _in_modes(env, "ledger", "progress")
         self.other_modes = _in_modes(env, "stream", "sparse")
-        self.batch = players.SMALL_BATCH * jax.local_device_count()
+        self.batch = SMALL_BATCH * jax.local_device_count()
         self.episodes = -(-episodes // self.batch) * self.batch
         self.effort = min(self.episodes / DEFAULT_EPISODES, 4)
 
@@ -101,11 +102,9 @@ class _Auditor:
         return self.test.verified_play("bayes")
 
     @functools.cached_property
-    def script(self) -> Episodes:
-        return self.test.play(players.entrant_of("script").player_for(self.env))
-
-    def _one_batch(self) -> tuple[Any, np.ndarray]:
-        return row((self.test.scenarios, self.script.actions), slice(self.batch))
+    def good_play(self) -> tuple[Scenario, np.ndarray]:
+        """One batch of scenarios, and the script's actions on them, int[B, T]."""
+        return row((self.test.scenarios, self.test.play("script").actions), slice(self.batch))
 
     def ladder(self) -> Iterable[Finding]:
         validation = Sample(self.env, "validation", self._scaled(8, 1) * self.batch, self.batch)
@@ -117,17 +116,17 @@ class _Auditor:
     def calibration(self) -> Iterable[Finding]:
         # Two agents on different scenarios, so that the cases don't all come from one way to play.
         others = Sample(self.env, "validation", 2 * self.episodes, self.batch)
-        scripted = others.play(players.entrant_of("script").player_for(self.env))
+        scripted = others.play("script")
         scenarios = jax.tree.map(
             lambda *parts: np.concatenate(parts), self.test.scenarios, others.scenarios
         )
         return calibration(self.env, scenarios, joined([self.bayes, scripted]).actions, self.batch)
 
     def farming(self) -> Iterable[Finding]:
-        return farming(self.env, self.other_modes, *self._one_batch(), self._scaled(80, 5))
+        return farming(self.env, self.other_modes, *self.good_play, self._scaled(80, 5))
 
     def leaks(self) -> Iterable[Finding]:
-        return leaks([self.env, self.other_modes], *self._one_batch())
+        return leaks([self.env, self.other_modes], *self.good_play)
 
     def classifier(self) -> Iterable[Finding]:
         return first_look(self.env, steps=self._scaled(400, 100))
