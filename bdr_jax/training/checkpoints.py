@@ -77,7 +77,7 @@ class Checkpoints:
         try:
             with ocp.StandardCheckpointer() as checkpointer:
                 # A restore that fails halfway leaves reads behind, which print tracebacks later.
-                stored = checkpointer.metadata(path.absolute() / "state").item_metadata
+                stored = checkpointer.handler.metadata(path.absolute() / "state")
                 asked = wanted if version == CHECKPOINT.current else _as_stored(wanted, stored)
                 for name, leaf in asked.items():
                     if stored[name].shape != leaf.shape:

@@ -104,7 +104,7 @@ def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, t
     assert boarded(folder, "train/loss") == boarded(whole[0], "train/loss")
 
 
-def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypatch):
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypatch, caplog):
     shutil.rmtree(max((copy / "checkpoints").iterdir()))
     before, restore = contents(copy / "checkpoints"), Checkpoints.restore
 
@@ -123,6 +123,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypa
         bdr_jax.train(out=copy, resume=True, checkpoint_seconds=0)
     assert contents(copy / "checkpoints") == before
     assert np.isfinite(weights(copy)).all()
+    assert not caplog.text  # Orbax warns if it is asked for what its manager does not write.
 
 
 def largest(checkpoint):
