@@ -58,4 +58,3 @@ POLICY = Versioned("the policy format", 1)
 ACCELERATOR_REPORT = Versioned("the accelerator report", 1)
 
 RULES_VERSION = RULES.current
-GENERATOR_VERSION = GENERATOR.current

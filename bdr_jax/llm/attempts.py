@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.outside import Attempt
+from bdr_jax.evaluation.external_agents import Attempt
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.llm.endpoint import Endpoint, EndpointError
 from bdr_jax.text.replies import MAX_REPLY

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.evaluation.outside import Attempts, Case, Cases, OutsideAgent
+from bdr_jax.evaluation.external_agents import Attempts, Case, Cases, OutsideAgent
 from bdr_jax.limits import Real, Whole, check_fields
 from bdr_jax.llm.conversation import GUARDED, PLAIN, Conversation
 from bdr_jax.llm.guardrail.loops import Guardrail

@@ -9,7 +9,7 @@ import pandas as pd
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.statistics import Summary
 from bdr_jax.files import read_json
-from bdr_jax.training.metrics_file import METRICS_FILE, whole_lines
+from bdr_jax.training.metrics import METRICS_FILE, whole_lines
 from bdr_jax.versions import METRICS, RESULTS
 
 _SETTINGS = ("tier", "split", "observation", "knob")

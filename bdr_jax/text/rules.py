@@ -3,9 +3,6 @@
 from bdr_jax.core.tables import ALL_SENSORS, ActiveSensors, Verb
 from bdr_jax.text.names import argument_kind
 from bdr_jax.text.notebook import NOTEBOOK_RULES
-from bdr_jax.versions import TEXT
-
-TEXT_VERSION = TEXT.current
 
 ACTIONS = {
     **{verb: sensor.question for verb, sensor in ALL_SENSORS.by_verb.items()},

@@ -1,10 +1,11 @@
 """Carries a plan out: trains, logs, validates and saves, until it is done or told to stop."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,18 @@ import jax
 import numpy as np
 
 from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.settings import check_real
 from bdr_agents.ppo.storage import write_policy
-from bdr_jax.core.env import make
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
-from bdr_jax.evaluation.policies import policy_path
+from bdr_jax.evaluation.players import POLICY_FILE
 from bdr_jax.files import atomic_path
-from bdr_jax.limits import check_count
+from bdr_jax.limits import Real, check_count
 from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
-from bdr_jax.training.folder import held, resumed_plan
-from bdr_jax.training.logs import Log, Record, open_log, summarised
+from bdr_jax.training.folder import exclusive_use, resumed_plan
+from bdr_jax.training.metrics import Log, Record, open_log, summarised
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.training.signals import caught_signals
 from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer, TrainingState
 from bdr_jax.training.validation import Validation
 
@@ -49,7 +47,7 @@ def train(
     the run that is done, and each seed's latest line of metrics.
     """
     folder = Path(out)
-    check_real("checkpoint_seconds", checkpoint_seconds)
+    Real().check("checkpoint_seconds", checkpoint_seconds)
     check_count("validations", validations, least=0)
     check_count("validation_episodes", validation_episodes, most=2**20)
     plan = resumed_plan(folder, tier, settings) if resume else plan_for(tier or "hard", settings)
@@ -57,22 +55,10 @@ def train(
     trainers[0].learner.check_division(len(trainers[0].devices))
 
     with ExitStack() as stack:
-        signals = stack.enter_context(caught_signals())
-        hosts.leader_does(stack.enter_context, held(folder, plan, resume))
-        checkpoints = Checkpoints(folder / "checkpoints")
-        run = _Run(
-            plan=plan,
-            folder=folder,
-            checkpoints=checkpoints,
-            position=checkpoints.latest() or Position(),
-            checkpoint_seconds=checkpoint_seconds,
-            validations=validations,
-            validation=Validation(
-                make(plan.config, observation=plan.observation), plan.systems, validation_episodes
-            ),
-            signals=signals,
-            on_progress=on_progress or (lambda share, records: None),
-        )
+        signals = stack.enter_context(_caught_signals())
+        hosts.leader_does(stack.enter_context, exclusive_use(folder, plan, resume))
+        validation = Validation(plan, validations, validation_episodes)
+        run = _Run(plan, folder, checkpoint_seconds, validation, signals, on_progress)
         hosts.leader_does(run.open_log, stack)
         try:
             run.carry_out(trainers)
@@ -86,19 +72,40 @@ def train(
     return run.summary(trainers[0].devices)
 
 
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Turns Ctrl-C and SIGTERM into requests to stop, and lists them."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received
+        return
+
+    def note(number: int, frame: Any) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt  # The second does not wait for a checkpoint.
+        received.append(number)
+
+    earlier = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
 @dataclass
 class _Run:
     plan: Plan
     folder: Path
-    checkpoints: Checkpoints
-    position: Position
     checkpoint_seconds: float
-    validations: int
     validation: Validation
     signals: list[int]
-    on_progress: Callable[[float, list[Record]], None]
+    on_progress: Callable[[float, list[Record]], None] | None
     log: Log | None = None  # The leader's alone.
-    saved_at: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.checkpoints, self.saved_at = Checkpoints(self.folder), time.monotonic()
+        self.position = self.checkpoints.latest() or Position()
 
     def open_log(self, stack: ExitStack) -> None:
         opened = open_log(self.folder, self.plan.seed_numbers, self.position.updates)
@@ -143,10 +150,12 @@ class _Run:
             self._record("train", seed, trainer.stage.tier, summarised(metrics, index) | speed)
             for index, seed in enumerate(plan.seed_numbers)
         ]
-        self.on_progress(position.updates / plan.updates, records)
-        passed = [self.validations * done // plan.updates for done in (before, position.updates)]
-        if self.log and passed[0] < passed[1]:
-            self._validate(state)
+        if self.on_progress:
+            self.on_progress(position.updates / plan.updates, records)
+        if self.log and self.validation.is_due(before, position.updates):
+            with self._timed("evaluation_seconds"):
+                for seed, policy in self._policies(state).items():
+                    self._record("validation", seed, plan.tier, self.validation.score(policy))
 
         is_due = time.monotonic() - self.saved_at >= self.checkpoint_seconds
         stops, is_due = hosts.on_any_host([bool(self.signals), is_due])
@@ -186,11 +195,6 @@ class _Run:
             self.log.write(record)
         return record
 
-    def _validate(self, state: TrainingState) -> None:
-        with self._timed("evaluation_seconds"):
-            for seed, policy in self._policies(state).items():
-                self._record("validation", seed, self.plan.tier, self.validation.score(policy))
-
     def _policies(self, state: TrainingState) -> dict[int, Policy]:
         plan, weights = self.plan, jax.device_get(state.learning.params["actor"])
         return {
@@ -206,10 +210,8 @@ class _Run:
 
     def _write_policies(self, state: TrainingState) -> None:
         for seed, policy in self._policies(state).items():
-            with (
-                atomic_path(policy_path(self.folder, seed), overwrite=True) as scratch,
-                scratch.open("wb") as file,
-            ):
+            path = self.folder / POLICY_FILE.format(seed)
+            with atomic_path(path, overwrite=True) as scratch, scratch.open("wb") as file:
                 write_policy(file, policy)
 
     @property
@@ -242,7 +244,7 @@ class _Run:
             "seeds": [
                 {
                     "seed": seed,
-                    "policy": str(policy_path(self.folder, seed)),
+                    "policy": str(self.folder / POLICY_FILE.format(seed)),
                     **{
                         f"{kind}_success_rate": latest.get((kind, seed), {}).get("success_rate")
                         for kind in ("train", "validation")

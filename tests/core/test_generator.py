@@ -9,10 +9,10 @@ import bdr_jax
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import Family
 from bdr_jax.scenarios.splits import drawer
-from bdr_jax.versions import GENERATOR_VERSION
+from bdr_jax.versions import GENERATOR
 
 COUNT = 256
-# A change here changes what every stored seed means, so it needs a new GENERATOR_VERSION.
+# A change here changes what every stored seed means, so it needs a new GENERATOR.current.
 GOLDEN = {
     ("easy", "test"): "ab3ac1a9c08d5693",
     ("medium", "test"): "e4f12e5ac957f7ea",
@@ -38,7 +38,7 @@ def reach(dependants):
 
 @pytest.mark.parametrize(("tier", "split"), GOLDEN)
 def test_the_generator_is_pinned(tier, split):
-    assert (GENERATOR_VERSION, digest(tier, split)) == (1, GOLDEN[tier, split])
+    assert (GENERATOR.current, digest(tier, split)) == (1, GOLDEN[tier, split])
 
 
 def test_typed_and_raw_keys_give_the_same_scenario():
