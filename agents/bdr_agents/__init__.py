@@ -3,7 +3,7 @@
 from bdr_agents.bayes.planner import bayes_agent
 from bdr_agents.inference.belief import init_belief, update_belief
 from bdr_agents.inference.marginals import Posterior, posterior
-from bdr_agents.ppo.storage import load_policy, ppo_agent
+from bdr_agents.ppo.policy import load_policy, ppo_agent
 from bdr_agents.protocol import Agent
 from bdr_agents.script import script_agent
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 FULL = jax.lax.Precision.HIGHEST
 

@@ -12,7 +12,7 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from bdr_agents import habits, moves
+from bdr_agents import moves
 from bdr_agents.arrays import matmul
 from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core.observation import Observation
@@ -57,7 +57,7 @@ def _act(
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     reach = graphs.closure(bits.pack(observation.graph != 0))
     below = bits.unpack(reach & ~bits.only(np.arange(size)), size) * 1.0
-    tried, changed = habits.tried_kinds(observation), habits.last_change_stands(observation)
+    tried, changed = moves.tried_kinds(observation), moves.last_change_stands(observation)
     board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]
     loudest = jnp.max(board + matmul(below, board))
     stands = changed & ~(board_is_fresh & (loudest >= script.recheck))
@@ -81,7 +81,7 @@ def _act(
         *moves.recovery_rules(observation),
         ask(stands & script.validates & (ledger.validation == 0), Verb.QUERY_VALIDATION),
         ask(holds & (script.recheck < NEVER) & ~board_is_fresh, Verb.INSPECT_SYSTEM),
-        (holds, habits.wait_then_verify(observation)),
+        (holds, moves.wait_then_verify(observation)),
         ask(~stands & ~board_is_fresh, Verb.INSPECT_SYSTEM),
         ask(doubts & script.walks & (unread >= 0), Verb.INSPECT_METRICS, unread),
         ask(doubts & script.inspects & unconfirmed[Reading.COMPONENT], Verb.INSPECT_COMPONENT),
@@ -89,8 +89,8 @@ def _act(
         ask(~stands & unasked[Reading.HISTORY, site], Verb.INSPECT_HISTORY),
     ]
     liking = _liking(script, observation, site, tried[site])
-    change = habits.change_at(observation, site, liking, script.margin, script.looks)
-    return memory, habits.unless_stuck(observation, mask, moves.first_of(rules, change))
+    change = moves.change_at(observation, site, liking, script.margin, script.looks)
+    return memory, moves.unless_stuck(observation, mask, moves.first_of(rules, change))
 
 
 def _scores(script: Script, observation: Observation, below: Array) -> Array:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bdr_agents import habits, moves
+from bdr_agents import moves
 from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -32,15 +32,15 @@ def _random(
 def _alarm(
     memory: Memory, observation: Observation, mask: Array, key: Array
 ) -> tuple[Memory, Array]:
-    ledger, tried = observation.ledger, habits.tried_kinds(observation)
+    ledger, tried = observation.ledger, moves.tried_kinds(observation)
     untreated = (ledger.answers[Reading.ALARM] > 0) & ~jnp.all(tried, axis=1)
     site = jnp.argmax(untreated)  # Documented edges run from lower to higher numbers.
     cures = bits.unpack(observation.terms.branch_cures, len(Kind))
     liking = jnp.sum(cures & ~tried[site][None], axis=1)
     rules = [
         *moves.recovery_rules(observation),
-        (habits.last_change_stands(observation), habits.wait_then_verify(observation)),
+        (moves.last_change_stands(observation), moves.wait_then_verify(observation)),
         moves.query_rule(observation, ~ledger.fresh[Reading.ALARM, 0], Verb.INSPECT_SYSTEM),
     ]
-    chosen = moves.first_of(rules, habits.change_at(observation, site, liking, 0, False))
-    return memory, habits.unless_stuck(observation, mask, chosen)
+    chosen = moves.first_of(rules, moves.change_at(observation, site, liking, 0, False))
+    return memory, moves.unless_stuck(observation, mask, chosen)

@@ -14,7 +14,7 @@ from bdr_jax.core import env as core
 from bdr_jax.core import scenario_checks, sources
 from bdr_jax.core.ops.chance import key_words, training_key
 from bdr_jax.core.rowwise import Row, rowwise
-from bdr_jax.core.rules.start import void_unless
+from bdr_jax.core.rules.episode import void_unless
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool

@@ -21,7 +21,7 @@ from bdr_jax.cli.output import (
 from bdr_jax.errors import InputError, install_hint
 from bdr_jax.files import atomic_path
 from bdr_jax.limits import Real
-from bdr_jax.validity.bench.stderr import captured_stderr
+from bdr_jax.printing import captured_stderr
 
 _ONLY_A_CPU = (
     "JAX sees only a CPU, so this report will say nothing of a GPU or a TPU. If there is one, run "

@@ -1,7 +1,6 @@
 """What every command shares in how it talks: tables on stdout, progress and errors on stderr."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -119,16 +118,3 @@ def status_bar(label: str, status: str, hidden: bool) -> Iterator[Callable[[floa
                 say(f"{label} {share:.0%}, {status}", stderr=True)
 
         yield show
-
-
-@contextmanager
-def native_output_to_stderr() -> Iterator[None]:
-    """For libraries in C that write to stdout, which has to hold the result alone."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)

@@ -16,7 +16,7 @@ from bdr_jax.files import check_writable
 from bdr_jax.limits import check_count
 
 if TYPE_CHECKING:
-    from bdr_jax.text.episode import TextEpisode
+    from bdr_jax.text.game import TextEpisode
 
 _HOW_TO_PLAY = """\
 Type one action a turn, such as `inspect_system` or `probe_state 3`. A name can stand for a number.
@@ -43,7 +43,7 @@ def play(
 ) -> None:
     """Play one incident yourself, in the words that a language model gets."""
     from bdr_jax.scenarios import lookup, splits
-    from bdr_jax.text.episode import TextEpisode
+    from bdr_jax.text.game import TextEpisode
     from bdr_jax.trajectories import write_trajectories
     from bdr_jax.trajectories.narration import narrate
     from bdr_jax.trajectories.trajectory import record_stored

@@ -56,7 +56,7 @@ def show(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the public half of a scenario, with components in the game's order."""
-    from bdr_jax.scenarios.files.halves import halves
+    from bdr_jax.scenarios.files.export import public_and_hidden
     from bdr_jax.scenarios.lookup import ScenarioEnv, single_environment
 
     env = single_environment(scenario)
@@ -65,7 +65,7 @@ def show(
             f"scenario: {scenario} stands for many scenarios; "
             f"write one to a file with: bdr scenarios export {scenario} --seed 0 --out FILE"
         )
-    public, hidden = halves(env)
+    public, hidden = public_and_hidden(env)
     if as_json:
         print_json({**public, "hidden": hidden} if reveal else public)
         return

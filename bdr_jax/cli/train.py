@@ -9,17 +9,10 @@ import typer
 from typer import Option
 
 from bdr_jax.cli.compile_cache import use_compile_cache
-from bdr_jax.cli.output import (
-    JsonFlag,
-    native_output_to_stderr,
-    percent,
-    print_json,
-    print_table,
-    say,
-    status_bar,
-)
+from bdr_jax.cli.output import JsonFlag, percent, print_json, print_table, say, status_bar
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_names
+from bdr_jax.printing import redirected
 
 
 def _hosts(text: str, *names: str) -> Any:
@@ -92,7 +85,7 @@ def train(
 
     use_compile_cache()
     with (
-        native_output_to_stderr(),
+        redirected(1, 2),  # Libraries in C write to stdout, which has to hold the result alone.
         status_bar("Training", "compiling", hidden=not cluster.is_leader()) as show,
     ):
         result = run_training(

@@ -25,9 +25,8 @@ from bdr_jax.core.generator.knobs import Knobs, knobs_of
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import key_words
 from bdr_jax.core.report import AgentReport, report
-from bdr_jax.core.rules.episode import Settings, endings
+from bdr_jax.core.rules.episode import Settings, endings, initial_state, true_reach, void_unless
 from bdr_jax.core.rules.reward import RewardWeights
-from bdr_jax.core.rules.start import initial_state, true_reach, void_unless
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import DISCOUNT, NONE, OBSERVATION_MODE, REWARD_MODE
@@ -213,11 +212,7 @@ def make(
     max_steps: int | None = None,
     **knobs: Any,
 ) -> Env:
-    """The game in a tier (`easy`, `medium`, `hard`, `very_hard`) or with a config of your own.
-
-    `discount` shapes the reward and must be the learner's. `max_steps` truncates episodes before
-    their deadline. Any other keyword changes a field of the config.
-    """
+    """As `bdr_jax.make`, which also takes files."""
     config = tier if isinstance(tier, Config) else Config.for_tier(tier)
     return Env(
         config.replace(**knobs) if knobs else config, observation, reward, discount, max_steps

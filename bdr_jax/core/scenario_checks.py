@@ -16,6 +16,8 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 
+Flaws = Iterator[tuple[str, str, Any]]  # A field, what can be wrong with it, and where it is.
+
 
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
@@ -30,11 +32,13 @@ def checked(
     """
     check_shapes(scenario, sizes, name, stacked=stacked)
     if not is_traced(scenario):
-        for flaw, found in _flaws(jax.tree.map(np.asarray, scenario), sizes, caps):
-            if found.any():
-                row = f"[{found.argmax()}]" if stacked else ""
-                raise InputError(f"{name}{row}.{flaw}")
+        _refuse_any(_flaws(jax.tree.map(np.asarray, scenario), sizes, caps), name, stacked)
     return jax.tree.map(_as_declared, scenario, declared(Scenario, sizes))
+
+
+def check_structure(scenario: Scenario) -> None:
+    """Only what even the reference needs, of NumPy arrays that are within their ranges."""
+    _refuse_any(_structural_flaws(scenario), "scenario", stacked=False)
 
 
 def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = False) -> None:
@@ -71,7 +75,9 @@ def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = Fals
 def is_valid(scenario: Scenario, sizes: Sizes, *, caps: bool = True) -> jax.Array:
     """bool[...], for a scenario of the right shapes."""
     flaws = _flaws(jax.tree.map(jnp.asarray, scenario), sizes, caps)
-    return ~jnp.any(jnp.stack([found for _, found in flaws]), axis=0)
+    rank = np.ndim(scenario.public.terms.budget)
+    each = [found.any(axis=tuple(range(rank, found.ndim))) for *_, found in flaws]
+    return ~jnp.any(jnp.stack(each), axis=0)
 
 
 def _as_declared(leaf: Any, field: Any) -> Any:
@@ -85,45 +91,49 @@ def _leaves(scenario: Scenario, sizes: Sizes) -> Iterator[tuple[str, Any, Any]]:
         yield jax.tree_util.keystr(path, simple=True, separator="."), field, leaf
 
 
-def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Iterator[tuple[str, Any]]:
-    """What can be wrong, each with a bool[...] that says where it is."""
-    public, hidden, rank = scenario.public, scenario.hidden, scenario.public.terms.budget.ndim
+def _refuse_any(flaws: Flaws, name: str, stacked: bool) -> None:
+    for place, problem, found in flaws:
+        if found.any():
+            index = [f"[{i}]" for i in np.argwhere(found)[0]]
+            row = index.pop(0) if stacked else ""
+            raise InputError(f"{name}{row}.{place}{''.join(index[:1])}: {problem}")
 
-    def anywhere(found: Any) -> Any:
-        return found.any(axis=tuple(range(rank, found.ndim)))
 
+def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Flaws:
     for place, field, leaf in _leaves(scenario, sizes):
         if field.dtype is not bool and leaf.dtype != bool:
             limits = np.iinfo(leaf.dtype)
             high = np.iinfo(np.int32).max if field.capped and not caps else field.high
             low, high = np.array([max(field.low, limits.min), min(high, limits.max)], leaf.dtype)
-            outside = anywhere((leaf < low) | (leaf > high))
-            yield f"{place}: expected values from {field.low} to {field.high}", outside
+            outside = (leaf < low) | (leaf > high)
+            yield place, f"expected values from {field.low} to {field.high}", outside
+    at_once = scenario.public.terms.branch_min_delay < 1
+    yield "public.terms.branch_min_delay", "a consequence takes at least 1 tick", at_once
+    yield from _structural_flaws(scenario)
 
+
+def _structural_flaws(scenario: Any) -> Flaws:
+    public, hidden, terms = scenario.public, scenario.hidden, scenario.public.terms
     documented, undocumented = _edges(public.dependants), _edges(hidden.undocumented)
-    backwards = np.tri(sizes.components, dtype=bool).reshape((1,) * rank + documented.shape[-2:])
-    yield "public.dependants: an edge must run to a higher number", anywhere(documented & backwards)
-    yield "hidden.undocumented: it repeats a documented edge", anywhere(documented & undocumented)
+    size = documented.shape[-1]
+    backwards = np.array(np.tri(size, dtype=bool), ndmin=documented.ndim)
+    yield "public.dependants", "an edge must run to a higher number", documented & backwards
+    yield "hidden.undocumented", "it repeats a documented edge", documented & undocumented
     paths = documented | undocumented
-    for _ in range((sizes.components - 1).bit_length()):  # Only a cycle has paths of N edges.
-        paths = paths.astype(np.float32) @ paths.astype(np.float32) > 0
-    yield "hidden.undocumented: it closes a cycle", anywhere(paths)
+    for _ in range((size - 1).bit_length()):
+        paths = paths | (paths.astype(np.float32) @ paths.astype(np.float32) > 0)
+    yield "hidden.undocumented", "it closes a cycle", undocumented & paths.mT
 
-    is_gap, terms = hidden.fault_site == NONE, public.terms
-    follows_gap = anywhere(is_gap[..., :-1] & ~is_gap[..., 1:])
-    yield "hidden.fault_site: a fault follows the -1 that ends its chain", follows_gap
-    yield "hidden.fault_kind: a fault has no kind", anywhere(~is_gap & (hidden.fault_kind == NONE))
-    requirable = sum(1 << row for row in sizes.sensors.evidence)
-    if lacking := 2**sizes.sensors.evidence_bits - 1 - requirable:
+    is_gap = hidden.fault_site == NONE
+    follows_gap = is_gap[..., :-1] & ~is_gap[..., 1:]
+    yield "hidden.fault_site", "a fault follows the -1 that ends its chain", follows_gap
+    yield "hidden.fault_kind", "a fault has no kind", ~is_gap & (hidden.fault_kind == NONE)
+    too_short = terms.branch_max_delay < terms.branch_min_delay
+    yield "public.terms.branch_max_delay", "it is below the minimum", too_short
+    if lacking := 2**terms.sensors.evidence_bits - 1 - sum(1 << r for r in terms.sensors.evidence):
         for name in ("branch_requires", "strategy_requires"):
-            found = anywhere(getattr(terms, name) & lacking != 0)
-            yield f"public.terms.{name}: it names a sensor that is not active", found
-    shortest, longest = terms.branch_min_delay, terms.branch_max_delay
-    yield (
-        "public.terms.branch_min_delay: a consequence takes at least 1 tick",
-        anywhere(shortest < 1),
-    )
-    yield "public.terms.branch_max_delay: it is below the minimum", anywhere(longest < shortest)
+            found = getattr(terms, name) & lacking != 0
+            yield f"public.terms.{name}", "it names a sensor that is not active", found
 
 
 def _edges(graph: Any) -> Any:

@@ -109,6 +109,11 @@ class ActiveSensors(tuple[str, ...]):
         return rows
 
     @property
+    def added(self) -> tuple[str, ...]:
+        """Those that the released tiers lack."""
+        return tuple(name for name in self if name not in DEFAULT_SENSORS)
+
+    @property
     def rows(self) -> int:
         """Of the ledger, the prices and the error rates. No row moves when a sensor is left out."""
         return max([len(Reading), *(verb + 1 for verb in self.by_verb)])

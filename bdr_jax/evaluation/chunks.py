@@ -1,7 +1,6 @@
 """Cuts a sweep into batches of few sizes, and plays several of them at once."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 
 from bdr_jax.core.env import Env
+from bdr_jax.core.ops.devices import usable_cores
 from bdr_jax.core.ops.trees import row
 from bdr_jax.evaluation.external_agents import ENDPOINT_ERROR, Attempt, Case, count_columns
 from bdr_jax.evaluation.players import SMALL_BATCH, Player
@@ -117,8 +117,7 @@ def useful_threads() -> int:
     """
     if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(usable_cores(), MOST_THREADS)
 
 
 def in_order(

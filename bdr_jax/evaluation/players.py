@@ -18,8 +18,7 @@ from flax.errors import FlaxError
 from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
-from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.storage import load_policy
+from bdr_agents.ppo.policy import Policy, load_policy
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env
@@ -100,6 +99,7 @@ def _trained(name: str, path: str | Path) -> Entrant:
 def _check_fits(name: str, policy: Policy, env: Env) -> None:
     if policy.observation == "full":
         raise InputError(f"agent: {name} was trained on the hidden half, so it is never scored")
+    policy.check_sensors(name, env.config)
 
     def first_move(key: jax.Array) -> object:
         _, seen = env.reset(env.generate(key))

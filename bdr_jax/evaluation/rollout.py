@@ -17,8 +17,7 @@ from jax.tree_util import Partial
 
 from bdr_agents.protocol import Agent
 from bdr_jax.core.env import Env, TimeStep, as_actions
-from bdr_jax.core.ops.backend import on_cpu
-from bdr_jax.core.ops.devices import spread
+from bdr_jax.core.ops.devices import on_cpu, spread
 from bdr_jax.core.ops.trees import row, select
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State

@@ -37,6 +37,7 @@ from bdr_jax.trajectories import record
 
 REFERENCES = ("bayes", "oracle")
 _QUICK = ("random", "blind", "alarm", "script")  # These play alike in a batch of any size.
+_ALWAYS_FIT = set(LADDER) - {"ppo"}
 
 Entry = tuple[str, float | None]  # An agent's name, and the knob's value.
 
@@ -70,9 +71,11 @@ class Scorer:
         """`on_scored` is given each agent's results as soon as they stand, without regret."""
         self._play_outside(overwrite)
         entrants = {entrant.name: entrant for entrant in self.entrants}
-        # A user's agent may be refused, which they should hear before the others have played.
+        # Some agents may be refused, which the user should hear before the others have played.
         first = self.parts[0].env
-        ready = {name: e.player_for(first) for name, e in entrants.items() if name not in LADDER}
+        ready = {
+            name: e.player_for(first) for name, e in entrants.items() if name not in _ALWAYS_FIT
+        }
         for name in self.names:
             for part in self.parts:
                 if name in entrants:

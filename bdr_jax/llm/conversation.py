@@ -3,7 +3,7 @@
 from bdr_jax.core.tables import NONE
 from bdr_jax.llm.guardrail.loops import Guardrail
 from bdr_jax.llm.guardrail.playbook import PLAYBOOK
-from bdr_jax.text.episode import Move, TextEpisode
+from bdr_jax.text.game import Move, TextEpisode
 from bdr_jax.text.replies import CUE, clipped
 
 PLAIN, GUARDED = "llm", "llm+guardrail"  # The names under which a model is scored.

@@ -14,7 +14,7 @@ from bdr_jax.evaluation.external_agents import Attempts, Case, Cases, OutsideAge
 from bdr_jax.limits import Real, Whole, check_fields
 from bdr_jax.llm.conversation import GUARDED, PLAIN, Conversation
 from bdr_jax.llm.guardrail.loops import Guardrail
-from bdr_jax.text.episode import TextEpisode
+from bdr_jax.text.game import TextEpisode
 from bdr_jax.versions import TEXT
 
 DEFAULT_KEY_VAR = "BDR_API_KEY"
@@ -78,8 +78,8 @@ class LanguageModel(OutsideAgent):
         def start(who: Who) -> Conversation:
             env, scenario = cases[Case(who.scenario_id, who.episode, who.value)]
             episode = TextEpisode.of(env, scenario, self.notebook)
-            guardrail = Guardrail(self.max_interventions) if who.agent == GUARDED else None
-            return Conversation(episode, self.history, guardrail)
+            guardrail = Guardrail(self.max_interventions, episode.names.sensors)
+            return Conversation(episode, self.history, guardrail if who.agent == GUARDED else None)
 
         endpoint = Endpoint(self.base_url, self._key(), self.timeout, self.retries)
         given = {name: getattr(self, name) for name in ("model", "max_tokens", "temperature")}

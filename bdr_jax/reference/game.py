@@ -4,9 +4,8 @@ import operator
 from typing import Any
 
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Reading, Receipt, Status, Verb
-from bdr_jax.reference import changes, failures, rewards, sensors, views
-from bdr_jax.reference.record import Step
-from bdr_jax.reference.state import GameState
+from bdr_jax.reference import changes, rewards, sensors, views
+from bdr_jax.reference.state import GameState, Step
 
 
 class Game(GameState):
@@ -133,7 +132,7 @@ class Game(GameState):
         elif verb == Verb.EXECUTE:
             changes.execute(self)
         elif verb == Verb.RECOVER:
-            failures.recover(self)
+            changes.recover(self)
         elif verb == Verb.REPLAN:
             self.suspect = self.branch = self.strategy = NONE
             self.replan_owed = False
@@ -165,8 +164,8 @@ class Game(GameState):
 
     def _let_time_pass(self, acted_on_system: bool) -> None:
         """Steps 4 to 7 of a tick."""
-        failures.cascade(self)
-        landed = failures.land(self)
+        changes.cascade(self)
+        landed = changes.land(self)
 
         ledger, exempt = self.ledger, Reading.DEPENDENCY
         if acted_on_system or landed:

@@ -16,7 +16,7 @@ import numpy as np
 from bdr_jax.core.tables import NONE, Consequence, Receipt, Status, Verb
 from bdr_jax.errors import InputError
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.record import Change, Outcome, Record
+from bdr_jax.reference.state import Change, Outcome, Record
 from bdr_jax.reference.world import Fault
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Verdict:
 def verify(env: Env, scenario: Scenario, actions: Sequence[int] | np.ndarray | Array) -> Verdict:
     """Replay one episode and judge it. Actions after its end are ignored."""
     game = Game(env, scenario)
-    for action in _as_integers(actions):
+    for action in as_integers(actions):
         game.step(action)
     return audit(game)
 
@@ -190,7 +190,7 @@ def _ended_with_final_verify(record: Record) -> bool:
     return len(record.steps) - 1 in _valid_steps(record, Verb.FINAL_VERIFY)
 
 
-def _as_integers(actions: Any) -> list[int]:
+def as_integers(actions: Any) -> list[int]:
     if hasattr(actions, "shape"):
         if len(actions.shape) != 1:
             raise InputError(

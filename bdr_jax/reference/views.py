@@ -1,4 +1,4 @@
-"""What a game shows: its observation and its report.
+"""What a game shows: its observation and report, and for the parity check all of its state.
 
 Structures are nested dicts with the field names of the JAX core. Grids are NumPy arrays, and the
 rest is lists and numbers. Later steps never alter a view that has been handed out.
@@ -20,6 +20,7 @@ from bdr_jax.core.tables import (
     Verb,
 )
 from bdr_jax.reference.state import Cell, GameState, Ledger
+from bdr_jax.reference.world import to_bits
 
 
 def observation(game: GameState) -> dict[str, Any]:
@@ -153,3 +154,47 @@ def _truth(game: GameState) -> dict[str, Any]:
         "queue_due": queue_column(game, "due", NONE),
         "queue_type": queue_column(game, "type", NONE),
     }
+
+
+def snapshot(game: GameState) -> dict[str, Any]:
+    """Nested dicts with every field of `State` but the scenario."""
+    return {
+        "reach": game.world.reach_bits,
+        "tick": game.tick,
+        "spent": game.spent,
+        "status": int(game.status),
+        "epoch": game.epoch,
+        "last_action": game.last_action,
+        "receipt": int(game.receipt),
+        "damage": to_bits(game.damage),
+        "debt": game.debt,
+        "evidence": _evidence(ledger(game, game.ledger)),
+        "plan": plan(game),
+        "changes": changes(game),
+        "failures": failures(game),
+        "chains": {
+            "cured": [chain.cured for chain in game.chains],
+            "live": [chain.live for chain in game.chains],
+            "masked": [to_bits(chain.masked) for chain in game.chains],
+        },
+        "queue": {
+            "due": queue_column(game, "due", NONE),
+            "type": queue_column(game, "type", NONE),
+            "site": queue_column(game, "site", NONE),
+            "cause": queue_column(game, "cause", NONE),
+            "damage": [to_bits(d) if d else 0 for d in queue_column(game, "damage", None)],
+            "debt": queue_column(game, "debt", 0),
+        },
+        "counters": vars(game.counters) | {"milestones": to_bits(game.counters.milestones)},
+    }
+
+
+def _evidence(ledger: dict[str, Any]) -> dict[str, Any]:
+    answers = ledger.pop("answers")
+    tables = {"asked": answers != 0, "yes": answers > 0, "fresh": ledger["fresh"] != 0}
+    return ledger | {name: _sets(table) for name, table in tables.items()}
+
+
+def _sets(table: np.ndarray) -> np.ndarray:
+    """bool[..., K] -> int[...]."""
+    return table @ (1 << np.arange(table.shape[-1], dtype=np.int64))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bdr_jax.core.tables import NONE
-from bdr_jax.errors import InputError
 
 if TYPE_CHECKING:
     from bdr_jax.core.scenario import Scenario
@@ -62,7 +61,6 @@ class World:
     """All that stays fixed in an episode, from both halves of one scenario."""
 
     def __init__(self, scenario: Scenario) -> None:
-        _check_single(scenario)
         public, hidden = scenario.public, scenario.hidden
 
         self.documented = [members(bits) for bits in _plain(public.dependants)]
@@ -93,8 +91,12 @@ class World:
         self.recovery_base: int = terms["recovery_base"]
         self.damage_price: int = terms["damage_price"]
         self.spill_penalty: int = terms["spill_penalty"]
-        self.branches = [_branch(terms, b) for b in range(len(terms["branch_cost"]))]
-        self.strategies = [_strategy(terms, s) for s in range(len(terms["strategy_cost"]))]
+        self.branches: list[Branch] = [
+            _choice(Branch, "branch_", terms, b) for b in range(len(terms["branch_cost"]))
+        ]
+        self.strategies: list[Strategy] = [
+            _choice(Strategy, "strategy_", terms, s) for s in range(len(terms["strategy_cost"]))
+        ]
 
         self._reach: dict[int, frozenset[int]] = {}
 
@@ -120,41 +122,12 @@ class World:
         return [to_bits(self.reach(component)) for component in self.components]
 
 
-def _branch(terms: dict[str, Any], b: int) -> Branch:
-    return Branch(
-        cures=members(terms["branch_cures"][b]),
-        requires=members(terms["branch_requires"][b]),
-        strategies=members(terms["branch_strategies"][b]),
-        cost=terms["branch_cost"][b],
-        risk=terms["branch_risk"][b],
-        min_delay=terms["branch_min_delay"][b],
-        max_delay=terms["branch_max_delay"][b],
-        wide_spill=terms["branch_wide_spill"][b],
-        recovery=terms["branch_recovery"][b],
-    )
-
-
-def _strategy(terms: dict[str, Any], s: int) -> Strategy:
-    return Strategy(
-        requires=members(terms["strategy_requires"][s]),
-        cost=terms["strategy_cost"][s],
-        risk=terms["strategy_risk"][s],
-        delay=terms["strategy_delay"][s],
-        recovery=terms["strategy_recovery"][s],
-    )
+def _choice(kind: type, prefix: str, terms: dict[str, Any], index: int) -> Any:
+    """A branch or a strategy, from its entry in each of the terms that start with `prefix`."""
+    values = {field.name: terms[prefix + field.name][index] for field in fields(kind)}
+    sets = {"cures", "requires", "strategies"} & values.keys()
+    return kind(**values | {name: members(values[name]) for name in sets})
 
 
 def _plain(leaf: Any) -> Any:
     return np.asarray(leaf).tolist()
-
-
-def _check_single(scenario: Scenario) -> None:
-    # By attribute, because importing `Scenario` would bring in JAX.
-    if not (hasattr(scenario, "public") and hasattr(scenario, "hidden")):
-        raise InputError(f"scenario: expected a Scenario, got {type(scenario).__name__}")
-    batch_shape = np.shape(scenario.public.terms.budget)
-    if batch_shape != ():
-        raise InputError(
-            f"scenario: expected one scenario, got a batch of shape {batch_shape}; "
-            "take one with jax.tree.map(lambda leaf: leaf[i], scenarios)"
-        )

@@ -1,18 +1,112 @@
-"""The public face of the text interface."""
+"""One episode in text. The NumPy reference plays it, so a turn compiles nothing."""
 
-from __future__ import annotations
+import dataclasses
+from typing import NamedTuple
 
-from typing import TYPE_CHECKING
-
-from bdr_jax.core.env import checked_for
+from bdr_jax.core.env import Env, checked_for
+from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.tables import NONE, Receipt, Status
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.text.episode import TextEpisode
+from bdr_jax.reference.game import Game
+from bdr_jax.reference.verifier import Verdict, verify
+from bdr_jax.text.briefing import briefing
+from bdr_jax.text.names import Names, service_names
+from bdr_jax.text.notebook import Notebook
+from bdr_jax.text.parsing import parse
+from bdr_jax.text.replies import CUE, Unclear
+from bdr_jax.text.rules import REPLY_IN_TEXT, REPLY_WITH_NOTEBOOK, rules
+from bdr_jax.text.view import refusal, view
+from bdr_jax.trajectories.environment import StoredEnv
 
-if TYPE_CHECKING:
-    from bdr_jax.core.env import Env
-    from bdr_jax.core.scenario import Scenario
-    from bdr_jax.reference.verifier import Verdict
+_ENDINGS = {
+    Status.RUNNING: "its step limit was reached",
+    Status.SUCCESS: "global validation passed",
+    Status.FAILED_VALIDATION: "global validation failed",
+    Status.OUT_OF_BUDGET: "the recovery could not be paid for",
+    Status.TIMEOUT: "the deadline has passed",
+}
+
+
+class Move(NamedTuple):
+    action: int
+    reason: str = ""  # Why the action is -1.
+
+
+class TextEpisode:
+    def __init__(self, stored: StoredEnv, scenario: Scenario, story: str = "") -> None:
+        if stored.observation_mode == "full":
+            raise InputError("observation: full shows the hidden half, so it has no text view")
+        self.stored, self.scenario = stored, scenario
+        names = stored.component_names, stored.branch_names, stored.strategy_names
+        self.names = Names(*names, scenario.public.terms.sensors)
+        self.game = Game(stored.for_reference(), scenario)
+        self.briefing = story + briefing(self.game.observation(), self.names)
+        self.notebook: Notebook | None = None
+        self._reason = ""
+
+    @staticmethod
+    def of(env: Env, scenario: Scenario, notebook: int | None = None) -> "TextEpisode":
+        """`notebook` is the size of the player's notebook, in characters, if it has one."""
+        names = getattr(env, "component_names", None) or service_names(env.config.num_components)
+        stored = dataclasses.replace(StoredEnv.of(env), component_names=names)
+        parts = (" ".join(getattr(env, part, "").split()) for part in ("title", "description"))
+        story = " - ".join(filter(None, parts))
+        episode = TextEpisode(stored, scenario, f"Incident: {story}\n\n" if story else "")
+        episode.notebook = Notebook(notebook) if notebook else None
+        return episode
+
+    @property
+    def rules(self) -> str:
+        return rules(self.names.sensors, REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
+
+    @property
+    def finished(self) -> bool:
+        return self.game.finished
+
+    @property
+    def actions(self) -> list[int]:
+        return [step.action for step in self.game.record.steps]
+
+    def observation(self, cue: str = CUE) -> str:
+        game = self.game
+        if game.finished:
+            seen = view(game.observation(), None, self.names, self._reason)
+            return f"{seen}\nThe incident is over: {_ENDINGS[game.status]}."
+        page = f"\n{self.notebook.page()}" if self.notebook else ""
+        return view(game.observation(), game.mask(), self.names, self._reason) + page + cue
+
+    def take_note(self, reply: str) -> None:
+        """Makes the reply's edit, whatever becomes of its action."""
+        if self.notebook and not self.finished:
+            self.notebook.edit(reply, required=False)
+
+    def read(self, reply: str) -> Move:
+        try:
+            return Move(parse(reply, self.names))
+        except Unclear as error:
+            return Move(NONE, str(error))
+
+    def play(self, move: Move) -> None:
+        game = self.game
+        if game.finished:
+            return
+        before = game.observation()
+        game.step(move.action)
+        refused = game.receipt == Receipt.INVALID and move.action != NONE
+        self._reason = refusal(before, self.names, move.action) if refused else move.reason
+
+    def verdict(self) -> Verdict:
+        return verify(self.stored.for_reference(), self.scenario, self.actions)
+
+    def rates(self) -> dict[str, float]:
+        """The share of the faults that were cured, and of the turns that gave a valid action."""
+        game = self.game
+        faults = sum(len(chain.faults) for chain in game.chains)
+        return {
+            "progress_rate": sum(chain.cured for chain in game.chains) / max(faults, 1),
+            "grounding": (game.tick - game.counters.invalid_actions) / max(game.tick, 1),
+        }
 
 
 class TextGame:

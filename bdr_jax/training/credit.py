@@ -12,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_agents.ppo import advantages as estimation
+from bdr_agents.ppo import loss
 from bdr_agents.ppo.game import View
 from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.model import Params
 from bdr_agents.ppo.networks import empty_memory
 from bdr_jax.core.env import TimeStep
+from bdr_jax.core.fields import Sizes
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
@@ -29,6 +30,7 @@ from bdr_jax.training.game import TrainingGame, hints
 from bdr_jax.training.plan import Plan
 from bdr_jax.training.trainer import StageTrainer, learner_for
 from bdr_jax.trajectories import Trajectory
+from bdr_jax.trajectories.environment import scenario_to_dict, stored_sizes
 
 _BATCH = 128
 _TICKS_STEP = 64  # Lengths are rounded up to this, so that batches share a compile.
@@ -60,13 +62,12 @@ def advantages(
     # Episodes are followed to their own end, whatever cap the run trained with.
     learner = learner_for(dataclasses.replace(plan, max_steps=None), plan.stages[-1])
     estimate = jax.jit(functools.partial(_estimate, learner))
-    shapes = jax.eval_shape(plan.training_env(plan.config).generate, jax.random.key(0))
 
     found: list[np.ndarray] = []
     remaining = iter(episodes)
     while batch := list(islice(remaining, _BATCH)):
         for number, episode in enumerate(batch, len(found)):
-            _check_fits(number, episode, shapes, plan)
+            _check_fits(number, episode, plan)
         estimated = np.asarray(estimate(params, *_stacked(batch)))
         found += [estimated[: len(episode.actions), i].copy() for i, episode in enumerate(batch)]
     return found
@@ -85,11 +86,12 @@ def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
     return row(jax.device_get(params), 0 if seed is None else seeds.index(seed))
 
 
-def _check_fits(number: int, episode: Any, shapes: Scenario, plan: Plan) -> None:
+def _check_fits(number: int, episode: Any, plan: Plan) -> None:
     if not isinstance(episode, Trajectory):
         raise InputError(f"episodes[{number}]: expected a Trajectory, got {type(episode).__name__}")
-    same_sizes = jax.tree.map(lambda a, b: np.shape(a) == b.shape, episode.scenario, shapes)
-    if not jax.tree.all(same_sizes) or episode.environment.max_changes != plan.config.max_changes:
+    if stored_sizes(episode.environment, scenario_to_dict(episode.scenario)) != Sizes.of(
+        plan.config
+    ):
         raise InputError(f"episodes[{number}]: it does not have the sizes of the run's tier")
 
 
@@ -124,7 +126,7 @@ def _estimate(
     rewards, values, terminated = jax.lax.scan(tick, (state, seen, memory), actions)[1]
     is_last = jnp.arange(len(actions))[:, None] == lengths - 1
     algorithm = learner.algorithm
-    return estimation.advantages(
+    return loss.advantages(
         rewards,
         values,
         jnp.roll(values, -1, axis=0),

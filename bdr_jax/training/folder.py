@@ -8,7 +8,7 @@ from typing import Any
 
 from bdr_jax.core.config import Config
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path, locked, read_json
+from bdr_jax.files import atomic_path, locked, read_json, within
 from bdr_jax.scenarios.lookup import TierLike, stored_systems
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.versions import GENERATOR, RULES, RUN, __version__
@@ -92,7 +92,7 @@ def holds_run(folder: Path) -> bool:
 def stored_plan(folder: Path) -> Plan:
     path = folder / _RUN_FILE
     stored = read_json(path)
-    try:
+    with within(f"{path}: "):
         if not isinstance(stored, dict):
             raise InputError("it is damaged: it must hold an object")
         RUN.check("version", stored.get("version"))  # Version 1 only lacks `scenarios`.
@@ -102,5 +102,3 @@ def stored_plan(folder: Path) -> Plan:
             raise InputError("it is damaged: it needs the objects config and settings")
         systems = stored_systems(stored["scenarios"]) if stored.get("scenarios") else ()
         return plan_for(systems or Config().replace(**stored["config"]), stored["settings"])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

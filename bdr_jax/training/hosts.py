@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from bdr_jax.core.ops.devices import usable_cores
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
 
@@ -53,8 +54,7 @@ def split_cpu(devices: int | None) -> None:
         return
     if devices is not None:
         check_count("devices", devices, most=1024)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    power_of_two = 1 << (min(cores or 1, MOST_CPU_DEVICES).bit_length() - 1)
+    power_of_two = 1 << (min(usable_cores(), MOST_CPU_DEVICES).bit_length() - 1)
     jax.config.update("jax_num_cpu_devices", devices or power_of_two)
 
 

@@ -13,7 +13,7 @@ from bdr_jax.core.env import Env, make
 from bdr_jax.core.sources import check_share_a_batch
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
-from bdr_jax.core.tables import OBSERVATION_MODE, REWARD_MODE
+from bdr_jax.core.tables import DEFAULT_SENSORS, OBSERVATION_MODE, REWARD_MODE
 from bdr_jax.errors import InputError
 from bdr_jax.limits import INT32_MAX, Flag, OneOf, Real, Whole, check_fields, check_names
 from bdr_jax.scenarios.lookup import TierLike, batch_environments
@@ -88,8 +88,12 @@ class Plan:
     @property
     def stages(self) -> list[Stage]:
         stages, start = [], 0
+        sensors = {
+            "active": DEFAULT_SENSORS + self.config.sensors.in_use.added
+        }  # One network fits.
         for tier, share in self.curriculum.items():
-            stages.append(Stage(tier, TIERS[tier], start, start + int(share * self.updates)))
+            config = TIERS[tier].replace(sensors=sensors)
+            stages.append(Stage(tier, config, start, start + int(share * self.updates)))
             start = stages[-1].stop
         stages.append(Stage(self.tier, self.config, start, self.updates, self.systems))
         return [stage for stage in stages if stage.stop > stage.start]

@@ -12,8 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bdr_agents.ppo.policy import Policy
-from bdr_agents.ppo.storage import write_policy
+from bdr_agents.ppo.policy import Policy, write_policy
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.players import POLICY_FILE

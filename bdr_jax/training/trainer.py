@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bdr_agents.ppo.learner import Learner, Learning, Metrics
 from bdr_agents.ppo.rollout import Players
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
 from bdr_jax.scenarios.lookup import TierLike

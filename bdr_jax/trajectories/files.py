@@ -12,7 +12,7 @@ from typing import Any
 from bdr_jax.core.tables import TASK_ID
 from bdr_jax.errors import InputError
 from bdr_jax.files import atomic_path, parse_json, within
-from bdr_jax.trajectories.trajectory import Trajectory, trajectory_from_dict
+from bdr_jax.trajectories.trajectory import Trajectory
 from bdr_jax.versions import RULES, TRAJECTORIES
 
 FORMAT = "bdr-trajectories"
@@ -85,13 +85,13 @@ class TrajectoryFile:
 
     def read(self, start: int = 0) -> Iterator[tuple[int, Trajectory]]:
         """Each episode from number `start` on, with the number of its line."""
-        from bdr_jax.trajectories.schema import check_episode
+        from bdr_jax.trajectories.schema import checked_episode
 
         with closing(self._lines()) as lines:
             for number, text in islice(lines, 1 + start, 1 + self.episodes):
                 with within(f"{self.path}: line {number}: "):
-                    check_episode(data := _parsed(text))
-                yield number, trajectory_from_dict(data)
+                    trajectory = checked_episode(_parsed(text))
+                yield number, trajectory
 
     def episode(self, number: int) -> Trajectory:
         if not 0 <= number < self.episodes:

@@ -6,10 +6,9 @@ from typing import Any
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import Consequence, Kind, Receipt, Verb
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.record import Step
+from bdr_jax.reference.state import Step
 from bdr_jax.trajectories.environment import StoredEnv
-from bdr_jax.trajectories.replay import replay
-from bdr_jax.trajectories.trajectory import Trajectory
+from bdr_jax.trajectories.trajectory import Trajectory, replay
 
 
 def narrate(trajectory: Trajectory) -> dict[str, Any]:

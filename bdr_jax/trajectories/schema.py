@@ -1,14 +1,15 @@
 """The lines of a trajectory file, version 1. Only a reader imports this, as it needs pydantic."""
 
 import functools
-from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
 from bdr_jax.core import fields
 from bdr_jax.core.config import LIMITS
+from bdr_jax.core.report import AgentReport
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.scenario_checks import check_structure
 from bdr_jax.core.tables import (
     MAX_COMPONENTS,
     MAX_TOTAL,
@@ -19,15 +20,12 @@ from bdr_jax.core.tables import (
     Consequence,
     Status,
 )
-from bdr_jax.errors import InputError
-from bdr_jax.files import within
 from bdr_jax.limits import INT32_MAX
-from bdr_jax.reference.record import Outcome
+from bdr_jax.reference.state import Outcome
 from bdr_jax.reference.verifier import CHECKS
-from bdr_jax.reference.world import members
 from bdr_jax.schemas import Model, one_of, validated
 from bdr_jax.trajectories.environment import StoredEnv, stored_fields, stored_sizes
-from bdr_jax.trajectories.trajectory import plain
+from bdr_jax.trajectories.trajectory import Trajectory, plain, trajectory_from_dict
 
 _MAX_CHANGES = LIMITS["max_changes"].most
 _MAX_CONSEQUENCES = _MAX_CHANGES * (LIMITS["concurrent_faults"].most + 1)
@@ -68,26 +66,17 @@ class Environment(Model):
     config: dict[str, Any]
 
 
-class Report(Model):
-    task_id: str
-    status: Annotated[str, one_of(Status.labels())]
-    planning_depth: Count
-    information_queries: Count
-    branch_decisions: Count
-    wrong_decisions: Count
-    delayed_failures: Count
-    recoveries: Count
-    replans: Count
-    redundant_actions: Count
-    invalid_actions: Count
-    total_cost: Count
-    final_reward: float
-    terminal: bool
-    success: bool
+def _model(name: str, types: dict[str, Any]) -> Any:
+    required: Any = {field: (kind, ...) for field, kind in types.items()}
+    return create_model(name, __base__=Model, **required)
 
 
-_CHECKS: Any = dict.fromkeys(CHECKS, (bool, ...))
-Checks: Any = create_model("Checks", __base__=Model, **_CHECKS)
+_NOT_COUNTS = {"task_id": str, "final_reward": float, "terminal": bool, "success": bool}
+_STATUS = {"status": Annotated[str, one_of(Status.labels())]}
+Report: Any = _model(
+    "Report", dict.fromkeys(AgentReport.__dataclass_fields__, Count) | _NOT_COUNTS | _STATUS
+)
+Checks: Any = _model("Checks", dict.fromkeys(CHECKS, bool))
 
 
 class Verdict(Model):
@@ -135,19 +124,16 @@ class Episode(Model):
     digest: Digest
 
 
-def check_episode(data: Any) -> None:
+def checked_episode(data: Any) -> Trajectory:
     """Refuses malformed data, but believes its claims."""
     episode = validated(Episode, data)
     plain(episode.labels, "labels")
     plain(episode.environment.config, "environment.config")
     sizes = stored_sizes(StoredEnv.from_dict(data["environment"]), episode.scenario)
-    scenario: Any = validated(_scenario_model(sizes), episode.scenario, "scenario")
-    # `scenario_checks` would take longer than all the rest of reading, and refuses a delay of 0.
-    with within("scenario."):
-        _check_graph(scenario.public.dependants, scenario.hidden.undocumented)
-        _check_chains(scenario.hidden.fault_site, scenario.hidden.fault_kind)
-        terms = scenario.public.terms
-        _check_delays(terms.branch_min_delay, terms.branch_max_delay)
+    validated(_scenario_model(sizes), episode.scenario, "scenario")
+    trajectory = trajectory_from_dict(data)
+    check_structure(trajectory.scenario)
+    return trajectory
 
 
 @functools.lru_cache(maxsize=64)
@@ -157,8 +143,8 @@ def _scenario_model(sizes: fields.Sizes) -> Any:
 
 def _type_of(declared: Any) -> Any:
     if not isinstance(declared, fields.Field):
-        parts: Any = {name: (_type_of(part), ...) for name, part in stored_fields(declared).items()}
-        return create_model(type(declared).__name__, __base__=Model, **parts)
+        parts = {name: _type_of(part) for name, part in stored_fields(declared).items()}
+        return _model(type(declared).__name__, parts)
     low, high = declared.low, declared.high
     if declared.capped:  # The reference replays a file, and it needs no room in a batch.
         low, high = (-INT32_MAX if low < NONE else low), INT32_MAX
@@ -166,38 +152,3 @@ def _type_of(declared: Any) -> Any:
     for length in reversed(declared.shape):
         kind = Annotated[list[kind], Field(min_length=length, max_length=length)]
     return kind
-
-
-def _check_graph(documented: list[int], undocumented: list[int]) -> None:
-    true_graph = {}
-    for c, (known, unknown) in enumerate(zip(documented, undocumented, strict=True)):
-        if min(members(known), default=c + 1) <= c:
-            raise InputError(
-                f"public.dependants[{c}]: a documented edge must run to a higher number, "
-                "so that there is no cycle"
-            )
-        if known & unknown:
-            raise InputError(f"hidden.undocumented[{c}]: it repeats a documented edge")
-        true_graph[c] = members(known | unknown)
-    try:
-        TopologicalSorter(true_graph).prepare()
-    except CycleError as error:
-        cycle = " -> ".join(map(str, reversed(error.args[1])))
-        raise InputError(f"hidden.undocumented: it closes the cycle {cycle}") from None
-
-
-def _check_chains(sites: list[list[int]], kinds: list[list[int]]) -> None:
-    for k, chain in enumerate(sites):
-        gaps = [site == NONE for site in chain]
-        if gaps != sorted(gaps):
-            raise InputError(f"hidden.fault_site[{k}]: a fault follows the -1 that ends the chain")
-        if any(kind == NONE and not gap for kind, gap in zip(kinds[k], gaps, strict=True)):
-            raise InputError(f"hidden.fault_kind[{k}]: a fault has no kind")
-
-
-def _check_delays(shortest: list[int], longest: list[int]) -> None:
-    for b, (low, high) in enumerate(zip(shortest, longest, strict=True)):
-        if high < low:
-            raise InputError(
-                f"public.terms.branch_max_delay[{b}]: {high} is below the minimum, {low}"
-            )

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,10 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import MAX_TOTAL, NONE
 from bdr_jax.errors import InputError
 from bdr_jax.limits import INT32_MAX, refuse
+from bdr_jax.reference.game import Game
+from bdr_jax.reference.state import Entry, Landing, Outcome
+from bdr_jax.reference.verifier import as_integers, audit
 from bdr_jax.trajectories.environment import StoredEnv, scenario_from_dict, scenario_to_dict
-from bdr_jax.trajectories.replay import replay
 
 _ROUNDING = 1e-9  # A later release may add the terms of a reward in another order.
 _MAX_DEPTH = 16
@@ -92,7 +95,7 @@ def record_stored(
 
 
 def trajectory_from_dict(data: dict[str, Any]) -> Trajectory:
-    """It checks nothing: `schema.check_episode` does."""
+    """It checks nothing: `schema.checked_episode` does."""
     fields: Any = {name: tuple(v) if isinstance(v, list) else v for name, v in data.items()}
     fields["environment"] = StoredEnv.from_dict(data["environment"])
     fields["scenario"] = scenario_from_dict(data["scenario"], fields["environment"])
@@ -122,13 +125,7 @@ def plain(value: Any, place: str, depth: int = 0) -> Any:
 
 def _playable(actions: Any) -> list[int]:
     """A value that int32 cannot hold becomes -1, which is just as invalid."""
-    numbers = plain(actions, "actions")
-    if not isinstance(numbers, list):
-        refuse("actions", "a list or array of integers", numbers)
-    for index, action in enumerate(numbers):
-        if type(action) is not int:
-            refuse(f"actions[{index}]", "an integer", action)
-    return [action if -INT32_MAX - 1 <= action <= INT32_MAX else NONE for action in numbers]
+    return [a if -INT32_MAX - 1 <= a <= INT32_MAX else NONE for a in as_integers(actions)]
 
 
 def _digest_of(content: Any) -> str:
@@ -158,3 +155,56 @@ def _differences(stored: Any, fresh: Any, place: str) -> Iterator[str]:
 
 def _shown(value: Any) -> str:
     return f"a list of {len(value)}" if isinstance(value, list) else json.dumps(value)[:80]
+
+
+def replay(environment: StoredEnv, scenario: Scenario, actions: Iterable[int]) -> dict[str, Any]:
+    """The fields from `actions` to `unlanded`. Actions after the end are left out."""
+    game = Game(environment.for_reference(), scenario)
+    rewards, unlanded = [], []
+    for action in actions:
+        if game.finished:
+            break
+        queue = dict(game.queue)
+        rewards.append(game.step(action))
+        unlanded += _removed(game, queue)
+    unlanded += [_never_landed(entry, "pending", None) for _, entry in sorted(game.queue.items())]
+
+    verdict = audit(game)
+    return {
+        "actions": [step.action for step in game.record.steps],
+        "rewards": rewards,
+        "report": verdict.report,
+        "verdict": {"success": verdict.success, "checks": dict(verdict.checks)},
+        "changes": [c._asdict() | {"outcome": c.outcome.label} for c in game.record.changes],
+        "consequences": [hit._asdict() | {"type": hit.type.label} for hit in game.record.landings],
+        "unlanded": unlanded,
+    }
+
+
+def _removed(game: Game, queue_before: dict[int, Entry]) -> list[dict[str, Any]]:
+    """The entries that the last step took out of the queue without their landing."""
+    # Counted, because one change can queue the same relapse for two chains.
+    landed = Counter(hit for hit in game.record.landings if hit.tick == game.tick)
+    removed = []
+    for slot, entry in sorted(queue_before.items()):
+        if game.queue.get(slot) is entry:
+            continue
+        landing = Landing(entry.due, entry.type, entry.site, entry.cause)
+        if landed[landing]:
+            landed[landing] -= 1
+        else:
+            change = game.record.changes[-1]
+            fate = "dropped" if change.outcome == Outcome.CURE else "replaced"
+            removed.append(_never_landed(entry, fate, change.step))
+    return removed
+
+
+def _never_landed(entry: Entry, fate: str, removed_by: int | None) -> dict[str, Any]:
+    return {
+        "due": entry.due,
+        "type": entry.type.label,
+        "site": entry.site,
+        "cause": entry.cause,
+        "fate": fate,
+        "removed_by": removed_by,
+    }

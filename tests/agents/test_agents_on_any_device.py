@@ -17,7 +17,7 @@ from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.settings import Architecture
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.actions import ActionSpace
-from bdr_jax.core.ops.backend import accelerator_path
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.evaluation.rollout import play
 
 HIGHEST = jax.lax.Precision.HIGHEST

@@ -9,8 +9,8 @@ import pytest
 
 import bdr_agents.ppo
 from bdr_agents import load_policy
+from bdr_agents.ppo.policy import write_policy
 from bdr_agents.ppo.settings import Architecture
-from bdr_agents.ppo.storage import write_policy
 from bdr_jax import Config, InputError, sweep
 
 SHIPPED = Path(bdr_agents.ppo.__file__).parent / "policies"

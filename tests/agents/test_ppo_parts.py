@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bdr_agents.ppo import masking
-from bdr_agents.ppo.advantages import SPREAD_FLOOR, advantages, normalised
 from bdr_agents.ppo.learner import Learner
-from bdr_agents.ppo.loss import Samples, clipped_loss
+from bdr_agents.ppo.loss import SPREAD_FLOOR, Samples, advantages, clipped_loss, normalised
 from bdr_agents.ppo.networks import GRU, _wide_product
 from bdr_agents.ppo.settings import Algorithm, Architecture
 from bdr_jax import InputError

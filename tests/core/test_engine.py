@@ -22,8 +22,8 @@ from bdr_jax.core._engine.packing import Packing
 from bdr_jax.core.config import TIERS
 from bdr_jax.core.fields import Sizes, declared
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.ops.backend import accelerator_path
 from bdr_jax.core.ops.chance import below_any
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.core.state import State
 
 KEY, ROWS = jax.random.key(0), 100
@@ -187,4 +187,4 @@ def test_nothing_outside_the_core_reads_an_environments_private_arrays():
     readers = [
         path for path in files if re.search(r"\._(knobs|settings)\b(?!\()", path.read_text())
     ]
-    assert {path.parent for path in readers} == {root / "bdr_jax" / "core"}
+    assert {path.relative_to(root).parts[:2] for path in readers} == {("bdr_jax", "core")}

@@ -6,7 +6,7 @@
 import pytest
 
 from bdr_jax.core.tables import Consequence, Reading, Receipt
-from bdr_jax.reference.record import Change, Landing, Outcome
+from bdr_jax.reference.state import Change, Landing, Outcome
 from engines import ReferenceEpisode, near
 from handmade import (
     BAD_RELEASE,

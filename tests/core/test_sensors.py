@@ -116,5 +116,5 @@ def test_a_scenario_must_fit_the_sensors_of_its_environment():
         few.reset(scenario_of(usual))
     scenario = scenario_of(few)
     terms = scenario.public.terms.replace(strategy_requires=np.uint32([1 << Reading.HISTORY] * 3))
-    with pytest.raises(InputError, match="strategy_requires: it names a sensor that is not active"):
+    with pytest.raises(InputError, match=r"requires\[0\]: it names a sensor that is not active"):
         few.reset(scenario.replace(public=scenario.public.replace(terms=terms)))

@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from bdr_jax.core.ops.backend import accelerator_path
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.validity.bench import kernels
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import bdr_jax
 from bdr_agents import Agent
-from bdr_jax.core.ops.backend import accelerator_path
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.evaluation import rollout
 from bdr_jax.scenarios.splits import agent_keys, drawer
 

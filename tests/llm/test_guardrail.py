@@ -6,7 +6,7 @@ import pytest
 import bdr_jax
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.llm.guardrail.loops import Guardrail
-from bdr_jax.text.episode import TextEpisode
+from bdr_jax.text.game import TextEpisode
 from mock_endpoint import script_model, serving
 
 LOOP = "Action: inspect_system"

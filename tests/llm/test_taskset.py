@@ -12,7 +12,7 @@ from verifiers.v1.configs.cli.eval import EvalConfig
 
 import bdr_jax
 import verifiers_runs
-from bdr_jax.core.tables import TASK_ID, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, TASK_ID
 from bdr_jax.llm.verifiers.task import readers
 from bdr_jax.llm.verifiers.tools import AFTER_THE_END
 from mock_endpoint import Raw, latest, script_model, serving, tick_of
@@ -61,7 +61,7 @@ def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, 
     assert any(trace["rewards"]["verdict"]["score"] for trace in traces)
     assert all(word not in written for word in (SECRET, "fault_site"))
     offered = {tool["function"]["name"] for r in server.requests for tool in r.get("tools", [])}
-    assert offered == (set(Verb.labels()) if mode == "tools" else set())
+    assert offered == ({verb.label for verb in DEFAULT_SENSORS.verbs} if mode == "tools" else set())
 
 
 @pytest.mark.slow

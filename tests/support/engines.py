@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.snapshot import snapshot
+from bdr_jax.reference.views import snapshot
 from handmade import (
     make_env,
     numbers,

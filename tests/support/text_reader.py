@@ -1,5 +1,5 @@
 """Rebuilds observations from the text alone, and plays an agent on them. It shares no wording
-with the text view, so it also notices a change of wording that needs a new `TEXT_VERSION`."""
+with the text view, so it also notices a change of wording that needs a new text version."""
 
 import functools
 import re

@@ -13,7 +13,7 @@ import bdr_jax
 from bdr_jax.core.tables import TASK_ID
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.scenarios.splits import scenario_reader
-from bdr_jax.text.episode import TextEpisode
+from bdr_jax.text.game import TextEpisode
 from bdr_jax.text.notebook import Notebook, written
 from mock_endpoint import latest, serving, tick_of
 from text_reader import find, script_reply

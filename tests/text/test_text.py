@@ -12,7 +12,7 @@ from bdr_jax.cli.main import app
 from bdr_jax.llm.conversation import Conversation
 from bdr_jax.reference import oracle
 from bdr_jax.scenarios.splits import scenario_reader
-from bdr_jax.text.episode import Move, TextEpisode
+from bdr_jax.text.game import Move, TextEpisode
 from text_reader import Reader, script_reply
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_agents.ppo.advantages import advantages as estimated
+from bdr_agents.ppo.loss import advantages as estimated
 from bdr_agents.ppo.rollout import roll_out
 from bdr_jax import InputError
 from bdr_jax.core.ops.trees import row

@@ -10,7 +10,7 @@ import pytest
 import bdr_jax
 from bdr_agents.ppo import optimizers
 from bdr_agents.ppo.scanning import packed_scan
-from bdr_jax.core.ops.backend import accelerator_path
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.training import trainer as training
 from bdr_jax.training.plan import plan_for
 from runs import flattened

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import pytest
 
 from bdr_jax.errors import InputError
+from bdr_jax.printing import captured_stderr
 from bdr_jax.validity.bench import targets
 from bdr_jax.validity.bench.counting import Counts, Program
-from bdr_jax.validity.bench.stderr import captured_stderr
 
 ROW = jax.ShapeDtypeStruct((4096,), jnp.float32)
 ROW_BYTES = 4 * 4096

@@ -10,10 +10,10 @@ import bdr_jax
 from bdr_jax.core import env as core_env
 from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.config import TIERS
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
-from bdr_jax.reference import changes, failures, rewards, sensors, views
+from bdr_jax.reference import changes, rewards, sensors, views
 from bdr_jax.reference.game import Game
 from bdr_jax.validity.parity import cases as parity_cases
 from bdr_jax.validity.parity import columns
@@ -103,7 +103,7 @@ def never_terminal(game, report=views.report):
 @pytest.mark.parametrize(
     ("home", "name", "changed", "field"),
     [
-        (failures, "cascade", lambda game: None, "state.damage"),
+        (changes, "cascade", lambda game: None, "state.damage"),
         (changes, "_debt", one_more(changes._debt), "state.queue.debt["),
         (sensors, "COIN", 40, "state.evidence.yes["),
         (views, "UNDOCUMENTED", 1, "timestep.observation.graph["),

@@ -15,9 +15,9 @@ from bdr_agents.inference.belief import Belief, first_belief, next_belief
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.marginals import Posterior, marginals_of, weighed_chains
 from bdr_agents.inference.prior import Prior
-from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Worlds
 from bdr_agents.protocol import Agent
+from bdr_agents.timing import Windows
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.sensors import SENSORS

@@ -10,9 +10,9 @@ from bdr_agents.inference import likelihoods
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import Prior, edge_ends, first_faults, reach_by_edge, stray_edge
 from bdr_agents.inference.spills import Spills, after_landings, no_spills
-from bdr_agents.inference.timing import Windows
 from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_agents.moves import last_move
+from bdr_agents.timing import Windows
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs

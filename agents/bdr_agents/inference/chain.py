@@ -10,7 +10,7 @@ from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.worlds import Worlds
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.tables import Kind
 
 

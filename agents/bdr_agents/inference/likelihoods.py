@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from bdr_agents.inference import truths
 from bdr_agents.inference.worlds import Elsewhere, Worlds
+from bdr_agents.moves import first_of
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
@@ -88,10 +89,7 @@ def of_answer(
 
 
 def _pick(verb: Array, likelihoods: dict[Verb, Array]) -> Array:
-    chosen = jnp.ones(())
-    for sensor, likelihood in likelihoods.items():
-        chosen = jnp.where(verb == sensor, likelihood, chosen)
-    return chosen
+    return first_of([(verb == each, value) for each, value in likelihoods.items()], jnp.ones(()))
 
 
 def _of_board(

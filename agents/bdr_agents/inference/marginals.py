@@ -11,7 +11,7 @@ from bdr_agents.inference import spills
 from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.chain import Chain
 from bdr_agents.inference.prior import edge_ends
-from bdr_agents.inference.timing import Windows
+from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 

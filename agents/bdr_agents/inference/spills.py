@@ -4,6 +4,8 @@ A spill does not depend on the fault, so this part factors out. A *story* is a s
 ones whose spills have landed; with M changes there are 2^M stories.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +13,10 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.arrays import matmul
-from bdr_agents.inference.timing import Windows
+from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.tables import NONE
 
 
@@ -70,20 +72,13 @@ def evidence(
     # Changes to one component share its tolerance; the first of them stands for them all.
     same = (component[:, None] == component[None]) & (component[None] != NONE)
     leads = windows.made & (jnp.argmax(same, axis=1) == order)
-    together = _product([jnp.where(same[:, j, None, None, None], fits[j], 1) for j in order])
+    together = math.prod([jnp.where(same[:, j, None, None, None], fits[j], 1) for j in order])
     weighted = together * tolerance[component][:, None, :, None]
     by_component = sum(weighted[:, :, level] for level in range(levels))
     by_component = jnp.where(leads[:, None, None], by_component, 1)
 
     sources = np.arange(count + 1)[:, None]
     chosen = [jnp.where(sources == i, by_component[i, 1], by_component[i, 0]) for i in order]
-    totals = jnp.sum(_product(chosen) * spills.stories[None], axis=1)
+    totals = jnp.sum(math.prod(chosen) * spills.stories[None], axis=1)
     is_leader_on = leads[None] & (component[None] == np.arange(size + 1)[:, None])
     return totals[jnp.where(jnp.any(is_leader_on, axis=1), jnp.argmax(is_leader_on, axis=1), count)]
-
-
-def _product(factors: list[Array]) -> Array:
-    result = factors[0]
-    for factor in factors[1:]:
-        result = result * factor
-    return result

@@ -11,9 +11,9 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents import habits, moves
+from bdr_agents import moves
 from bdr_agents.arrays import pick
-from bdr_agents.inference.timing import Windows
+from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import NONE, ActiveSensors, Consequence, Kind, Reading
@@ -57,7 +57,7 @@ def _components(observation: Observation) -> Array:
     before_waking = jnp.where(changes.tick < woke, changes.tick, NONE)
     cured = (woke != NONE) & (index == pick(changes.component, jnp.argmax(before_waking)))
     changed_last = index == pick(changes.component, changes.count - 1)
-    tried = habits.tried_kinds(observation)
+    tried = moves.tried_kinds(observation)
     tally = jnp.clip(ledger.tally, -3, 3).T
     fresh = (ledger.answers * ledger.fresh).T
     signals = [
@@ -127,7 +127,7 @@ def _system(observation: Observation) -> list[Array]:
     failures, changes = observation.failures, observation.changes
     ticks_left = moves.ticks_left(observation)
     in_flight = Windows.of(observation).ticks_open(observation.tick)
-    stands = habits.last_change_stands(observation)
+    stands = moves.last_change_stands(observation)
     age = observation.tick - pick(changes.tick, changes.count - 1)
     return [
         observation.budget_left / 50 - 1,

@@ -9,9 +9,8 @@ import optax
 from flax import struct
 from jax import Array
 
-from bdr_agents.ppo.advantages import advantages, normalised
 from bdr_agents.ppo.game import Game
-from bdr_agents.ppo.loss import Samples, loss
+from bdr_agents.ppo.loss import Samples, advantages, loss, normalised
 from bdr_agents.ppo.model import Model, Params
 from bdr_agents.ppo.optimizers import clip, gradient_norm, muon
 from bdr_agents.ppo.rollout import Players, Rollout, episode_totals, roll_out, start_players

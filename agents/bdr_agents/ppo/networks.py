@@ -20,7 +20,7 @@ from bdr_agents.ppo.settings import Architecture
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.flat import flatten
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.tables import Kind, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Kind, Verb
 
 Features = Any  # `GraphFeatures`, or float32[F] for the MLP.
 
@@ -136,9 +136,10 @@ class GraphActor(nn.Module):
     def _heads(
         self, seen: GraphFeatures, local: Array, decision: Array, site_logits: Array
     ) -> tuple[Array, Array]:
-        active = self.space.sensors.verbs
-        component_verbs = [verb for verb in active if verb.takes_component]
-        plain_verbs = [verb for verb in active if verb not in (*component_verbs, *_CHOICES)]
+        # A default sensor keeps its head when it is left out, so that the same weights still fit.
+        known = ActiveSensors(DEFAULT_SENSORS + self.space.sensors.added).verbs
+        component_verbs = [verb for verb in known if verb.takes_component]
+        plain_verbs = [verb for verb in known if verb not in (*component_verbs, *_CHOICES)]
         verbs, log_size = len(component_verbs), np.log(self.space.num_components)
         widths = [len(plain_verbs), verbs, verbs, seen.branches.shape[-1], len(Kind)]
         outputs = _dense("heads", sum(widths) + seen.strategies.shape[-1], _NEAR_ZERO)(decision)
@@ -160,7 +161,9 @@ class GraphActor(nn.Module):
             Verb.SELECT_STRATEGY: jnp.sum(seen.strategies * wanted_strategy[..., None, :], -1),
         }
         blocks[Verb.FINAL_VERIFY] += _VERIFY_BIAS
-        return jnp.concatenate([blocks[verb] for verb in active], axis=-1), kind_logits
+        return jnp.concatenate(
+            [blocks[verb] for verb in self.space.sensors.verbs], axis=-1
+        ), kind_logits
 
 
 class FlatActor(nn.Module):

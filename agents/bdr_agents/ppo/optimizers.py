@@ -11,7 +11,7 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 _MOMENTUM = 0.9
 _ADAM_B2 = 0.99

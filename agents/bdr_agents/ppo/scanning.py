@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 _WIDEST_PACKED = 64  # Numbers in a row. Copying a wider array again costs more than its kernel.
 

@@ -10,7 +10,7 @@ from jax import Array
 from bdr_jax.core._engine.staging import kept
 from bdr_jax.core._engine.stored import Stored, Words, unpadded
 from bdr_jax.core.ops import bits
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 _GROUP = 1024
 _SERVED = 32  # Of a group, in one pass: a few more than end on one tick of long episodes.

@@ -16,7 +16,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from bdr_jax.core._engine.staging import kept
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.rules import observing
 
 Tree = TypeVar("Tree")

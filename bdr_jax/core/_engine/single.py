@@ -11,9 +11,9 @@ from bdr_jax.core._engine.stored import with_tally
 from bdr_jax.core.observation import Observation, Sight
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.episode import Settings, is_finished, play
-from bdr_jax.core.rules.ledger import Votes, tallied
 from bdr_jax.core.rules.legality import Options, mask_of, shown_options
 from bdr_jax.core.rules.observing import see, spread_out
+from bdr_jax.core.rules.sensors import Votes, tallied
 from bdr_jax.core.state import State
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 
 from bdr_jax.core._engine.program import Operation, Program
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 Tree = TypeVar("Tree")
 

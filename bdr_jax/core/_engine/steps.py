@@ -22,13 +22,13 @@ from bdr_jax.core._engine.stored import (
 )
 from bdr_jax.core.fields import Sizes, declared
 from bdr_jax.core.observation import Observation, Sight
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.report import AgentReport, report_if
 from bdr_jax.core.rules.episode import Settings, endings, is_finished, play
-from bdr_jax.core.rules.ledger import Votes, tallied
 from bdr_jax.core.rules.legality import Options, mask_of, shown_options
 from bdr_jax.core.rules.observing import see, spread_out
+from bdr_jax.core.rules.sensors import Votes, tallied
 
 
 class PackedObservation(struct.PyTreeNode):

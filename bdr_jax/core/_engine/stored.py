@@ -10,7 +10,7 @@ from jax import Array
 
 from bdr_jax.core._engine.packing import Packing, join
 from bdr_jax.core.fields import Field, Sizes, declared
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 

@@ -32,6 +32,7 @@ class Knobs(struct.PyTreeNode):
     profile_weights: Array  # [P]
     profile_rates: Array  # [P, 3]: missed, false and neighbour alarms
 
+    # From here on, each is the config's field of that name.
     family_weights: Array  # [3]
     mixed_family_chance: Array  # []
     topology_weights: Array  # [5]
@@ -55,6 +56,8 @@ def _sets(groups: Iterable[Sequence[str]], names: Sequence[str]) -> Array:
 
 def knobs_of(config: Config) -> Knobs:
     sensors, profiles = config.sensors, config.symptom_profiles
+    names = list(Knobs.__dataclass_fields__)
+    as_in_config = names[names.index("family_weights") :]
     return Knobs(
         num_components=config.num_components,
         num_chains=config.concurrent_faults,
@@ -69,16 +72,7 @@ def knobs_of(config: Config) -> Knobs:
         strategy_risk=_ints([strategy.risk for strategy in config.strategies]),
         profile_weights=_ints([profile.weight for profile in profiles]),
         profile_rates=_ints([(p.missed_alarm, p.false_alarm, p.neighbour_alarm) for p in profiles]),
-        family_weights=_ints(config.family_weights),
-        mixed_family_chance=_ints(config.mixed_family_chance),
-        topology_weights=_ints(config.topology_weights),
-        topology_width=_ints(config.topology_width),
-        extra_edge_chance=_ints(config.extra_edge_chance),
-        undocumented_edge_chance=_ints(config.undocumented_edge_chance),
-        second_fault_chance=_ints(config.second_fault_chance),
-        further_fault_chance=_ints(config.further_fault_chance),
-        tolerance_hint=_ints(config.tolerance_hint),
-        tolerance_noise=_ints(config.tolerance_noise),
+        **{name: _ints(getattr(config, name)) for name in as_in_config},
     )
 
 

@@ -1,5 +1,7 @@
-"""Spreads a batch of episodes over the local devices."""
+"""Which kind of device the code that is being traced should suit, and how to share work out."""
 
+import os
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import jax
@@ -7,6 +9,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
+# Part of the key of every `jit`, so that code traced for one kind is never reused for the other.
+_CHOSEN = jax.make_user_context(None)
+
+
+def on_cpu() -> bool:
+    return (_CHOSEN.value or jax.default_backend()) == "cpu"
+
+
+def accelerator_path() -> AbstractContextManager[None]:
+    """Within it, the code for GPUs and TPUs is traced, whatever device will run it."""
+    return _CHOSEN("accelerator")
 
 
 def spread(batch: Tree) -> Tree:
@@ -16,3 +29,8 @@ def spread(batch: Tree) -> Tree:
         return jax.device_put(batch, devices[0])
     mesh = Mesh(np.array(devices), ("episodes",))
     return jax.device_put(batch, NamedSharding(mesh, PartitionSpec("episodes")))
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1

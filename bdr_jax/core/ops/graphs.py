@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.ops import bits
-from bdr_jax.core.ops.backend import on_cpu
+from bdr_jax.core.ops.devices import on_cpu
 
 
 def dependants_of(members: Array, dependants: Array) -> Array:

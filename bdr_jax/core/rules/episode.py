@@ -1,14 +1,43 @@
-"""A step as a learner meets it: the tick, its reward, and the two ways in which an episode ends."""
+"""An episode as a learner meets it: its start, a tick with its reward, and its two endings."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
-from bdr_jax.core.rules.ledger import Votes
+from bdr_jax.core.fields import Sizes, declared
+from bdr_jax.core.ops import graphs
 from bdr_jax.core.rules.reward import RewardWeights, reward
+from bdr_jax.core.rules.sensors import Votes
 from bdr_jax.core.rules.tick import advance
+from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import Status
+from bdr_jax.core.tables import NONE, Status
+
+
+def true_reach(scenario: Scenario) -> Array:
+    """uint32[N]."""
+    return graphs.closure(scenario.public.dependants | scenario.hidden.undocumented)
+
+
+def initial_state(scenario: Scenario, reach: Array, sizes: Sizes) -> State:
+    """Whatever can be none is none, the rest is zero, and each chain's first fault is live."""
+    blank = jax.tree.map(
+        lambda field: jnp.full(field.shape, NONE if field.low == NONE else 0, field.dtype),
+        declared(State, sizes).replace(scenario=None, reach=None),
+    )
+    return blank.replace(
+        scenario=scenario,
+        reach=reach,
+        evidence=blank.evidence.replace(validation=jnp.int32(0)),
+        chains=blank.chains.replace(live=scenario.hidden.fault_site[:, 0] != NONE),
+    )
+
+
+def void_unless(valid: ArrayLike, state: State) -> State:
+    """Traced code cannot raise, so there an invalid scenario is lost before its first action."""
+    return state.replace(status=jnp.where(valid, state.status, Status.FAILED_VALIDATION))
 
 
 class Settings(struct.PyTreeNode):

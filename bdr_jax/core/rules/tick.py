@@ -5,8 +5,8 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.ops import bits
-from bdr_jax.core.rules import changes, consequences, ledger
-from bdr_jax.core.rules.consequences import recovery_price
+from bdr_jax.core.rules import changes, sensors
+from bdr_jax.core.rules.changes import recovery_price
 from bdr_jax.core.rules.faults import would_cure
 from bdr_jax.core.rules.legality import Move, change_price, decode
 from bdr_jax.core.rules.sensors import Answer, ask
@@ -14,25 +14,25 @@ from bdr_jax.core.state import Counters, State
 from bdr_jax.core.tables import NONE, Consequence, Milestone, Receipt, Status, Verb
 
 
-def advance(before: State, action: Array) -> tuple[State, ledger.Votes]:
-    """The next state, and the votes that `ledger.tallied` has still to add to its tally."""
+def advance(before: State, action: Array) -> tuple[State, sensors.Votes]:
+    """The next state, and the votes that `sensors.tallied` has still to add to its tally."""
     move = decode(before, action)
     answer = ask(before, move)
     state = _acted(before, move, answer)
     state = state.replace(tick=state.tick + 1)
     running = state.status == Status.RUNNING
-    state = consequences.cascaded(state, running)
-    state, landings = consequences.landed(state, running)
+    state = changes.cascaded(state, running)
+    state, landings = changes.landed(state, running)
 
     acted = (move.verb == Verb.EXECUTE) | ((move.verb == Verb.RECOVER) & running)
     event = acted | jnp.any(landings > 0)
     timed_out = running & (state.tick >= state.terms.deadline)
     state = state.replace(
         epoch=state.epoch + event,
-        evidence=ledger.aged(state.evidence, event),
+        evidence=sensors.aged(state.evidence, event),
         status=jnp.where(timed_out, np.int32(Status.TIMEOUT), state.status),
     )
-    return state, ledger.votes_of(before.evidence, answer, landings[Consequence.NEW_FAULT] > 0)
+    return state, sensors.votes_of(before.evidence, answer, landings[Consequence.NEW_FAULT] > 0)
 
 
 def is_repaired(state: State) -> Array:
@@ -46,7 +46,7 @@ def _acted(state: State, move: Move, answer: Answer) -> State:
     executes, replans = move.verb == Verb.EXECUTE, move.verb == Verb.REPLAN
     recovers = (move.verb == Verb.RECOVER) & (status == Status.RUNNING)
     redundant = (
-        ledger.repeats_query(state.evidence, move)
+        sensors.repeats_query(state.evidence, move)
         | changes.repeats_choice(state.plan, move)
         | (replans & ~state.failures.replan_owed)
     )
@@ -56,13 +56,13 @@ def _acted(state: State, move: Move, answer: Answer) -> State:
         + recovers * recovery_price(state)
     )
     receipt = jnp.where(redundant, Receipt.REDUNDANT, Receipt.ACCEPTED)
-    after = consequences.recovered(changes.executed(state, executes), recovers)
+    after = changes.recovered(changes.executed(state, executes), recovers)
     return after.replace(
         spent=state.spent + price,
         status=status,
         last_action=move.action,
         receipt=jnp.where(move.verb == NONE, Receipt.INVALID, receipt).astype(np.int32),
-        evidence=ledger.recorded(state.evidence, move, answer),
+        evidence=sensors.recorded(state.evidence, move, answer),
         plan=changes.revise_plan(state.plan, move),
         failures=after.failures.replace(replan_owed=state.failures.replan_owed & ~replans),
         counters=_counted(state, move, redundant, recovers),

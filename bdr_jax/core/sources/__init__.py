@@ -22,10 +22,10 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.generator import generate_with_reach
 from bdr_jax.core.generator.mutation import with_fresh_noise
-from bdr_jax.core.ops.backend import on_cpu
 from bdr_jax.core.ops.chance import below_any, word_at
+from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.ops.trees import row, select
-from bdr_jax.core.rules.start import initial_state, true_reach, void_unless
+from bdr_jax.core.rules.episode import initial_state, true_reach, void_unless
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv, repeat_with_reach

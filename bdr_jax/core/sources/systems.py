@@ -18,7 +18,7 @@ from bdr_jax.core.generator.knobs import Knobs
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, below, independent_streams
 from bdr_jax.core.ops.trees import select
-from bdr_jax.core.rules.start import true_reach
+from bdr_jax.core.rules.episode import true_reach
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE, Family, Kind
 

@@ -5,7 +5,7 @@ from typing import Any
 import verifiers.v1 as vf
 from pydantic import Field
 
-from bdr_jax.text.episode import Move, TextEpisode
+from bdr_jax.text.game import Move, TextEpisode
 from bdr_jax.text.notebook import Notebook
 from bdr_jax.trajectories.environment import StoredEnv, scenario_from_dict, scenario_to_dict
 

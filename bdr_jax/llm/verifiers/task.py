@@ -17,7 +17,7 @@ from bdr_jax.reference import oracle
 from bdr_jax.scenarios.lookup import split_environments
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import scenario_reader
-from bdr_jax.text.episode import Move, TextEpisode
+from bdr_jax.text.game import Move, TextEpisode
 from bdr_jax.text.replies import CUE
 
 Mode = Literal["text", "tools"]

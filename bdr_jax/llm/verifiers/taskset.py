@@ -10,12 +10,12 @@ from pydantic import Field, model_validator
 from bdr_jax.core.tables import Family
 from bdr_jax.llm.guardrail.playbook import PLAYBOOK
 from bdr_jax.llm.verifiers.task import CUES, IncidentData, IncidentTask, Mode, Reader, readers
-from bdr_jax.llm.verifiers.tools import IncidentToolset
+from bdr_jax.llm.verifiers.tools import IncidentToolset, ToolsConfig
 from bdr_jax.scenarios.lookup import split_environments
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import MAX_SEED, drawer
 from bdr_jax.text import rules
-from bdr_jax.text.episode import TextEpisode
+from bdr_jax.text.game import TextEpisode
 from bdr_jax.versions import GENERATOR, RULES, TEXT
 
 DEFAULT_SIZE = 30
@@ -53,7 +53,11 @@ class IncidentConfig(vf.TasksetConfig):
 class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
     @classmethod
     def toolsets(cls, config: IncidentConfig) -> list[vf.Toolset]:
-        return [IncidentToolset(vf.SharedToolsetConfig())] if config.mode == "tools" else []
+        if config.mode != "tools":
+            return []
+        envs = split_environments(config.tier, config.split, config.observation)
+        sensors = {name for env in envs for name in env.config.sensors.active}
+        return [IncidentToolset(ToolsConfig(sensors=tuple(sorted(sensors))))]
 
     def load(self) -> Iterator[IncidentTask]:
         config = self.config

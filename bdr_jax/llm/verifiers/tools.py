@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import verifiers.v1 as vf
 
-from bdr_jax.core.tables import Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
 from bdr_jax.llm.verifiers.harness import FALLBACK_TOOL
 from bdr_jax.llm.verifiers.state import IncidentState
 from bdr_jax.text.names import argument_kind
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 AFTER_THE_END = "The incident is over, so nothing was done."
 
 
-class IncidentToolset(vf.Toolset[vf.SharedToolsetConfig, IncidentState]):
+class ToolsConfig(vf.SharedToolsetConfig):
+    sensors: tuple[str, ...] = DEFAULT_SENSORS
+
+
+class IncidentToolset(vf.Toolset[ToolsConfig, IncidentState]):
     TOOL_PREFIX = None
 
     @vf.tool(name=FALLBACK_TOOL)
@@ -29,8 +33,9 @@ class IncidentToolset(vf.Toolset[vf.SharedToolsetConfig, IncidentState]):
 
     def register(self, mcp: "MCPServer") -> None:
         super().register(mcp)
-        for verb, meaning in ACTIONS.items():
-            mcp.add_tool(self._with_state(self._tool(verb)), name=verb.label, description=meaning)
+        for verb in ActiveSensors(self.config.sensors).verbs:
+            tool = self._with_state(self._tool(verb))
+            mcp.add_tool(tool, name=verb.label, description=ACTIONS[verb])
 
     def _tool(self, verb: Verb) -> Callable[..., str]:
         def tool(**arguments: str | int) -> str:

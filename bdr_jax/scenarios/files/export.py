@@ -1,4 +1,4 @@
-"""Writes scenarios in the full form, which leaves nothing to a tier's defaults or to a draw."""
+"""Scenarios as plain data, in the full form that leaves nothing to a tier's defaults or a draw."""
 
 import json
 from collections.abc import Iterable
@@ -102,3 +102,43 @@ def _laid_out(value: Any, indent: int, taken: int) -> str:
     inner = indent + 2
     lines = (" " * inner + key + _laid_out(item, inner, len(key)) for key, item in members)
     return brackets[0] + "\n" + ",\n".join(lines) + "\n" + " " * indent + brackets[1]
+
+
+def public_and_hidden(env: ScenarioEnv) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`env.scenario` with names, split into what an agent sees and what it does not."""
+    entry, terms = full_entry(env), jax.device_get(env.scenario.public.terms)
+    config, components = entry["config"], entry["components"]
+    public = {
+        **{field: entry[field] for field in ("scenario_id", "title", "description")},
+        "budget": config["budget"],
+        "deadline": config["deadline"],
+        "components": [
+            {field: component[field] for field in ("name", "depends_on", "tolerance_hint")}
+            for component in components
+        ],
+        "sensors": [
+            {
+                "name": verb.label,
+                "price": int(terms.sensor_price[verb]),
+                "error_percent": int(terms.sensor_error[verb]),
+            }
+            for verb in terms.sensors.by_verb
+        ],
+        "branches": [_as_drawn(branch) for branch in config["branches"]],
+        "strategies": [_as_drawn(strategy) for strategy in config["strategies"]],
+    }
+    hidden = {
+        "scenario_family": entry["scenario_family"],
+        "faults": entry["faults"],
+        "undocumented_depends_on": {
+            component["name"]: component["undocumented_depends_on"]
+            for component in components
+            if "undocumented_depends_on" in component
+        },
+        "tolerance": {component["name"]: component["tolerance"] for component in components},
+    }
+    return public, hidden
+
+
+def _as_drawn(spec: dict[str, Any]) -> dict[str, Any]:
+    return spec | {"cost": spec["cost"][0], "risk": spec["risk"][0]}

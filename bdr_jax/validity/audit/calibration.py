@@ -19,8 +19,9 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.tick import is_repaired
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import Kind, Verb
+from bdr_jax.core.tables import Kind
 from bdr_jax.evaluation.rollout import unroll
 from bdr_jax.scenarios.splits import is_from_file
 from bdr_jax.validity.audit.measurements import Finding
@@ -77,7 +78,7 @@ def _first_beliefs(prior: Prior, timestep: TimeStep) -> Belief:
 def _score(belief: Belief, state: State, timestep: TimeStep) -> tuple[Belief, dict[str, Array]]:
     # Waiting would count one belief many times over, so only a tick with a query is a case.
     verb, _ = jax.vmap(last_move)(timestep.observation)
-    counts = (verb >= 0) & (verb <= Verb.QUERY_VALIDATION) & ~timestep.terminated
+    counts = (verb >= 0) & (verb < len(SENSORS)) & ~timestep.terminated
     belief = jax.vmap(update_belief)(belief, timestep.observation)
     claims = jax.vmap(_claims)(belief, state, timestep)
     return belief, {name: _by_tenth(*claim, counts) for name, claim in claims.items()}

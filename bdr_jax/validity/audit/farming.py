@@ -7,7 +7,7 @@ import numpy as np
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import Status, Verb
+from bdr_jax.core.tables import Status
 from bdr_jax.evaluation.rollout import unroll
 from bdr_jax.validity.audit.measurements import Finding
 
@@ -47,7 +47,7 @@ def _with_loops(env: Env, actions: np.ndarray, rng: np.random.Generator) -> np.n
     start, ticks = rng.integers(length, size=(count, 1)), np.arange(length)
     stop = start + 1 + rng.integers(length, size=(count, 1))
     place = (ticks - start) % rng.integers(1, LONGEST_LOOP + 1, size=(count, 1))
-    by_verb = 1 / np.array(space.widths)[space.verbs] / len(Verb)
+    by_verb = 1 / np.array(space.widths)[space.verbs] / len(space.sensors.verbs)
     new = rng.choice(space.size, size=(count, LONGEST_LOOP), p=by_verb)
     loop = np.where(
         rng.random((count, 1)) < 0.5,

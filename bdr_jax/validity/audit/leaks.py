@@ -1,6 +1,7 @@
 """Leaks from the hidden half of a scenario to the agent, and from one split to another.
 
-Twins share a public half. While their answers agree, all that an agent sees must agree too.
+Two scenarios that differ only in hidden fields are twins. As long as they have given the same
+answers, they must give the same observations.
 """
 
 import itertools

@@ -210,15 +210,16 @@ def _versions() -> dict[str, str]:
 def _describe_device() -> dict[str, Any]:
     import jax
 
+    from bdr_jax.core.ops.devices import usable_cores
+
     device = jax.devices()[0]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return {
         "platform": device.platform,
         "kind": device.device_kind,
         "count": jax.device_count(),
         "runtime": device.client.platform_version,
         "memory_bytes": (device.memory_stats() or {}).get("bytes_limit"),
-        "cpu_cores": cores,
+        "cpu_cores": usable_cores(),
     }
 
 

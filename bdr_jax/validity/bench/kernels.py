@@ -13,18 +13,18 @@ from jax.tree_util import Partial
 
 from bdr_agents.script import script_agent
 from bdr_jax.api import make_batched
-from bdr_jax.core.ops.backend import accelerator_path
+from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.evaluation.chunks import LARGE_BATCH
 from bdr_jax.evaluation.rollout import block_length, play_block
 from bdr_jax.evaluation.stepper import Stepper
 from bdr_jax.limits import OneOf
+from bdr_jax.printing import captured_stderr
 from bdr_jax.scenarios.lookup import TierLike, single_environment
 from bdr_jax.training.trainer import make_train
 from bdr_jax.validity.bench import subjects
 from bdr_jax.validity.bench.counting import Program
-from bdr_jax.validity.bench.stderr import captured_stderr
 from bdr_jax.validity.bench.targets import compile_for, target_device
 
 _PPO_TICKS = 16

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from jax.experimental import topologies
@@ -12,7 +12,7 @@ from jax.stages import Compiled
 
 from bdr_jax.errors import InputError
 from bdr_jax.limits import OneOf
-from bdr_jax.validity.bench.stderr import captured_stderr
+from bdr_jax.printing import captured_stderr
 
 # XLA's `GpuTargetConfigProto`, of which its wheels hold no example.
 TARGETS: dict[str, dict[str, Any]] = {
@@ -47,11 +47,6 @@ TARGETS: dict[str, dict[str, Any]] = {
 _FOLDING_ALARM = "Constant folding an instruction is taking"
 
 
-class Compilation(NamedTuple):
-    compiled: Compiled
-    folding_alarms: int
-
-
 def missing_wheels() -> list[str]:
     return [wheel for wheel in _compiler_wheels() if not _is_installed(wheel)]
 
@@ -71,8 +66,8 @@ def target_device(name: str) -> jax.Device:
 
 def compile_for(
     device: jax.Device, function: Callable[..., Any], *arguments: Any, donate: tuple[int, ...] = ()
-) -> Compilation:
-    """Only the shapes and types of the arguments count."""
+) -> tuple[Compiled, int]:
+    """Also counts XLA's alarms of slow constant folding. Only the arguments' shapes count."""
     sharding = NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
     def placed(leaf: Any) -> jax.ShapeDtypeStruct:
@@ -81,7 +76,7 @@ def compile_for(
     with captured_stderr() as lines:
         lowered = jax.jit(function, donate_argnums=donate).lower(*jax.tree.map(placed, arguments))
         compiled = lowered.compile()
-    return Compilation(compiled, sum(_FOLDING_ALARM in line for line in lines))
+    return compiled, sum(_FOLDING_ALARM in line for line in lines)
 
 
 def _text_proto(fields: dict[str, Any]) -> str:

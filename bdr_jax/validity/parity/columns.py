@@ -15,7 +15,7 @@ from bdr_jax.core.batched import BatchedEnv
 from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.snapshot import snapshot
+from bdr_jax.reference.views import snapshot
 
 Frame = dict[str, Any]
 Columns = dict[str, np.ndarray]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from bdr_jax.core.tables import Consequence, Receipt, Status
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.record import Outcome, Record
+from bdr_jax.reference.state import Outcome, Record
 
 ENDINGS = [status.label for status in Status if status != Status.RUNNING]
 

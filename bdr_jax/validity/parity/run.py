@@ -17,7 +17,7 @@ import numpy as np
 
 from bdr_jax.core.config import TIERS, Config
 from bdr_jax.core.env import Env, make
-from bdr_jax.core.ops.backend import accelerator_path, on_cpu
+from bdr_jax.core.ops.devices import accelerator_path, on_cpu
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
