@@ -31,11 +31,11 @@ def sound():
 
 
 FLAWS = [
-    ({"fault_site": [[6, 1]]}, "hidden.fault_site: expected values from -1 to 5"),
-    ({"fault_kind": [[0, 4]]}, "hidden.fault_kind: expected values"),
+    ({"fault_site": [[6, 1]]}, r"hidden.fault_site\[0\]: expected values from -1 to 5"),
+    ({"fault_kind": [[0, 4]]}, r"hidden.fault_kind\[0\]: expected values"),
     ({"fault_site": [[-1, 1]], "fault_kind": [[-1, 1]]}, "follows the -1"),
     ({"fault_kind": [[0, -1]]}, "a fault has no kind"),
-    ({"dependants": [2, 4, 0, 0, 0, 64]}, "public.dependants: expected values"),
+    ({"dependants": [2, 4, 0, 0, 0, 64]}, r"public.dependants\[5\]: expected values"),
     ({"dependants": [2, 4, 0, 0, 8, 0]}, "must run to a higher number"),
     ({"undocumented": [2, 0, 0, 0, 0, 0]}, "repeats a documented edge"),
     ({"undocumented": [0, 0, 8, 16, 32, 1]}, "closes a cycle"),

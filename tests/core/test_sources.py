@@ -134,7 +134,7 @@ def test_a_bad_pool_is_refused(scenarios, change, message):
 
 
 def test_a_pool_names_its_invalid_scenario_and_needs_a_stack(scenarios):
-    with pytest.raises(InputError, match=r"scenarios\[2\].hidden.fault_site: "):
+    with pytest.raises(InputError, match=r"scenarios\[2\].hidden.fault_site\[0\]: "):
         Pool(ENV, spoiled(scenarios, [2]))
     for index in (0, slice(0)):
         with pytest.raises(InputError, match="one or more, stacked"):

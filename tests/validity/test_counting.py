@@ -33,7 +33,7 @@ def branched(x):
 def compiled(request):
     name = request.param
     device = jax.devices("cpu")[0] if name == "cpu" else targets.target_device(name)
-    return lambda function: Program(targets.compile_for(device, function, ROW).compiled)
+    return lambda function: Program(targets.compile_for(device, function, ROW)[0])
 
 
 def test_one_fused_kernel_reads_once_and_writes_once(compiled):
@@ -80,7 +80,7 @@ def test_an_alarm_during_a_compile_is_counted_and_not_shown(capfd):
         os.write(2, b"slow_operation_alarm.cc:73] Constant folding an instruction is taking > 1s\n")
         return x
 
-    assert targets.compile_for(jax.devices("cpu")[0], alarming, ROW).folding_alarms == 1
+    assert targets.compile_for(jax.devices("cpu")[0], alarming, ROW)[1] == 1
     assert capfd.readouterr().err == ""
 
 
