@@ -109,3 +109,13 @@ def test_policies_that_do_not_fit_are_refused(tmp_path):
         sweep(tmp_path)
     with pytest.raises(InputError, match="cannot read it: No such file"):
         sweep("runs/missing")
+
+
+def test_a_graph_network_does_without_a_sensor_and_an_mlp_does_not():
+    policy, easy = load_policy(EASY), Config.for_tier("easy")
+    fewer = easy.replace(sensors={"active": easy.sensors.active[1:]})
+    policy.check_sensors("mine", fewer)
+    flat = dataclasses.replace(policy, architecture=Architecture(network="mlp"))
+    flat.check_sensors("mine", easy)
+    with pytest.raises(InputError, match="mine cannot play this game, since it was trained with"):
+        flat.check_sensors("mine", fewer)

@@ -58,7 +58,10 @@ class Policy:
         """The graph network can do without a default sensor. No other difference fits."""
         ours, theirs = self.config.sensors.in_use, config.sensors.in_use
         if ours.added != theirs.added or (self.architecture.network == "mlp" and ours != theirs):
-            raise InputError(f"agent: {name} was trained with other sensors: {', '.join(ours)}")
+            raise InputError(
+                f"agent: {name} cannot play this game, since it was trained with other sensors "
+                f"({', '.join(ours)}); name other agents, or train one on this config"
+            )
 
 
 @functools.cache

@@ -59,6 +59,7 @@ def _in_passes(words: Words, chosen: Array, keys: Array, start: Callable[[Array]
         return served + _SERVED, jax.tree.map(put, words, new)
 
     # JAX 0.12 runs a whole `scan` as one function on one core, at a third of the speed, unless its
-    # body holds something that cannot be compiled that way. A sort is such a thing.
+    # body holds something that cannot be compiled that way. A sort is such a thing. The
+    # limit is XLA's `xla_cpu_small_while_loop_byte_threshold`; `.ci/newest` tests the effect.
     most = jnp.sort(ends[..., -2:].ravel())[-1]
     return jax.lax.while_loop(lambda carry: carry[0] < most, next_pass, (0 * most, words))[1]
