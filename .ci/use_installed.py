@@ -15,8 +15,9 @@ for package in PACKAGES:
 installed = {file.parts[0] for file in metadata.files("bdr-jax") if file.suffix == ".py"}
 assert installed == PACKAGES | TASKSETS, installed
 
-for adapter, extra in {"gymnax": "gymnax", "gymnasium": "gymnasium", "verifiers": "llm"}.items():
-    command = [sys.executable, "-c", f"import bdr_jax.adapters.{adapter}"]
+ADAPTERS = {"adapters.gymnax": "gymnax", "adapters.gymnasium": "gymnasium", "llm.verifiers": "llm"}
+for adapter, extra in ADAPTERS.items():
+    command = [sys.executable, "-c", f"import bdr_jax.{adapter}"]
     message = subprocess.run(command, capture_output=True, text=True, check=False).stderr
     assert f'pip install ".[{extra}]"' in message, message
 

@@ -94,6 +94,7 @@ def test_an_agent_traces_with_exact_products_and_no_silent_broadcast(name, tier,
 
 
 @pytest.mark.slow
+@pytest.mark.optimised  # Unoptimised code rounds an exact tie between twin components differently.
 def test_the_planner_plays_the_same_episodes_by_the_accelerators_path():
     env = bdr_jax.make("medium")
     keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), 32))
