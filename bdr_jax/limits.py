@@ -10,6 +10,7 @@ import math
 import numbers
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -30,9 +31,10 @@ class Whole(Limit):
     most: int = INT32_MAX
 
     def check(self, place: str, value: Any) -> int:
-        if not (_is_a(numbers.Integral, value) and self.least <= value <= self.most):
+        number = _unwrapped(value)
+        if not (_is_number(number) and self.least <= number <= self.most and number % 1 == 0):
             refuse(place, f"a whole number from {self.least} to {self.most}", value)
-        return int(value)
+        return int(number)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Real(Limit):
     positive: bool = False
 
     def check(self, place: str, value: Any) -> float:
-        fits = _is_a(numbers.Real, value) and 0 <= value <= self.most and value < math.inf
+        value = _unwrapped(value)
+        fits = _is_number(value) and 0 <= value <= self.most and value < math.inf
         if not fits or (self.positive and not value):
             low = "above 0" if self.positive else "of 0 or more"
             high = f" and at most {self.most}" if self.most < math.inf else ""
@@ -53,9 +56,9 @@ class Real(Limit):
 
 class Flag(Limit):
     def check(self, place: str, value: Any) -> bool:
-        if not isinstance(value, bool):
+        if not isinstance(_unwrapped(value), bool):
             refuse(place, "true or false", value)
-        return value
+        return bool(value)
 
 
 @dataclass(frozen=True)
@@ -141,9 +144,15 @@ class Part(Limit):
         return value
 
 
-def check_count(place: str, value: Any, least: int = 1, most: int = INT32_MAX) -> None:
-    """Of an argument, which has no field to declare its limit on."""
-    Whole(least, most).check(place, value)
+def check_count(place: str, value: Any, least: int = 1, most: int = INT32_MAX) -> int:
+    """Of an argument, which has no field to declare its limit on. Use what it returns."""
+    return Whole(least, most).check(place, value)
+
+
+def check_kind(place: str, value: Any, kind: Any, expected: str) -> None:
+    """For what is too large to quote, such as a state."""
+    if not isinstance(value, kind):
+        raise InputError(f"{place}: expected {expected}, got {type(value).__name__}")
 
 
 def check_fields(record: Any, prefix: str = "") -> None:
@@ -186,5 +195,13 @@ def refuse(place: str, expected: str, value: Any) -> NoReturn:
     raise InputError(f"{place}: expected {expected}, got {value!r}")
 
 
-def _is_a(kind: type, value: Any) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
+def _unwrapped(value: Any) -> Any:
+    """A scalar of NumPy or JAX as Python's own. One that is traced has no value yet."""
+    with suppress(AttributeError, TypeError):
+        if value.shape == ():
+            return value.item()
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

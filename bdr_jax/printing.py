@@ -3,13 +3,23 @@
 import os
 import sys
 import tempfile
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+JOINERS = "\u200c\u200d"  # Of no width, but part of the spelling in Persian and Indian scripts.
+
+
+def is_printable(text: str) -> bool:
+    """Unlike `str.isprintable`, it takes every script's spaces, and the joiners."""
+    return text.isprintable() or all(
+        c.isprintable() or c in JOINERS or unicodedata.category(c) == "Zs" for c in text
+    )
 
 
 def printable(text: object) -> str:
     """Text with its control characters spelt out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return "".join(c if is_printable(c) else ascii(c)[1:-1] for c in str(text))
 
 
 @contextmanager

@@ -45,12 +45,12 @@ class Versioned:
 
 RULES = Versioned("the rules", 1)
 GENERATOR = Versioned("the generator", 1)
-TEXT = Versioned("the text", 1)
+TEXT = Versioned("the text", 2)
 
 SCENARIO_FILE = Versioned("the scenario and config file format", 1)
 TRAJECTORIES = Versioned("the trajectory format", 1)
 RESULTS = Versioned("the results format", 1)
-JOURNAL = Versioned("the journal format", 1)
+JOURNAL = Versioned("the journal format", 2)
 RUN = Versioned("the run format", 2)
 CHECKPOINT = Versioned("the checkpoint format", 2)
 METRICS = Versioned("the metrics format", 1)

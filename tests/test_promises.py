@@ -31,6 +31,8 @@ SLOW_PARTS = {
     "gymnasium, next step",
     "gymnasium, same step",
 }
+# Defaults that gave wrong results. This one counted a slow model's attempts as not won.
+CORRECTED = {"bdr_jax.LanguageModel: the default of timeout was 120.0 and is 600.0"}
 
 
 def stored(path):
@@ -82,7 +84,7 @@ def test_a_program_gives_what_it_gave(folder, part):
 
 def test_names_signatures_and_flags_remain(release):
     offered = interface.names() | interface.commands()
-    assert interface.broken(stored(release / "interface.json"), offered) == []
+    assert set(interface.broken(stored(release / "interface.json"), offered)) <= CORRECTED
 
 
 def test_a_stopped_run_resumes_as_the_release_resumed_it(release, tmp_path):

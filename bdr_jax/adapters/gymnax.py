@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
 from bdr_jax.adapters import fields
 from bdr_jax.core import env as core
 from bdr_jax.core import scenario_checks, sources
-from bdr_jax.core.ops.chance import key_words, training_key
+from bdr_jax.core.ops.chance import checked_key, key_words, training_key
 from bdr_jax.core.rowwise import Row, rowwise
 from bdr_jax.core.rules.episode import void_unless
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
@@ -42,6 +43,19 @@ class EnvParams(environment.EnvParams):
     max_steps_in_episode: int
     knobs: sources.Source = struct.field(kw_only=True)  # How scenarios are drawn.
     settings: Runner = struct.field(kw_only=True)
+
+    def __eq__(self, other: object) -> bool:
+        """By value, so that params can be a static argument of `jit`."""
+        if not isinstance(other, EnvParams):
+            return NotImplemented
+        structure: Any = jax.tree.structure(self)
+        pairs = zip(jax.tree.leaves(self), jax.tree.leaves(other), strict=True)
+        return structure == jax.tree.structure(other) and all(
+            a is b or np.array_equal(a, b) for a, b in pairs
+        )
+
+    def __hash__(self) -> int:
+        return hash(jax.tree.structure(self))  # The arrays of a pool would be slow to hash.
 
 
 class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
@@ -77,7 +91,7 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
         return spaces.Box(*bounds)
 
     def reset_env(self, key: Array, params: EnvParams) -> tuple[Any, EnvState]:
-        moment = _on_one(_start, params, key, self.flat)
+        moment = _on_one(_start, params, checked_key(key), self.flat)
         return moment.observation, moment.state
 
     def reset_to(self, scenario: Scenario, params: EnvParams | None = None) -> tuple[Any, EnvState]:

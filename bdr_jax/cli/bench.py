@@ -19,8 +19,8 @@ from bdr_jax.cli.output import (
     say,
 )
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.files import atomic_path
 from bdr_jax.limits import Real
+from bdr_jax.outputs import atomic_file
 from bdr_jax.printing import captured_stderr
 
 _ONLY_A_CPU = (
@@ -160,11 +160,11 @@ def accelerator(
     Real(most=1440, positive=True).check("minutes", minutes)
     out = out or Path(time.strftime("accelerator-report-%Y%m%d-%H%M%S.json", time.gmtime()))
     stages = [name.lower() for name in stage or STAGES]
-    with atomic_path(out, overwrite) as scratch:  # Around the work, so a bad path fails at once.
+    with atomic_file(out, overwrite) as file:  # Around the work, so a bad path fails at once.
         report = make_report(
             stages, 60 * minutes, tiny, lambda command: say(f"Running {command}"), _print_stage
         )
-        scratch.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+        file.write(json.dumps(report, indent=1).encode() + b"\n")
     say(f"Wrote {out}. Nothing was uploaded: please read it, and send it to the maintainers.")
     raise typer.Exit(0 if report["ok"] else 1)
 

@@ -1,5 +1,6 @@
 """The entry point. Commands import JAX only when they run, so `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ app.add_typer(scenarios.app, name="scenarios")
 
 def main() -> None:
     """Exits with 1 when a check fails or training diverges, and with 2 on bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

@@ -1,6 +1,9 @@
 """What every command shares in how it talks: tables on stdout, progress and errors on stderr."""
 
 import json
+import os
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -31,6 +34,11 @@ def say(text: object = "", stderr: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=True)
 
 
+def command_line(*words: str) -> str:
+    """Quoted, so that it can be pasted into this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def print_table(
     title: str, columns: list[str], rows: Sequence[Sequence[object]], left: int = 1
 ) -> None:
@@ -40,10 +48,16 @@ def print_table(
         column = "\n".join(map(printable, column.split("\n")))
         table.add_column(column, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(printable, row))
+        table.add_row(*map(_as_printed, row))
     if title:
         say(title)
     console().print(table)
+
+
+def _as_printed(cell: object) -> str:
+    """With the escapes that stdout would add, so that columns line up."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(cell).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def rule(width: int) -> str:

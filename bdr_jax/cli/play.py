@@ -12,15 +12,16 @@ from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.output import OverwriteFlag, say
 from bdr_jax.cli.trajectories import print_cause, print_ending, print_steps
 from bdr_jax.errors import InputError
-from bdr_jax.files import check_writable
-from bdr_jax.limits import check_count
+from bdr_jax.limits import advice, check_count
+from bdr_jax.outputs import check_apart, check_writable
 
 if TYPE_CHECKING:
     from bdr_jax.text.game import TextEpisode
 
 _HOW_TO_PLAY = """\
 Type one action a turn, such as `inspect_system` or `probe_state 3`. A name can stand for a number.
-One that is unclear or not allowed wastes its tick. `help`, `map` and `quit` are free."""
+One that is not allowed wastes its tick. A typo is free, and so are `help`, `map` and `quit`."""
+_SHORT = {"?": "help", "h": "help", "m": "map", "q": "quit", "exit": "quit"}
 
 
 def play(
@@ -57,6 +58,7 @@ def play(
     check_count("seed", seed, least=0, most=splits.MAX_SEED)
     check_count("episode", episode, least=0, most=splits.MAX_SEED)
     if save:
+        check_apart({"the episode": save}, {"the tier's file": lookup.file_behind(tier)})
         check_writable(save, overwrite)
 
     use_compile_cache()
@@ -77,6 +79,7 @@ def play(
 
 
 def _take_turns(episode: "TextEpisode") -> None:
+    from bdr_jax.core.tables import NONE
     from bdr_jax.text.rules import rules
 
     if sys.stdin.isatty():
@@ -84,12 +87,26 @@ def _take_turns(episode: "TextEpisode") -> None:
             import readline  # noqa: F401  Importing it gives `input` a history.
     free = {"help": rules(episode.names.sensors, _HOW_TO_PLAY), "map": episode.briefing}
     _show(f"{free['help']}\n\n{episode.briefing}\n\n{episode.observation(cue='')}")
-    while not episode.finished and (line := _ask()).lower() not in ("quit", "exit"):
-        if line.lower() in free:
-            _show(free[line.lower()])
-        elif line:
-            episode.play(episode.read(line))
+    while not episode.finished:
+        line = _ask()
+        word = line.lower().lstrip(":/")
+        word = _SHORT.get(word, word)
+        if word == "quit":
+            return
+        if word in free:
+            _show(free[word])
+        elif (move := episode.read(line)).action != NONE:
+            episode.play(move)
             _show(f"\n{episode.observation(cue='')}")
+        elif line:
+            say(f"Not understood, and no tick has passed: {_reason(line, move.reason, episode)}")
+
+
+def _reason(line: str, reason: str, episode: "TextEpisode") -> str:
+    from bdr_jax.text.replies import NO_ACTION
+
+    verbs = [verb.label for verb in episode.names.sensors.verbs]
+    return advice(line.partition("(")[0], verbs) if reason == NO_ACTION else reason
 
 
 def _ask() -> str:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, say
+from bdr_jax.cli.output import JsonFlag, OverwriteFlag, command_line, print_json, print_table, say
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path, check_writable
+from bdr_jax.files import is_yaml, yaml_text
+from bdr_jax.outputs import check_apart, check_writable, write_text
 
 MOST_ROWS = 200  # Laying out a table takes about a millisecond a row.
 LAST_SEED = 2**32 - 1
@@ -63,7 +64,8 @@ def show(
     if not isinstance(env, ScenarioEnv):
         raise InputError(
             f"scenario: {scenario} stands for many scenarios; "
-            f"write one to a file with: bdr scenarios export {scenario} --seed 0 --out FILE"
+            "write one to a file with: "
+            + command_line("bdr", "scenarios", "export", scenario, "--seed", "0", "--out", "FILE")
         )
     public, hidden = public_and_hidden(env)
     if as_json:
@@ -113,7 +115,9 @@ def export(
         Option(min=0, max=LAST_SEED, help="Which scenario of a tier or config; 0 if unset."),
     ] = None,
     schema: Annotated[bool, Option("--schema", help="Export the JSON Schema.")] = False,
-    out: Annotated[Path | None, Option(help="Write to this file, not to stdout.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Write to this JSON or YAML file, not to stdout.")
+    ] = None,
     overwrite: OverwriteFlag = False,
 ) -> None:
     """Write a scenario in the full, editable form, hidden half included; or the schema."""
@@ -127,21 +131,23 @@ def export(
     from bdr_jax.scenarios.files import models
     from bdr_jax.scenarios.files.export import to_text
 
-    text = to_text(models.schema() if source is None else _exported(source, seed))
+    data = models.schema() if source is None else _exported(source, seed, out)
     if out is None:
-        print(text, end="")
+        print(to_text(data), end="")
         return
-    with atomic_path(out, overwrite) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_text(out, yaml_text(data) if is_yaml(out) else to_text(data), overwrite)
     say(f"wrote {out}", stderr=True)
 
 
-def _exported(source: str, seed: int | None) -> dict[str, Any]:
+def _exported(source: str, seed: int | None, out: Path | None) -> dict[str, Any]:
     from bdr_jax.scenarios.files.export import document, full_entry, generated_entry
-    from bdr_jax.scenarios.lookup import ScenarioEnv, environments
+    from bdr_jax.scenarios.lookup import ScenarioEnv, environments, file_behind
 
-    entries = []
-    for env in environments(source).values():
+    entries, envs = [], list(environments(source).values())
+    # A scenario file may give way to its own full form, but not to a part of it.
+    if file_behind(source) != source or not isinstance(envs[0], ScenarioEnv):
+        check_apart({"the export": out}, {"the file that is exported from": file_behind(source)})
+    for env in envs:
         if not isinstance(env, ScenarioEnv):
             entries.append(generated_entry(env, seed or 0, f"generated_{seed or 0}"))
         elif seed is None:

@@ -1,7 +1,9 @@
 """`bdr sweep`."""
 
 import gc
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +14,7 @@ from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
 from bdr_jax.cli.sweep_tables import print_details, print_scores
 from bdr_jax.errors import InputError
+from bdr_jax.files import parse_json
 
 _MODEL_PANEL = "For --agent llm"
 
@@ -27,7 +30,8 @@ def sweep(
         list[str] | None,
         Option(
             help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, llm, the folder "
-            "of a run, or your own as module:name. Repeat it to compare. Default: the ladder."
+            "of a run, or your own as module:name or FILE.py:name. Repeat it to compare. "
+            "Default: the ladder."
         ),
     ] = None,
     tier: Annotated[
@@ -76,10 +80,14 @@ def sweep(
     ] = None,
     attempts: Annotated[int | None, _llm("Plays of each scenario, for pass^k. Default: 1.")] = None,
     concurrency: Annotated[int | None, _llm("Requests at once. Default: 8.")] = None,
-    timeout: Annotated[float | None, _llm("Seconds for one request. Default: 120.")] = None,
+    timeout: Annotated[float | None, _llm("Seconds for one request. Default: 600.")] = None,
     retries: Annotated[int | None, _llm("Further tries of a failed request. Default: 4.")] = None,
     max_tokens: Annotated[int | None, _llm("Of one reply. Default: the endpoint's.")] = None,
     temperature: Annotated[float | None, _llm("Default: the endpoint's.")] = None,
+    extra_body: Annotated[
+        list[str] | None,
+        _llm("A further field of each request, as reasoning_effort=low. Repeat it for more."),
+    ] = None,
     history: Annotated[
         int | None, _llm("Earlier turns that the model is shown. Default: all.")
     ] = None,
@@ -140,7 +148,7 @@ def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
     """The agents, with a `LanguageModel` in the place of `llm`."""
     options: list[Any] = context.command.params
     flags = {each.name: each.opts[0] for each in options if each.rich_help_panel == _MODEL_PANEL}
-    given = {name: context.params[name] for name in flags if context.params[name] is not None}
+    given = {name: context.params[name] for name in flags if context.params[name] not in (None, ())}
     if "llm" not in map(str.lower, agents):
         if given:
             raise InputError(f"{flags[next(iter(given))]}: this option needs --agent llm")
@@ -151,7 +159,29 @@ def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
 
     from bdr_jax.llm.model import LanguageModel
 
+    given["extra_body"] = _fields(given.get("extra_body", ()))
     return [LanguageModel(**given) if agent.lower() == "llm" else agent for agent in agents]
+
+
+def _fields(texts: Sequence[str]) -> dict[str, Any]:
+    """Each text is NAME=VALUE, or a JSON object of several. A value is JSON, or else a word."""
+    fields: dict[str, Any] = {}
+    for text in map(str.strip, texts):
+        name, equals, value = map(str.strip, text.partition("="))
+        if text.startswith("{"):
+            more = parse_json(text, "extra_body")
+        elif not (name and equals):
+            raise InputError(f"extra_body: expected NAME=VALUE or a JSON object, got {text!r}")
+        elif value.startswith(("{", "[", '"')):
+            more = {name: parse_json(value, f"extra_body: {name}")}
+        else:
+            more = {name: value}
+            with suppress(ValueError):
+                more = {name: json.loads(value.lower())}
+        for name in more.keys() & fields.keys():
+            raise InputError(f"extra_body: {name} is given twice")
+        fields |= more
+    return fields
 
 
 def _variation(text: str | None) -> tuple[str | None, list[float] | None]:

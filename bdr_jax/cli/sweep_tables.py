@@ -10,7 +10,14 @@ from bdr_jax.printing import printable
 Entry = dict[str, Any]
 
 # Each with room for its widest value, since the first row is printed before the others exist.
-_FIGURES = {"success": 7, "95% interval": 14, "cost": 6, "progress": 8, "right site": 10}
+_FIGURES = {
+    "success": 7,
+    "95% interval": 14,
+    "cost": 6,
+    "progress": 8,
+    "right site": 10,
+    "invalid": 7,
+}
 
 
 def print_scores(scored: dict[str, Any]) -> None:
@@ -67,10 +74,10 @@ def print_details(result: dict[str, Any]) -> None:
         table("By scenario", ["scenario", "success", "steps", "score"], rows)
     _print_groups(result)
 
-    if any(r["endpoint_errors"] for r, _ in models):
-        say("Attempts that the endpoint cut off count as not won, and under no cause of loss.")
     verified = sum(r["verified"] for r in results)
     say(f"The Verifier checked and agreed with {verified:,} episodes. {result['seconds']:.0f} s.")
+    for warning in result["warnings"]:
+        say(f"warning: {warning}", stderr=True)
 
 
 def _print_groups(result: dict[str, Any]) -> None:
@@ -99,6 +106,7 @@ def _figures(totals: Entry) -> list[str]:
         f"{totals['mean_cost']:.1f}",
         percent(totals["progress_rate"]),
         percent(totals["hypothesis_accuracy"]),
+        percent(totals["invalid_action_rate"]),
     ]
 
 
@@ -110,7 +118,8 @@ def _scenario_figures(totals: Entry) -> list[str]:
 def _model_figures(entry: Entry) -> dict[str, str]:
     counts = {
         "inter-\nventions": "interventions",
-        "cut\noff": "endpoint_errors",
+        "attempts\ncut off": "endpoint_errors",
+        "replies\ncut": "cut_replies",
         "failed\nrequests": "failed_requests",
         "tokens\nin": "prompt_tokens",
         "tokens\nout": "completion_tokens",

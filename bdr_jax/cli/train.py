@@ -9,7 +9,15 @@ import typer
 from typer import Option
 
 from bdr_jax.cli.compile_cache import use_compile_cache
-from bdr_jax.cli.output import JsonFlag, percent, print_json, print_table, say, status_bar
+from bdr_jax.cli.output import (
+    JsonFlag,
+    command_line,
+    percent,
+    print_json,
+    print_table,
+    say,
+    status_bar,
+)
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_names
 from bdr_jax.printing import redirected
@@ -100,7 +108,7 @@ def train(
             **settings,
         )
     if cluster.is_leader():
-        (print_json if as_json else _print_summary)(result)
+        (print_json if as_json else print_summary)(result)
     if result["stopped_by"]:
         raise typer.Exit(128 + signal.Signals[result["stopped_by"]])
 
@@ -148,7 +156,9 @@ def _status(records: list[dict[str, Any]]) -> str:
     return f"{records[0]['tier']}: success {success}, {records[0]['steps_per_second']:,.0f} steps/s"
 
 
-def _print_summary(result: dict[str, Any]) -> None:
+def print_summary(result: dict[str, Any]) -> None:
+    from bdr_jax.evaluation.players import as_agent
+
     rows = [
         [
             each["policy"],
@@ -166,6 +176,7 @@ def _print_summary(result: dict[str, Any]) -> None:
     if result["untimed_preset"]:
         say("The accelerator preset is untimed; --preset cpu gives the tuned one.")
     if result["finished"]:
-        say(f"Score it with: bdr sweep --agent {result['out']}")
+        say(f"Score it with: {command_line('bdr', 'sweep', '--agent', as_agent(result['out']))}")
     else:
-        say(f"Stopped and saved. Continue with: bdr train --out {result['out']} --resume")
+        again = command_line("bdr", "train", "--out", result["out"], "--resume")
+        say(f"Stopped and saved. Continue with: {again}")

@@ -7,8 +7,7 @@ import typer
 from typer import Argument, Option
 
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, print_table, progress_bar, say
-from bdr_jax.errors import InputError
-from bdr_jax.files import check_writable
+from bdr_jax.outputs import check_apart, check_writable
 
 File = Annotated[Path, Argument(metavar="FILE", help="A file from `bdr sweep --trajectories`.")]
 
@@ -27,8 +26,7 @@ def replay(
     from bdr_jax.trajectories.narration import narrate
 
     if html is not None:
-        if html.exists() and file.exists() and html.samefile(file):
-            raise InputError(f"{html}: this is the trajectory file; give the page another name")
+        check_apart({"the page": html}, {"the trajectory file": file})
         check_writable(html, overwrite)
     opened = TrajectoryFile(file)
     trajectory = opened.episode(episode)

@@ -7,7 +7,7 @@ import verifiers.v1 as vf
 
 from bdr_jax.companions.episode import Episode
 from bdr_jax.llm.verifiers.harness import TurnData
-from bdr_jax.llm.verifiers.loop import TakesTurns
+from bdr_jax.llm.verifiers.loop import TakesTurns, unfinished_counts
 
 
 class CompanionData(TurnData):
@@ -53,4 +53,4 @@ class CompanionTask(vf.Task[Data, CompanionState, vf.TaskConfig], TakesTurns):
 
     @vf.metric
     async def metrics(self, trace: vf.Trace) -> dict[str, float]:
-        return trace.state._episode.metrics()
+        return trace.state._episode.metrics() | unfinished_counts(trace)

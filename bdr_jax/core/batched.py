@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +11,16 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_jax.core._engine.steps import PackedObservation, unpacked
-from bdr_jax.core.env import Env, as_actions
+from bdr_jax.core.env import Env, as_actions, check_observation
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops.chance import checked_key
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner, first_keys, plain
 from bdr_jax.core.sources import Source, source_of
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
-from bdr_jax.limits import check_count
+from bdr_jax.limits import Flag, Whole, check_fields, check_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +31,12 @@ class BatchedEnv:
     """
 
     env: Env
-    num_envs: int
-    packed: bool = False
+    num_envs: Annotated[int, Whole()]
+    packed: Annotated[bool, Flag()] = False
     _source: Source | None = field(default=None, repr=False)  # By default, that of `env`.
 
     def __post_init__(self) -> None:
-        check_count("num_envs", self.num_envs)
-        if not isinstance(self.packed, bool):
-            raise InputError(f"packed: expected True or False, got {self.packed!r}")
+        check_fields(self)
         if self._source is None:
             object.__setattr__(self, "_source", source_of(self.env))
 
@@ -49,10 +49,13 @@ class BatchedEnv:
         return self.env.action_names
 
     def reset(self, key: Array) -> tuple[BatchedState, BatchedTimeStep]:
-        return _reset(Runner.of(self.env, self.packed), self._source, key, self.num_envs)
+        return _reset(
+            Runner.of(self.env, self.packed), self._source, checked_key(key), self.num_envs
+        )
 
     def step(self, state: BatchedState, actions: ArrayLike) -> tuple[BatchedState, BatchedTimeStep]:
         """One tick of every row; `actions` is int[num_envs]."""
+        _check_state(state)
         if np.shape(actions) != (self.num_envs,):
             raise InputError(f"actions: expected shape ({self.num_envs},), got {np.shape(actions)}")
         self._check_sizes("state", state.stored.words.sizes)
@@ -64,6 +67,7 @@ class BatchedEnv:
 
         Running episodes go on. A source of the same kind and shapes compiles nothing new.
         """
+        _check_state(state)
         if not isinstance(source, Pool | Env):
             raise InputError(f"source: expected a Pool or an Env, got {type(source).__name__}")
         env = source.env if isinstance(source, Pool) else source
@@ -72,14 +76,20 @@ class BatchedEnv:
 
     def episodes(self, state: BatchedState) -> State:
         """The rows as `jax.vmap(env.step)` would hold them. They include the hidden half."""
+        _check_state(state)
         return _episodes(state.replace(source=None))
 
     def unpack(self, observation: Observation | PackedObservation) -> Observation:
         """The default form of a packed observation, with any leading axes. Others pass as is."""
+        check_observation(observation)
         return observation if isinstance(observation, Observation) else _unpacked(observation)
 
     def _check_sizes(self, name: str, sizes: Sizes) -> None:
         Sizes.of(self.env.config).check_same(name, sizes)
+
+
+def _check_state(state: BatchedState) -> None:
+    check_kind("state", state, BatchedState, "the first result of this batch's reset or step")
 
 
 @functools.partial(jax.jit, static_argnames="num_envs")

@@ -23,7 +23,7 @@ from bdr_jax.core.flat import flatten
 from bdr_jax.core.generator import mutation
 from bdr_jax.core.generator.knobs import Knobs, knobs_of
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.ops.chance import key_words
+from bdr_jax.core.ops.chance import checked_key, key_words
 from bdr_jax.core.report import AgentReport, report
 from bdr_jax.core.rules.episode import Settings, endings, initial_state, true_reach, void_unless
 from bdr_jax.core.rules.reward import RewardWeights
@@ -31,7 +31,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import DISCOUNT, NONE, OBSERVATION_MODE, REWARD_MODE
 from bdr_jax.errors import InputError
-from bdr_jax.limits import INT32_MAX, check_count
+from bdr_jax.limits import INT32_MAX, check_count, check_kind
 
 _NO_CAP = INT32_MAX
 
@@ -111,9 +111,9 @@ class Env:
     def __post_init__(self) -> None:
         OBSERVATION_MODE.check("observation", self.observation_mode)
         REWARD_MODE.check("reward", self.reward_mode)
-        DISCOUNT.check("discount", self.discount)
+        vars(self)["discount"] = DISCOUNT.check("discount", self.discount)
         if self.max_steps is not None:
-            check_count("max_steps", self.max_steps)
+            vars(self)["max_steps"] = check_count("max_steps", self.max_steps)
 
     @functools.cached_property
     def action_names(self) -> tuple[str, ...]:
@@ -146,7 +146,7 @@ class Env:
 
     def generate(self, key: Array) -> Scenario:
         """A solvable scenario: a pure function of the PRNG key and the config."""
-        return generate(self._knobs, key)
+        return generate(self._knobs, checked_key(key))
 
     def reset(self, scenario: Scenario) -> tuple[State, TimeStep]:
         """Refuses a scenario of other sizes, or an invalid one.
@@ -163,14 +163,17 @@ class Env:
 
         An action that is masked or out of range takes its tick, is counted, and does nothing.
         """
+        _check_state(state)
         self._sizes.check_same("state", state.sizes)
         return step(self._settings, state, as_actions(action))
 
     def report(self, state: State) -> AgentReport:
+        _check_state(state)
         return report(state, self._settings.weights)
 
     def flatten(self, observation: Observation) -> Array:
         """float32[..., F]: the observation, or a batch of them, as one vector for a network."""
+        check_observation(observation)
         if isinstance(observation, PackedObservation):
             raise InputError("observation: it is packed; give it to the batch's `unpack` first")
         return flatten(observation)
@@ -182,11 +185,20 @@ class Env:
 
     def with_fresh_noise(self, key: Array, scenario: Scenario) -> Scenario:
         """The same system and faults, with other sensor noise and delays."""
-        return _with_fresh_noise(key, checked_for(self, scenario))
+        return _with_fresh_noise(checked_key(key), checked_for(self, scenario))
 
     def mutate(self, key: Array, scenario: Scenario) -> Scenario:
         """A valid scenario that differs by one small edit, within the ranges of the config."""
-        return _mutate(self._knobs, key, checked_for(self, scenario))
+        return _mutate(self._knobs, checked_key(key), checked_for(self, scenario))
+
+
+def _check_state(state: State) -> None:
+    check_kind("state", state, State, "the first result of this environment's reset or step")
+
+
+def check_observation(observation: Observation | PackedObservation) -> None:
+    expected = "an Observation, such as a time step's `.observation`"
+    check_kind("observation", observation, Observation | PackedObservation, expected)
 
 
 def has_own_rules(env: Env) -> bool:
@@ -200,6 +212,7 @@ def observed(env: Env, state: State) -> Observation:
 
 def checked_for(env: Env, scenario: Scenario) -> Scenario:
     """Refuses a scenario that `env` cannot play."""
+    check_kind("env", env, Env, "an Env from make")
     return scenario_checks.checked(scenario, Sizes.of(env.config), caps=False)
 
 

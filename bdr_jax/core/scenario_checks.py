@@ -53,7 +53,7 @@ def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = Fals
             if isinstance(scenario, Scenario)
             else type(scenario).__name__
         )
-        raise InputError(f"{name}: expected a Scenario, got {got}")
+        raise InputError(f"{name}: expected a Scenario, got {got}; env.generate(key) makes one")
     rows = np.shape(scenario.public.terms.budget)
     if stacked and (len(rows) != 1 or not rows[0]):
         raise InputError(f"{name}: expected one or more, stacked as by jax.vmap(env.generate)")

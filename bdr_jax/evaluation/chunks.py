@@ -18,6 +18,7 @@ from bdr_jax.evaluation.players import SMALL_BATCH, Player
 from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
 from bdr_jax.evaluation.statistics import Rows
+from bdr_jax.evaluation.user_agents import UserPlayer
 from bdr_jax.scenarios.splits import Draw, agent_keys
 
 LARGE_BATCH = 4096
@@ -56,6 +57,8 @@ class Chunk:
         return replace(self, draw=draw, indices=self.indices[kept], count=count)
 
     def play(self, player: Player) -> Played:
+        if isinstance(player, UserPlayer):
+            player = replace(player, count=self.count)
         return self.scored(player(self.draw.scenarios, agent_keys(self.indices, self.seed)))
 
     def scored(self, episodes: Episodes) -> Played:

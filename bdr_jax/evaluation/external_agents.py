@@ -14,9 +14,18 @@ import numpy as np
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.evaluation.statistics import Rows, share
+from bdr_jax.outputs import Paths
 
 ENDPOINT_ERROR = "endpoint_error"
-COUNTS = ("interventions", "prompt_tokens", "completion_tokens", "failed_requests")
+COUNTS = (
+    "interventions",
+    "prompt_tokens",
+    "completion_tokens",
+    "cut_replies",
+    "filtered_replies",
+    "stalled_prompts",
+    "failed_requests",
+)
 
 
 class Case(NamedTuple):
@@ -32,7 +41,14 @@ class Attempt(NamedTuple):
     interventions: int
     prompt_tokens: int
     completion_tokens: int
+    cut_replies: int
+    filtered_replies: int
+    stalled_prompts: int
     failures: list[str]  # The kind of each failed request, retried or not.
+
+    @property
+    def failed_requests(self) -> int:
+        return len(self.failures)
 
 
 Cases = Mapping[Case, tuple[Env, Scenario]]
@@ -47,8 +63,8 @@ class OutsideAgent(ABC):
         """The names under which it is scored."""
 
     @abstractmethod
-    def _settings(self) -> dict[str, Any]:
-        """All that its scores depend on, as plain data."""
+    def _files(self) -> Paths:
+        """Those that it writes."""
 
     @abstractmethod
     def _play(
@@ -57,22 +73,19 @@ class OutsideAgent(ABC):
         about: dict[str, Any],
         overwrite: bool,
         on_attempt: Callable[[], None],
-    ) -> Attempts: ...
+    ) -> tuple[Attempts, dict[str, Any]]:
+        """Gives also all that its scores depend on, as plain data."""
 
 
 def count_columns(attempts: Sequence[Attempt]) -> dict[str, np.ndarray]:
-    counts = [
-        (each.interventions, each.prompt_tokens, each.completion_tokens, len(each.failures))
-        for each in attempts
-    ]
-    return dict(zip(COUNTS, np.array(counts, np.int64).T, strict=True))
+    return {name: np.array([getattr(a, name) for a in attempts], np.int64) for name in COUNTS}
 
 
 class AttemptTotals:
     """What a sweep reports of an outside agent, beyond its `Summary`."""
 
-    def __init__(self, agent: OutsideAgent) -> None:
-        self._agent = agent
+    def __init__(self, attempts: int, settings: dict[str, Any]) -> None:
+        self._attempts, self._recorded = attempts, settings
         self._sums = Counter[str]()
         self._failures = Counter[str]()
         self._scenarios_by_wins = Counter[int]()
@@ -88,7 +101,7 @@ class AttemptTotals:
             self._sums.update(cut_off=cut_off, answered=len(rows["success"]) - cut_off)
 
     def to_dict(self) -> dict[str, Any]:
-        sums, attempts = self._sums, self._agent.attempts
+        sums, attempts = self._sums, self._attempts
         return {
             "attempts": attempts,
             "pass_k": [self._all_of(k) for k in range(1, attempts + 1)],
@@ -97,11 +110,11 @@ class AttemptTotals:
             "grounding": share(sums["steps"] - sums["invalid_actions"], sums["steps"]),
             **{name: sums[name] for name in COUNTS},
             "failed_requests_by_kind": dict(sorted(self._failures.items())),
-            "settings": self._agent._settings(),
+            "settings": self._recorded,
         }
 
     def _all_of(self, k: int) -> float:
         """An unbiased estimate of the chance that k attempts at one scenario all win."""
         by_wins = self._scenarios_by_wins
         winning = sum(count * math.comb(wins, k) for wins, count in by_wins.items())
-        return winning / (by_wins.total() * math.comb(self._agent.attempts, k))
+        return winning / (by_wins.total() * math.comb(self._attempts, k))

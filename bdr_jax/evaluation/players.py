@@ -1,11 +1,7 @@
 """Turns an agent, or its name or path, into a function that plays a batch of scenarios."""
 
 import functools
-import importlib
-import inspect
 import os
-import sys
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +23,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
+from bdr_jax.evaluation.user_agents import UserPlayer, imported, is_import, made
 from bdr_jax.reference import oracle
 
 LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
@@ -43,12 +40,15 @@ class Entrant:
     player_for: Callable[[Env], Player]
     is_thread_safe: bool = True
     policy: Policy | None = None  # If it came from a file.
+    file: str | Path | None = None  # That of the policy, or of the user's code.
 
 
 def entrants_of(agent: AgentLike) -> list[Entrant]:
     """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
     if not isinstance(agent, Path) and not (isinstance(agent, str) and _is_path(agent)):
         return [entrant_of(agent)]
+    if Path(agent).suffix == ".py" and not os.path.isdir(agent):
+        raise InputError(f"agent: add the name of the agent in that file, as in {agent}:agent")
     if not os.path.isdir(agent):
         return [_trained(str(agent), agent)]
     paths = sorted(Path(agent).glob(POLICY_FILE.format("*")), key=lambda p: (len(p.name), p.name))
@@ -64,7 +64,7 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     if not isinstance(agent, str):
         return _custom(getattr(agent, "__name__", "custom"), agent)
     if ":" in agent:
-        return _custom(agent, _imported(agent))
+        return _custom(agent, *imported(agent))
     name = _built_in_name(agent)
     if name == "llm":
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
@@ -72,9 +72,15 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
         choices = ", ".join(LADDER)
         raise InputError(
             f"agent: unknown agent {agent!r}; choose from {choices}, llm, "
-            "or give module:name, a policy file or the folder of a run"
+            "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
     return Entrant(name, _BUILT_IN[name])
+
+
+def as_agent(folder: str) -> str:
+    """How to name a run, even in a folder such as `ppo`."""
+    is_taken = _built_in_name(folder) in (*_BUILT_IN, "llm")
+    return os.path.join(os.curdir, folder) if is_taken else folder
 
 
 def _built_in_name(agent: str) -> str:
@@ -83,7 +89,7 @@ def _built_in_name(agent: str) -> str:
 
 def _is_path(agent: str) -> bool:
     looks_like_one = os.path.exists(agent) or agent.endswith(".npz") or os.sep in agent
-    return looks_like_one and _built_in_name(agent) not in _BUILT_IN
+    return looks_like_one and not is_import(agent) and _built_in_name(agent) not in _BUILT_IN
 
 
 def _trained(name: str, path: str | Path) -> Entrant:
@@ -93,7 +99,7 @@ def _trained(name: str, path: str | Path) -> Entrant:
         _check_fits(name, policy, env)
         return agent_player(env, policy.agent)
 
-    return Entrant(name, player_for, policy=policy)
+    return Entrant(name, player_for, policy=policy, file=path)
 
 
 def _check_fits(name: str, policy: Policy, env: Env) -> None:
@@ -163,59 +169,9 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
 }
 
 
-def _imported(spec: str) -> Any:
-    module_name, _, attribute = spec.partition(":")
-    if os.getcwd() not in sys.path:  # As `python -m` would have it.
-        sys.path.append(os.getcwd())
-    try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:
-        raise InputError(f"agent: cannot import {module_name!r}: {_describe(error)}") from error
-    if not hasattr(module, attribute):
-        raise InputError(f"agent: the module {module_name!r} has no name {attribute!r}")
-    return getattr(module, attribute)
-
-
-def _custom(name: str, source: Any) -> Entrant:
+def _custom(name: str, source: Any, file: str | None = None) -> Entrant:
     def player_for(env: Env) -> Player:
-        agent = source if isinstance(source, Agent) else _made(name, source, env.config)
-        return functools.partial(_blaming, name, agent_player(env, agent))
+        agent = source if isinstance(source, Agent) else made(name, source, env.config)
+        return UserPlayer(name, env, agent)
 
-    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable)
-
-
-def _made(name: str, factory: Any, config: Config) -> Agent:
-    try:
-        inspect.signature(factory).bind(config)
-    except (TypeError, ValueError):
-        made = None
-    else:
-        made = _blaming(name, factory, config)
-    if not isinstance(made, Agent):
-        raise InputError(
-            f"agent: {name} must be a bdr_agents.Agent, or a function from a config to one"
-        )
-    return made
-
-
-def _blaming(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """An error in the user's code is bad input. From Python, its traceback is still chained."""
-    try:
-        return function(*arguments)
-    except InputError:
-        raise
-    except Exception as error:
-        untraceable = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
-        advice = "; if it is plain Python, give its Agent jittable=False" if untraceable else ""
-        raise InputError(f"agent: {name} failed: {_describe(error)}{advice}") from error
-
-
-def _describe(error: Exception) -> str:
-    """The error's first line, and the last place in the user's own code that it passed."""
-    places = [f for f in traceback.extract_tb(error.__traceback__) if not _is_library(f.filename)]
-    where = f" ({places[-1].filename}, line {places[-1].lineno})" if places else ""
-    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{where}"
-
-
-def _is_library(filename: str) -> bool:
-    return filename.startswith(("<", sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])))
+    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable, file=file)

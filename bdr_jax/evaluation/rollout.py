@@ -46,10 +46,15 @@ class Episodes(struct.PyTreeNode):
         return self.actions[episode, : self.outcome.steps[episode]].tolist()
 
 
-def play(env: Env, agent: Agent, scenarios: Scenario, keys: np.ndarray) -> Episodes:
-    """`keys` is uint32[B, 2], a PRNG key per episode for the agent; unrelated to the scenario's."""
+def play(
+    env: Env, agent: Agent, scenarios: Scenario, keys: np.ndarray, count: int | None = None
+) -> Episodes:
+    """`keys` is uint32[B, 2], a PRNG key per episode for the agent; unrelated to the scenario's.
+
+    If only the first `count` episodes matter, an agent in plain Python is spared the others.
+    """
     if not agent.jittable:
-        return _run(env, scenarios, _python_chooser(agent, spread(keys)))
+        return _run(env, scenarios, _python_chooser(agent, spread(keys), count), count)
     init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
     if on_cpu():
         return _run(env, scenarios, _compiled_chooser(init, act, spread(keys)))
@@ -103,10 +108,10 @@ def joined(batches: Sequence[Episodes]) -> Episodes:
     return Episodes(outcome, actions.astype(np.int16))
 
 
-def _run(env: Env, scenarios: Scenario, choose: Chooser) -> Episodes:
+def _run(env: Env, scenarios: Scenario, choose: Chooser, count: int | None = None) -> Episodes:
     stepper, log = Stepper.of(env), list[Array]()
     current = stepper.start(spread(scenarios))
-    while not log or not _all_finished(current):
+    while not log or not _all_finished(current, count):
         current = stepper.step(current, spread(choose(len(log), current.timestep)))
         log.append(current.timestep.observation.last_action)
     return _episodes(stepper, current, np.stack(log))
@@ -158,9 +163,9 @@ def _episodes(stepper: Stepper, last: Play, log: np.ndarray) -> Episodes:
     return Episodes(outcome, np.where(played, log[: played.shape[1]].T, NONE).astype(np.int16))
 
 
-def _all_finished(current: Play) -> bool:
+def _all_finished(current: Play, count: int | None = None) -> bool:
     seen = current.timestep
-    return bool(np.all(np.asarray(seen.terminated) | np.asarray(seen.truncated)))
+    return bool(np.all((np.asarray(seen.terminated) | np.asarray(seen.truncated))[:count]))
 
 
 def _types(tree: Any) -> Any:
@@ -204,13 +209,13 @@ def _step_keys(keys: Array, step: int) -> Array:
     return jax.vmap(jax.random.fold_in, (0, None))(keys, step)
 
 
-def _python_chooser(agent: Agent, keys: Any) -> Chooser:
+def _python_chooser(agent: Agent, keys: Any, count: int | None) -> Chooser:
     memories: list[Any] = []
 
     def choose(step: int, seen: TimeStep) -> np.ndarray:
         seen, step_keys = jax.device_get((seen, _step_keys(keys, step)))
         actions = np.zeros(len(keys), np.int32)
-        for i in np.flatnonzero(~(seen.terminated | seen.truncated)).tolist():
+        for i in np.flatnonzero(~(seen.terminated | seen.truncated)[:count]).tolist():
             # Copies, so that an agent which writes to its arrays spoils nothing.
             inputs = jax.tree.map(np.array, row((seen.observation, seen.action_mask, step_keys), i))
             if step == 0:

@@ -1,11 +1,12 @@
 """One row per episode, and the Parquet or CSV file that holds them."""
 
+import codecs
 import csv
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bdr_jax.core.tables import Family, Status, Topology
 from bdr_jax.errors import InputError, install_hint
 from bdr_jax.evaluation.outcomes import FailureMode, Outcome
 from bdr_jax.evaluation.statistics import Rows
-from bdr_jax.files import atomic_path
+from bdr_jax.outputs import atomic_file
 from bdr_jax.scenarios.shifts import SHIFT_AXES
 from bdr_jax.scenarios.splits import Draw
 
@@ -61,8 +62,8 @@ def row_writer(
     formats = {".csv": _csv_writer, ".parquet": _parquet_writer}
     if path.suffix.lower() not in formats:
         raise InputError(f"{path}: the name must end in .parquet or .csv")
-    with atomic_path(path, overwrite) as scratch, ExitStack() as stack:
-        write = formats[path.suffix.lower()](scratch, stack)
+    with atomic_file(path, overwrite) as file, ExitStack() as stack:
+        write = formats[path.suffix.lower()](file, stack)
 
         def write_with_context(rows: Rows) -> None:
             count = len(rows["episode"])
@@ -72,9 +73,8 @@ def row_writer(
         yield write_with_context
 
 
-def _csv_writer(path: Path, stack: ExitStack) -> Callable[[Rows], None]:
-    file = stack.enter_context(path.open("w", newline="", encoding="utf-8"))
-    writer = csv.writer(file)
+def _csv_writer(file: IO[bytes], stack: ExitStack) -> Callable[[Rows], None]:
+    writer = csv.writer(codecs.getwriter("utf-8")(file))
 
     def write(rows: Rows) -> None:
         if file.tell() == 0:
@@ -91,7 +91,7 @@ def _cells(column: np.ndarray) -> list[Any]:
     return ["'" + text if text.startswith(_FORMULA_STARTS) else text for text in column.tolist()]
 
 
-def _parquet_writer(path: Path, stack: ExitStack) -> Callable[[Rows], None]:
+def _parquet_writer(file: IO[bytes], stack: ExitStack) -> Callable[[Rows], None]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -103,7 +103,7 @@ def _parquet_writer(path: Path, stack: ExitStack) -> Callable[[Rows], None]:
         nonlocal writer
         table = pyarrow.table(dict(rows))
         if writer is None:
-            writer = stack.enter_context(pyarrow.parquet.ParquetWriter(path, table.schema))
+            writer = stack.enter_context(pyarrow.parquet.ParquetWriter(file, table.schema))
         writer.write_table(table)
 
     return write

@@ -65,6 +65,7 @@ class Scorer:
     write_trajectory: Callable[..., None] | None = None
     summaries: dict[Entry, Summary] = field(default_factory=dict)
     attempts: Attempts = field(default_factory=dict)
+    outside_settings: dict[str, Any] = field(default_factory=dict)
     attempt_totals: dict[Entry, AttemptTotals] = field(default_factory=dict)
 
     def play(self, overwrite: bool, on_scored: Callable[[list[dict[str, Any]]], None]) -> None:
@@ -124,7 +125,7 @@ class Scorer:
                 env, scenarios = part.env, jax.device_get(chunk.draw.scenarios)
                 cases |= {case: (env, row(scenarios, i)) for i, case in enumerate(chunk.cases)}
         share = 1 / (len(cases) * len(self.outsider._arms()) * self.outsider.attempts)
-        self.attempts = self.outsider._play(
+        self.attempts, self.outside_settings = self.outsider._play(
             cases, self.about, overwrite, lambda: self.on_progress(share)
         )
 
@@ -186,7 +187,8 @@ class Scorer:
         assert self.outsider is not None
         by_case = [self.attempts[name, case] for case in chunk.cases]
         rounds = [chunk.replay(attempts) for attempts in zip(*by_case, strict=True)]
-        totals = self.attempt_totals.setdefault((name, chunk.value), AttemptTotals(self.outsider))
+        blank = AttemptTotals(self.outsider.attempts, self.outside_settings)
+        totals = self.attempt_totals.setdefault((name, chunk.value), blank)
         totals.add([each.rows for each in rounds], [a for attempts in by_case for a in attempts])
         return rounds
 

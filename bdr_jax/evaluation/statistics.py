@@ -67,9 +67,9 @@ class Totals:
             episodes=won.size,
             wins=int(won.sum()),
             recovered_wins=int(np.sum(won & (rows["recoveries"][chosen] > 0))),
-            changes=int(rows["changes"][chosen].sum()),
-            changes_on_site=int(rows["changes_on_site"][chosen].sum()),
         )
+        counted = ("changes", "changes_on_site", "steps", "invalid_actions")
+        self.sums.update({column: int(rows[column][chosen].sum()) for column in counted})
         modes = rows["failure_mode"][chosen]
         self.sums.update({mode: int(np.sum(modes == mode)) for mode in FailureMode.labels()})
         for column, mean in self.means.items():
@@ -90,6 +90,7 @@ class Totals:
             "mean_steps": self.means["steps"].value,
             "progress_rate": self.means["progress"].value,
             "hypothesis_accuracy": share(sums["changes_on_site"], sums["changes"]),
+            "invalid_action_rate": share(sums["invalid_actions"], sums["steps"]),
             "failure_modes": {mode: sums[mode] for mode in FailureMode.labels()},
         }
 

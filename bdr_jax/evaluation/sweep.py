@@ -1,5 +1,6 @@
 """Scores agents on a split, a chunk of episodes at a time, in constant memory."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,20 +9,25 @@ from typing import Any
 
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.errors import InputError
+from bdr_jax.evaluation.cautions import cautions
 from bdr_jax.evaluation.external_agents import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import row_writer
 from bdr_jax.evaluation.scoring import Part, Scorer
 from bdr_jax.evaluation.variation import checked_variation
 from bdr_jax.limits import Whole, check_count, refuse
+from bdr_jax.outputs import check_apart
+from bdr_jax.printing import printable
 from bdr_jax.scenarios import lookup
-from bdr_jax.scenarios.secret import load_secret
+from bdr_jax.scenarios.secret import load_secret, secret_path
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
 from bdr_jax.trajectories import trajectory_writer
 from bdr_jax.versions import GENERATOR, RESULTS, RULES
 
 DEFAULT_EPISODES = 1000
 DEFAULT_MODEL_EPISODES = 30  # Each of a model's turns takes time, and may cost money.
+
+_log = logging.getLogger(__name__)
 
 
 def sweep(
@@ -57,15 +63,27 @@ def sweep(
     if episodes is None:
         default = DEFAULT_MODEL_EPISODES if outsider else DEFAULT_EPISODES
         episodes = len(envs) if is_from_file(envs[0]) else default
-    check_count("episodes", episodes)
-    check_count("seed", seed, least=0, most=MAX_SEED)
-    check_count("regret", regret, least=0)
+    episodes = check_count("episodes", episodes)
+    seed = check_count("seed", seed, least=0, most=MAX_SEED)
+    regret = check_count("regret", regret, least=0)
     if isinstance(verify, str) and verify != "all":
         refuse("verify", "a number of episodes or 'all'", verify)
     checked = episodes if verify == "all" else Whole(0).check("verify", verify)
     if values is not None and vary is None:
         raise InputError("values: name the knob that they are for, with vary")
     knob, settings = checked_variation(vary, values) if vary else (None, (None,))
+    check_apart(
+        {
+            "the rows": rows,
+            "the trajectories": trajectories,
+            **(outsider._files() if outsider else {}),
+        },
+        {
+            "the secret file": secret_path(secret_file),
+            "the tier's file": lookup.file_behind(tier),
+            **{f"the file of the agent {entrant.name}": entrant.file for entrant in entrants},
+        },
+    )
     secret = load_secret(secret_file) if split == "hidden" else None
     about = {
         "results_version": RESULTS.current,
@@ -95,8 +113,6 @@ def sweep(
         if rows is not None:
             scorer.write_rows = outputs.enter_context(row_writer(Path(rows), overwrite, about))
         if trajectories is not None:
-            if rows is not None and Path(rows).resolve() == Path(trajectories).resolve():
-                raise InputError(f"{rows}: the rows and the trajectories need a file each")
             writer = trajectory_writer(Path(trajectories), overwrite)
             scorer.write_trajectory = outputs.enter_context(writer)
         scorer.play(overwrite, on_scored)
@@ -104,7 +120,11 @@ def sweep(
     results = scorer.results(names)
     seconds = time.perf_counter() - started
     alone = results[0] if len(results) == 1 else {}
-    return {**about, "episodes": episodes, **alone, "results": results, "seconds": seconds}
+    warnings = [caution for entry in results for caution in cautions(entry)]
+    for warning in [] if _on_scored else warnings:  # The command prints them below its tables.
+        _log.warning("warning: %s", printable(warning))
+    ending = {"results": results, "warnings": warnings, "seconds": seconds}
+    return {**about, "episodes": episodes, **alone, **ending}
 
 
 def _field(agents: Any) -> tuple[list[str], list[Entrant], OutsideAgent | None]:

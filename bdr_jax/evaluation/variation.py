@@ -6,7 +6,7 @@ import numpy as np
 
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.tables import MAX_TOTAL
-from bdr_jax.limits import OneOf, Real, Whole
+from bdr_jax.limits import OneOf, Real, Whole, refuse
 
 # The values swept by default, and their limit.
 _KNOBS: dict[str, tuple[tuple[float, ...], Whole | Real]] = {
@@ -21,9 +21,12 @@ def checked_variation(knob: str, values: Sequence[float] | None) -> tuple[str, t
     """The knob's proper name and its values."""
     name = knob.strip().lower().replace("-", "_").replace(" ", "_")
     defaults, limit = _KNOBS[OneOf(tuple(_KNOBS), "knob").check("vary", name)]
-    given = [float(value) for value in values or defaults]
-    if isinstance(limit, Whole):
-        given = [int(value) if value.is_integer() else value for value in given]
+    try:
+        given = [float(value) for value in (() if values is None else values)] or defaults
+    except (TypeError, ValueError):
+        refuse("values", "a list of numbers", values)
+    if isinstance(limit, Real):
+        given = [float(value) for value in given]
     return name, tuple(dict.fromkeys(limit.check(f"vary: {name}", value) for value in given))
 
 

@@ -1,6 +1,7 @@
 """Plays every attempt of a sweep against an endpoint, several at a time."""
 
 import asyncio
+import itertools
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.external_agents import Attempt
+from bdr_jax.llm.answers import EndpointError
 from bdr_jax.llm.conversation import Conversation
-from bdr_jax.llm.endpoint import Endpoint, EndpointError
-from bdr_jax.text.replies import MAX_REPLY
+from bdr_jax.llm.endpoint import LONGEST_PAUSE, Endpoint
+from bdr_jax.text.replies import MAX_REPLY, UNFINISHED
+from bdr_jax.versions import TEXT
 
 # Before any request has succeeded, these mean a wrong setting and not a passing fault.
 _MISCONFIGURED = {
@@ -19,7 +22,12 @@ _MISCONFIGURED = {
     "http_401": "the endpoint wants another key; see --api-key-var",
     "http_403": "the endpoint refuses this key; see --api-key-var",
     "http_404": "the endpoint knows no such model or path; most base URLs end in /v1",
+    "http_402": "the endpoint wants payment",
+    "quota": "the account has no quota left",
 }
+
+# Tokens. Any turn adds more, while a prompt that has lost its oldest turn may still gain a few.
+_LEAST_GROWTH = 16
 
 Line = dict[str, Any]  # Of a journal.
 
@@ -40,6 +48,7 @@ class Journal:
 
     write: Callable[[Line], None] = lambda line: None
     earlier: dict[Who, list[Line]] = field(default_factory=dict)
+    text_version: int = TEXT.current  # A score is of one version, so a sweep goes on in its own.
 
 
 @dataclass
@@ -47,10 +56,11 @@ class Caller:
     endpoint: Endpoint
     request: dict[str, Any]  # All but the messages.
     concurrency: int
-    start: Callable[[Who], Conversation]
+    start: Callable[[Who, int], Conversation]  # It takes the version of the text.
     journal: Journal
     on_attempt: Callable[[], None]
-    has_answered: bool = False
+    _has_played: bool = False  # In this sweep, or in the one that it resumes.
+    _told: set[str] = field(default_factory=set)
 
     def play(self, plays: list[Who]) -> dict[Who, Attempt]:
         """In a thread of its own, since a notebook already runs an event loop in this one."""
@@ -71,6 +81,7 @@ class Caller:
 
     async def _play_all(self, plays: list[Who]) -> dict[Who, Attempt]:
         played, waiting = dict[Who, Attempt](), iter(plays)
+        self._has_played = any("reply" in line for e in self.journal.earlier.values() for line in e)
 
         async def work() -> None:
             for who in waiting:
@@ -86,7 +97,8 @@ class Caller:
         return played
 
     async def _play(self, who: Who) -> Attempt:
-        conversation, lines = self.start(who), self.journal.earlier.pop(who, [])
+        conversation = self.start(who, self.journal.text_version)
+        lines = self.journal.earlier.pop(who, [])
         episode = conversation.episode
         for line in lines:
             _play_again(conversation, line)
@@ -94,38 +106,65 @@ class Caller:
         def keep(line: Line) -> None:
             self.journal.write(who._asdict() | line)
             lines.append({k: v for k, v in line.items() if k not in ("observation", "reply")})
+            self._warn_early(who, line, _stalled_prompts(lines, conversation.history))
 
         try:
             while not episode.finished:
                 await self._take_turn(who, conversation, keep)
         except EndpointError as error:
-            if error.kind in _MISCONFIGURED and not self.has_answered:
-                raise InputError(f"{_MISCONFIGURED[error.kind]} ({error})") from None
+            self._stop_if_misconfigured(error)
             _tell(who, episode.game.tick, f"gave up: {error}")
+        reasons = [line.get("finish_reason") for line in lines]
         return Attempt(
             episode.actions,
             conversation.interventions,
             sum(line.get("prompt_tokens", 0) for line in lines),
             sum(line.get("completion_tokens", 0) for line in lines),
+            reasons.count("length"),
+            reasons.count("content_filter"),
+            _stalled_prompts(lines, conversation.history),
             [line["failure"] for line in lines if "failure" in line],
         )
+
+    def _stop_if_misconfigured(self, error: EndpointError) -> None:
+        if self.endpoint.answers:
+            return
+        if error.kind in _MISCONFIGURED:
+            raise InputError(f"{_MISCONFIGURED[error.kind]} ({error})") from None
+        # On a resume, the first request may be the one that outgrew the context before.
+        if error.kind.startswith("http_") and not (error.may_pass or self._has_played):
+            raise InputError(f"the endpoint refuses the request ({error})") from None
+
+    def _warn_early(self, who: Who, line: Line, stalled_prompts: int) -> None:
+        """Once for each cause, while the user can still stop a sweep that costs money."""
+        stopped = UNFINISHED.get(line.get("finish_reason", ""))
+        causes = [] if stopped is None else [f"a reply was stopped by {stopped.stopped_by}"]
+        if stalled_prompts:
+            causes.append("the prompt has stopped growing, so the endpoint seems to drop turns")
+        for cause in sorted(set(causes) - self._told):
+            self._told.add(cause)
+            _tell(who, line["turn"], f"warning: {cause}")
 
     async def _take_turn(
         self, who: Who, conversation: Conversation, keep: Callable[[Line], None]
     ) -> None:
         turn, news = conversation.episode.game.tick, conversation.news
-        completion = await self.endpoint.complete(
-            self.request | {"messages": conversation.messages()},
-            lambda error: keep({"turn": turn, "failure": error.kind, "detail": str(error)}),
-        )
-        self.has_answered = True
+
+        def on_failure(error: EndpointError) -> None:
+            keep({"turn": turn, "failure": error.kind, "detail": str(error)})
+            if error.may_pass and error.pause > LONGEST_PAUSE:
+                _tell(who, turn, f"the endpoint asks for a pause of {error.pause:.0f} s")
+
+        request = self.request | {"messages": conversation.messages()}
+        completion = await self.endpoint.complete(request, on_failure)
         reply = completion.text[: MAX_REPLY + 1]  # Any longer one is refused in the same words.
-        intervention = conversation.play(reply)
+        intervention = conversation.play(reply, completion.finish_reason)
         keep(
             {
                 "turn": turn,
                 "observation": news,
                 "reply": reply,
+                "finish_reason": completion.finish_reason,
                 "intervention": intervention,
                 "prompt_tokens": completion.prompt_tokens,
                 "completion_tokens": completion.completion_tokens,
@@ -143,7 +182,17 @@ def _play_again(conversation: Conversation, line: Line) -> None:
             f"{line['place']}: the game did not say this here; "
             "the journal was edited, or is of other scenarios"
         )
-    conversation.play(line["reply"])
+    conversation.play(line["reply"], line.get("finish_reason", ""))
+
+
+def _stalled_prompts(lines: list[Line], history: int | None) -> int:
+    """Until the history is full, each prompt holds the last, so it must count more tokens."""
+    counts = [line["prompt_tokens"] for line in lines if "prompt_tokens" in line]
+    counts = [count for count in counts[: None if history is None else history + 1] if count]
+    highest = itertools.accumulate(counts, max)
+    return sum(
+        count < before + _LEAST_GROWTH for count, before in zip(counts[1:], highest, strict=False)
+    )
 
 
 def _tell(who: Who, tick: int, what: str) -> None:

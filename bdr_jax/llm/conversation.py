@@ -4,7 +4,7 @@ from bdr_jax.core.tables import NONE
 from bdr_jax.llm.guardrail.loops import Guardrail
 from bdr_jax.llm.guardrail.playbook import PLAYBOOK
 from bdr_jax.text.game import Move, TextEpisode
-from bdr_jax.text.replies import CUE, clipped
+from bdr_jax.text.replies import CUE, UNFINISHED, clipped
 
 PLAIN, GUARDED = "llm", "llm+guardrail"  # The names under which a model is scored.
 
@@ -19,7 +19,7 @@ class Conversation:
         self, episode: TextEpisode, history: int | None, guardrail: Guardrail | None
     ) -> None:
         self.episode, self._guardrail = episode, guardrail
-        self._history = 0 if episode.notebook else history
+        self.history = 0 if episode.notebook else history
         self.observation = episode.observation()
         self._turns: list[tuple[str, str]] = []
 
@@ -33,17 +33,22 @@ class Conversation:
         return self.observation if self._turns else self._after_briefing(self.observation)
 
     def messages(self) -> list[dict[str, str]]:
-        first = 0 if self._history is None else max(len(self._turns) - self._history, 0)
+        first = 0 if self.history is None else max(len(self._turns) - self.history, 0)
         texts = [*(text for turn in self._turns[first:] for text in turn), self.observation]
-        texts[0] = self._after_briefing(texts[0])
+        system = f"{self.episode.rules}\n\n{PLAYBOOK}"
+        if self.episode.version == 1:
+            texts[0] = self._after_briefing(texts[0])
+        else:  # An endpoint that is short of context drops the oldest turns, but keeps this.
+            system += f"\n\n{self.episode.briefing}"
         roles = ("user", "assistant")
         chat = [{"role": roles[i % 2], "content": text} for i, text in enumerate(texts)]
-        return [{"role": "system", "content": f"{self.episode.rules}\n\n{PLAYBOOK}"}, *chat]
+        return [{"role": "system", "content": system}, *chat]
 
-    def play(self, reply: str) -> str | None:
+    def play(self, reply: str, finish_reason: str = "stop") -> str | None:
         """Plays a reply. If the guardrail stepped in, gives what it did and why."""
-        move, intervention = self._reviewed(self.episode.read(reply))
-        self.episode.take_note(reply)
+        whole = UNFINISHED.get(finish_reason, reply)
+        move, intervention = self._reviewed(self.episode.read(whole))
+        self.episode.take_note(whole)
         self.episode.play(move)
         self._turns.append((self.observation, clipped(reply)))
         note = f"\nYou were looping, so a guardrail played {intervention}." if intervention else ""

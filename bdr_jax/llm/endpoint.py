@@ -1,41 +1,26 @@
-"""A client for OpenAI-compatible chat endpoints, whose messages never hold the key."""
+"""A client for OpenAI-compatible chat endpoints, whose messages never hold the key.
+
+OpenAI's own client would not do: it pauses for 8 s at most unless it is told a time, does not
+report the failures that it retries, and sends its `OPENAI_` variables to any endpoint.
+"""
 
 import asyncio
 import ipaddress
-import json
+import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 import tenacity
 
 from bdr_jax.errors import InputError
+from bdr_jax.llm.answers import Completion, EndpointError, completion, excerpt, refusal
 
 MAX_BODY = 16 * 2**20
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
-_PASSING = {"timeout", "connection", "malformed", "http_408", "http_409", "http_429"}
-
-Message = dict[str, Any]
-
-
-class Completion(NamedTuple):
-    message: Message  # As the endpoint gave it.
-    text: str
-    prompt_tokens: int
-    completion_tokens: int
-
-
-class EndpointError(Exception):
-    """A request gave no completion, which says nothing about the model's skill."""
-
-    def __init__(self, kind: str, detail: str = "", pause: float = 0.0) -> None:
-        super().__init__(f"{kind}: {detail}" if detail else kind)
-        self.kind, self.pause = kind, pause
-
-    @property
-    def may_pass(self) -> bool:
-        return self.kind in _PASSING or self.kind.startswith("http_5")
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
+_GROWTH = 4  # So that four pauses outlast a per-minute limit.
+_RETRIES_UNREACHED = 2  # Where nothing has ever answered, the URL is probably wrong.
 
 
 def checked_url(base_url: str) -> httpx.URL:
@@ -60,6 +45,8 @@ class Endpoint:
         self._url = url.copy_with(path=f"{path}/chat/completions")
         self._key, self._timeout, self._retries = key, timeout, retries
         self._any_size = any_size
+        self.answers = 0
+        self._limit_field = "max_tokens"
         self._client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=None,
@@ -79,25 +66,46 @@ class Endpoint:
     ) -> Completion:
         """Tries again after a failure that may pass. `on_failure` hears of every one."""
 
+        counted, answers = 0, self.answers
+
         async def once() -> Completion:
             try:
-                return self._completion(await self._post(request))
+                return await self._ask(request)
             except EndpointError as error:
                 if on_failure:
                     on_failure(error)
                 raise
 
+        def is_retried(error: BaseException) -> bool:
+            nonlocal counted, answers
+            if not (isinstance(error, EndpointError) and error.may_pass):
+                return False
+            # If others were answered meanwhile, the limit does lift, and this request lost a race.
+            has_lost_race = error.kind == "http_429" and self.answers > answers
+            counted, answers = (0 if has_lost_race else counted) + 1, self.answers
+            is_unreached = error.kind == "connection" and not self.answers
+            return counted <= min(self._retries, _RETRIES_UNREACHED if is_unreached else counted)
+
         retrying = tenacity.AsyncRetrying(
-            stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=_pause,
-            retry=tenacity.retry_if_exception(
-                lambda error: isinstance(error, EndpointError) and error.may_pass
-            ),
-            reraise=True,
+            retry=tenacity.retry_if_exception(is_retried), wait=_pause
         )
         return await retrying(once)
 
-    async def _post(self, request: dict[str, Any]) -> bytes:
+    async def _ask(self, request: dict[str, Any]) -> Completion:
+        """Ollama reads only `max_tokens`, which OpenAI's reasoning models refuse by its name."""
+        sent = {self._limit_field if k == "max_tokens" else k: v for k, v in request.items()}
+        response, body = await self._post(sent)
+        if response.status_code == httpx.codes.OK:
+            answer = completion(body, self._without_key)
+            self.answers += 1
+            return answer
+        is_refused = response.status_code in (400, 422) and b"max_completion_tokens" in body
+        if is_refused and "max_tokens" in sent and "max_completion_tokens" not in sent:
+            self._limit_field = "max_completion_tokens"
+            return await self._ask(request)
+        raise refusal(response.status_code, response.headers, body, self._without_key)
+
+    async def _post(self, request: dict[str, Any]) -> tuple[httpx.Response, bytes]:
         body = bytearray()
         try:
             async with (
@@ -111,29 +119,8 @@ class Endpoint:
         except TimeoutError:
             raise EndpointError("timeout") from None
         except httpx.HTTPError as error:
-            raise EndpointError("connection", self._excerpt(str(error))) from None
-        if response.status_code != httpx.codes.OK:
-            asked = response.headers.get("Retry-After", "")
-            pause = float(asked) if asked.replace(".", "", 1).isdecimal() else 0.0
-            detail = self._excerpt(body.decode(errors="replace"))
-            raise EndpointError(f"http_{response.status_code}", detail, pause)
-        return bytes(body)
-
-    def _completion(self, body: bytes) -> Completion:
-        try:
-            answer = json.loads(body)
-            message = answer["choices"][0]["message"]
-            content = message.get("content") or ""
-            if not isinstance(content, str):
-                content = "".join(part["text"] for part in content if part["type"] == "text")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise EndpointError("malformed", self._excerpt(body.decode(errors="replace"))) from None
-        usage = answer["usage"] if isinstance(answer.get("usage"), dict) else {}
-        counts = (usage.get(name) for name in ("prompt_tokens", "completion_tokens"))
-        tokens = (count if type(count) is int and count > 0 else 0 for count in counts)
-        # JSON can hold half of a surrogate pair, which nothing could send on or store.
-        text = self._without_key(content).encode(errors="replace").decode()
-        return Completion(message, text, *tokens)
+            raise EndpointError("connection", excerpt(str(error), self._without_key)) from None
+        return response, bytes(body)
 
     def _without_key(self, text: str) -> str:
         # A placeholder such as "x" or "EMPTY" is no secret, and hiding it would garble replies.
@@ -141,16 +128,12 @@ class Endpoint:
             return text
         return text.replace(self._key, "[key]").replace(self._key.replace("/", "\\/"), "[key]")
 
-    def _excerpt(self, text: str) -> str:
-        return ascii(" ".join(self._without_key(text).split())[:200])[1:-1]
-
 
 def _pause(state: tenacity.RetryCallState) -> float:
-    """Doubles with each try, with jitter, unless the endpoint asks for longer."""
-    doubling = tenacity.wait_exponential(FIRST_PAUSE, LONGEST_PAUSE)
-    jitter = tenacity.wait_random(0, FIRST_PAUSE)
+    """Grows with each try, unless the endpoint names a longer one. Jitter parts the waiting."""
+    growing = tenacity.wait_exponential(FIRST_PAUSE, LONGEST_PAUSE, _GROWTH)(state)
     asked = getattr(state.outcome and state.outcome.exception(), "pause", 0.0)
-    return max(doubling(state) + jitter(state), min(asked, LONGEST_PAUSE))
+    return max(growing, asked) + random.uniform(0, FIRST_PAUSE)
 
 
 def _is_loopback(host: str) -> bool:

@@ -10,9 +10,10 @@ from typing import Annotated, Any, BinaryIO
 from pydantic import Field
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import check_writable, locked, parse_json, within
+from bdr_jax.files import parse_json, within
 from bdr_jax.llm.attempts import Journal, Line, Who
 from bdr_jax.llm.conversation import GUARDED, PLAIN
+from bdr_jax.outputs import check_writable, locked
 from bdr_jax.schemas import Model, one_of, validated
 from bdr_jax.versions import GENERATOR, JOURNAL, RESULTS, RULES, TEXT
 
@@ -45,6 +46,7 @@ class _Failure(_Request):
 class _Turn(_Request):
     observation: str
     reply: str
+    finish_reason: str = ""  # Version 1 has none.
     intervention: str | None
     prompt_tokens: Count
     completion_tokens: Count
@@ -69,22 +71,24 @@ def open_journal(
             file.write(json.dumps(line).encode() + b"\n")
             file.flush()
 
-        earlier = _read(file, str(path), settings) if resume else {}
+        journal = Journal(write)
+        if resume:
+            _read(file, str(path), settings, journal)
         if file.tell() == 0:
             write({"format": FORMAT, "version": JOURNAL.current, "settings": settings})
         try:
-            yield Journal(write, earlier)
+            yield journal
         finally:
             os.fsync(file.fileno())
 
 
-def _read(file: BinaryIO, name: str, settings: Line) -> dict[Who, list[Line]]:
+def _read(file: BinaryIO, name: str, settings: Line, journal: Journal) -> None:
     """Leaves the file at the end of its last whole line. A kill can tear the one after."""
-    earlier, whole = dict[Who, list[Line]](), 0
+    whole = 0
     for number, raw in enumerate(file, 1):
         place = f"{name}, line {number}"
         if number == 1:
-            _check_header(parse_json(raw, place), settings, name)
+            journal.text_version = _checked_header(parse_json(raw, place), settings, name)
         elif raw.strip():
             try:
                 line = parse_json(raw, place)
@@ -95,16 +99,16 @@ def _read(file: BinaryIO, name: str, settings: Line) -> dict[Who, list[Line]]:
             with within(f"{place}: "):
                 validated(_Failure if isinstance(line, dict) and "failure" in line else _Turn, line)
             who = Who(*(line[field] for field in Who._fields))
-            earlier.setdefault(who, []).append(line | {"place": place})
+            journal.earlier.setdefault(who, []).append(line | {"place": place})
         whole, ended = whole + len(raw), raw.endswith(b"\n")
     file.seek(whole)
     file.truncate()
     if whole and not ended:
         file.write(b"\n")
-    return earlier
 
 
-def _check_header(found: Any, settings: Line, name: str) -> None:
+def _checked_header(found: Any, settings: Line, name: str) -> int:
+    """Gives the version of the text."""
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise InputError(f"{name}: this is not a journal")
     JOURNAL.check(f"{name}: version", found.get("version"))
@@ -117,3 +121,4 @@ def _check_header(found: Any, settings: Line, name: str) -> None:
                 f"{name}: it was written with {setting} {stored.get(setting)!r}, not {value!r}; "
                 "resume with the same settings"
             )
+    return TEXT.check(f"{name}: text_version", stored.get("text_version"))

@@ -106,6 +106,13 @@ def split_environments(tier: TierLike | None, split: str, observation: str) -> l
     return envs
 
 
+def file_behind(tier: TierLike | None) -> str | None:
+    """The path of the file that `tier` is read from, if there is one."""
+    if tier is None or isinstance(tier, Config):
+        return None
+    return None if isinstance(tier, str) and tier.lower() in TIERS | GROUPS else _file_of(tier)[0]
+
+
 def _built(tier: TierLike, options: dict[str, Any], single: bool) -> dict[str, Env]:
     """A name wins over a file of that name, which `./name` still reaches."""
     if isinstance(tier, Config):

@@ -1,19 +1,23 @@
 """The evaluator's secret, from which the `hidden` split's keys are derived."""
 
 import hmac
+import json
 import logging
 import os
 import secrets
 import tempfile
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from bdr_jax.errors import InputError
+from bdr_jax.outputs import check_local
 
 MIN_LENGTH = 16
 MAX_LENGTH = 4096
+_WITH_CJK = ("HIRAGANA", "KATAKANA", "IDEOGRAPHIC", "FULLWIDTH")
 
 _log = logging.getLogger(__name__)
 
@@ -22,10 +26,15 @@ class Secret:
     """Shows only its fingerprint, however it is printed."""
 
     def __init__(self, value: bytes, place: str) -> None:
+        if encoding := _wide_encoding(value):
+            raise InputError(
+                f"{place}: this is {encoding} text, which would be another secret than the same "
+                "text in UTF-8; save it as UTF-8"
+            )
         value = value.removeprefix(b"\xef\xbb\xbf").strip()
         if not MIN_LENGTH <= len(value) <= MAX_LENGTH:
             raise InputError(
-                f"{place}: a secret must have {MIN_LENGTH} to {MAX_LENGTH} characters; "
+                f"{place}: a secret must have {MIN_LENGTH} to {MAX_LENGTH} bytes; "
                 "a short one can be guessed from its fingerprint"
             )
         self._value = value
@@ -51,7 +60,8 @@ def load_secret(path: str | Path | None = None) -> Secret:
     """
     if path is None and "BDR_SECRET" in os.environ:
         return Secret(os.fsencode(os.environ["BDR_SECRET"]), "BDR_SECRET")
-    file = Path(path or os.environ.get("BDR_SECRET_FILE") or _default_file())
+    file = secret_path(path)
+    check_local(file)
     try:
         if not file.exists():
             _create(file)
@@ -61,8 +71,20 @@ def load_secret(path: str | Path | None = None) -> Secret:
         raise InputError(f"{file}: cannot use it as the secret file: {error.strerror}") from None
 
 
-def _default_file() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "bdr_jax" / "secret"
+def secret_path(path: str | Path | None = None) -> Path:
+    config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Path(path or os.environ.get("BDR_SECRET_FILE") or Path(config, "bdr_jax", "secret"))
+
+
+def _wide_encoding(value: bytes) -> str | None:
+    """UTF-16 or UTF-32, if it is text in one. Random bytes are a secret too, however they start."""
+    encoding = json.detect_encoding(value)
+    text = "".join(value.decode(encoding, errors="replace").split())
+    names = (unicodedata.name(c, "?").split()[0] for c in text if not c.isascii())
+    scripts = {"CJK" if name.startswith(_WITH_CJK) else name for name in names}
+    has_mark = encoding in ("utf-16", "utf-32")
+    is_text = text.isprintable() and "\ufffd" not in text and len(scripts) <= has_mark
+    return encoding[:6].upper() if is_text and not encoding.startswith("utf-8") else None
 
 
 def _create(file: Path) -> None:

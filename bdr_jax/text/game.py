@@ -10,14 +10,15 @@ from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.verifier import Verdict, verify
+from bdr_jax.text import parsing, version_1
 from bdr_jax.text.briefing import briefing
 from bdr_jax.text.names import Names, service_names
 from bdr_jax.text.notebook import Notebook
-from bdr_jax.text.parsing import parse
 from bdr_jax.text.replies import CUE, Unclear
 from bdr_jax.text.rules import REPLY_IN_TEXT, REPLY_WITH_NOTEBOOK, rules
 from bdr_jax.text.view import refusal, view
 from bdr_jax.trajectories.environment import StoredEnv
+from bdr_jax.versions import TEXT
 
 _ENDINGS = {
     Status.RUNNING: "its step limit was reached",
@@ -43,6 +44,7 @@ class TextEpisode:
         self.game = Game(stored.for_reference(), scenario)
         self.briefing = story + briefing(self.game.observation(), self.names)
         self.notebook: Notebook | None = None
+        self.version = TEXT.current
         self._reason = ""
 
     @staticmethod
@@ -79,9 +81,10 @@ class TextEpisode:
     def take_note(self, reply: str) -> None:
         """Makes the reply's edit, whatever becomes of its action."""
         if self.notebook and not self.finished:
-            self.notebook.edit(reply, required=False)
+            self.notebook.edit(reply, required=False, version=self.version)
 
     def read(self, reply: str) -> Move:
+        parse = version_1.parse if self.version == 1 else parsing.parse
         try:
             return Move(parse(reply, self.names))
         except Unclear as error:
@@ -117,7 +120,7 @@ class TextGame:
 
     def __init__(self, env: Env, scenario: Scenario, *, notebook: int | None = None) -> None:
         if notebook is not None:
-            check_count("notebook", notebook)
+            notebook = check_count("notebook", notebook)
         self._episode = TextEpisode.of(env, checked_for(env, scenario), notebook)
         self.rules: str = self._episode.rules
         self.briefing: str = self._episode.briefing

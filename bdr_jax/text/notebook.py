@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from bdr_jax.printing import is_printable
 from bdr_jax.text.replies import Unclear, json_objects
+from bdr_jax.versions import TEXT
 
 _FIELDS = {"WRITE": ("key", "value"), "UPDATE": ("key", "value"), "FORGET": ("key",), "NO_OP": ()}
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -36,11 +38,13 @@ class Notebook:
     error: str = ""  # Why the latest edit was refused.
     invalid_edits: int = 0
 
-    def edit(self, reply: str, required: bool) -> None:
+    def edit(self, reply: str, required: bool, version: int = TEXT.current) -> None:
         """Makes the edit in a reply. A reply with none is an error only if one is `required`."""
         self.error = ""
         try:
-            edits = {_read(found) for found in json_objects(reply) if "op" in found}
+            edits = {
+                _read(found, version) for found in json_objects(reply, version) if "op" in found
+            }
             if len(edits) > 1:
                 raise Unclear(f"the reply gives {len(edits)} different edits; give one")
             if edits:
@@ -81,7 +85,7 @@ def written(entries: Mapping[str, str]) -> str:
     return "\n".join(f"{key}: {entries[key]}" for key in sorted(entries))
 
 
-def _read(fields: dict[str, Any]) -> _Edit:
+def _read(fields: dict[str, Any], version: int) -> _Edit:
     op = fields["op"].upper() if isinstance(fields["op"], str) else ""
     if op not in _FIELDS:
         raise Unclear(f"op must be one of {', '.join(_FIELDS)}")
@@ -90,6 +94,7 @@ def _read(fields: dict[str, Any]) -> _Edit:
     key, value = fields.get("key", ""), fields.get("value", "")
     if "key" in fields and not (isinstance(key, str) and _IDENTIFIER.fullmatch(key)):
         raise Unclear("a key has letters, digits and underscores, and starts with no digit")
-    if type(value) not in (str, int) or not str(value).isprintable():
+    is_one_line = str.isprintable if version == 1 else is_printable
+    if type(value) not in (str, int) or not is_one_line(str(value)):
         raise Unclear("a value is one line of text, or a whole number")
     return _Edit(op, key, str(value))

@@ -65,10 +65,11 @@ class Checkpoints:
         try:
             return _checked_position(saved[-1])
         except InputError as error:
-            earlier = f"the checkpoint {saved[-2].name}" if len(saved) > 1 else "the start"
+            advice = "There is no earlier one, so train into a new folder"
+            if len(saved) > 1:
+                advice = f"Move it away to resume from the checkpoint {saved[-2].name}"
             raise InputError(
-                f"{saved[-1]}: cannot resume from this checkpoint: {error}. "
-                f"Move it away to resume from {earlier}"
+                f"{saved[-1]}: cannot resume from this checkpoint: {error}. {advice}"
             ) from None
 
     def restore(self, position: Position, trainer: StageTrainer) -> TrainingState:

@@ -6,10 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bdr_agents.ppo.policy import load_policy
 from bdr_jax.core.config import Config
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path, locked, read_json, within
+from bdr_jax.evaluation.players import POLICY_FILE
+from bdr_jax.files import read_json, within
+from bdr_jax.outputs import PARTIAL, locked, write_text
 from bdr_jax.scenarios.lookup import TierLike, stored_systems
+from bdr_jax.training.metrics import logged_updates
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.versions import GENERATOR, RULES, RUN, __version__
 
@@ -55,6 +59,27 @@ def resumed_plan(folder: Path, tier: TierLike | None, settings: Mapping[str, Any
     return stored
 
 
+def check_nothing_is_lost(folder: Path, plan: Plan, saved: int) -> None:
+    """A run may go back to its checkpoint of update `saved`, unless that undoes a result."""
+    if saved == plan.updates:
+        return
+    policies = sorted(folder.glob(POLICY_FILE.format("*")))
+    logged = logged_updates(folder, plan.updates, plan.seed_numbers)
+    if not saved and (policies or logged == plan.updates):
+        raise InputError(
+            f"{folder}: this run has no checkpoint, so resuming would start from 0 and replace its "
+            "policies and metrics. Put checkpoints/ back, or train into a new folder"
+        )
+    # The last metrics come before the last checkpoint, and the policies after it.
+    steps = plan.updates * plan.algorithm.steps_per_update
+    if logged == plan.updates and any(load_policy(p).about["steps"] == steps for p in policies):
+        raise InputError(
+            f"{folder}: this run is finished but its last checkpoint is gone, so resuming would "
+            f"go back to update {saved} and replace its policies. Score them as they are, or move "
+            "them away first"
+        )
+
+
 def _entries(plan: Plan) -> list[dict[str, Any]]:
     return [system.entry for system in plan.systems]
 
@@ -66,7 +91,8 @@ def _in_order(value: Any) -> Any:
 def _check_empty(folder: Path) -> None:
     if holds_run(folder):
         raise InputError(f"{folder}: this folder holds a run; pass --resume, or choose another")
-    if folder.exists() and any(path.name != _LOCK_FILE for path in folder.iterdir()):
+    ours = (_LOCK_FILE, PARTIAL.format(_RUN_FILE))
+    if folder.exists() and any(path.name not in ours for path in folder.iterdir()):
         raise InputError(f"{folder}: this folder is not empty; choose another")
 
 
@@ -81,8 +107,7 @@ def _write_plan(folder: Path, plan: Plan) -> None:
         "config": plan.config.to_dict(),
         "scenarios": _entries(plan),
     }
-    with atomic_path(folder / _RUN_FILE) as scratch:
-        scratch.write_text(json.dumps(about, indent=1))
+    write_text(folder / _RUN_FILE, json.dumps(about, indent=1))
 
 
 def holds_run(folder: Path) -> bool:

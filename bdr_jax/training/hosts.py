@@ -61,7 +61,7 @@ def split_cpu(devices: int | None) -> None:
 def chosen_devices(per_host: int | None) -> tuple[Any, ...]:
     if per_host is None:
         return tuple(jax.devices())
-    check_count("devices", per_host, most=jax.local_device_count())
+    per_host = check_count("devices", per_host, most=jax.local_device_count())
     hosts = range(jax.process_count())
     return tuple(device for host in hosts for device in jax.local_devices(host)[:per_host])
 

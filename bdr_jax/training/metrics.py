@@ -11,7 +11,8 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path, parse_json
+from bdr_jax.files import parse_json
+from bdr_jax.outputs import write_text
 from bdr_jax.versions import METRICS
 
 METRICS_FILE = "metrics.jsonl"
@@ -54,8 +55,7 @@ def open_log(folder: Path, seeds: range, updates: int) -> Iterator[Log]:
     """Continues after `updates`. Later lines, of a run that was killed, are about to be redone."""
     path, boards_folder = folder / METRICS_FILE, folder / "tensorboard"
     kept = _records_until(path, seeds, updates) if path.exists() else []
-    with atomic_path(path, overwrite=True) as scratch:
-        scratch.write_text("".join(json.dumps(record) + "\n" for record in kept))
+    write_text(path, "".join(json.dumps(record) + "\n" for record in kept), overwrite=True)
     shutil.rmtree(boards_folder, ignore_errors=True)
     with ExitStack() as stack:
         boards = {
@@ -81,6 +81,13 @@ def whole_lines(path: Path) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(lines, 1):
         place = f"{path}, line {number}"
         yield place, parse_json(line, place)
+
+
+def logged_updates(folder: Path, plan_updates: int, seeds: range) -> int:
+    """How far the metrics go."""
+    path = folder / METRICS_FILE
+    records = _records_until(path, seeds, plan_updates) if path.exists() else []
+    return max((record["update"] for record in records), default=0)
 
 
 def _records_until(path: Path, seeds: range, updates: int) -> list[Record]:

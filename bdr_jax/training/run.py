@@ -16,12 +16,12 @@ from bdr_agents.ppo.policy import Policy, write_policy
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.players import POLICY_FILE
-from bdr_jax.files import atomic_path
 from bdr_jax.limits import Real, check_count
+from bdr_jax.outputs import atomic_file, check_local
 from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
-from bdr_jax.training.folder import exclusive_use, resumed_plan
+from bdr_jax.training.folder import check_nothing_is_lost, exclusive_use, resumed_plan
 from bdr_jax.training.metrics import Log, Record, open_log, summarised
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer, TrainingState
@@ -46,9 +46,10 @@ def train(
     the run that is done, and each seed's latest line of metrics.
     """
     folder = Path(out)
-    Real().check("checkpoint_seconds", checkpoint_seconds)
-    check_count("validations", validations, least=0)
-    check_count("validation_episodes", validation_episodes, most=2**20)
+    check_local(folder)
+    checkpoint_seconds = Real().check("checkpoint_seconds", checkpoint_seconds)
+    validations = check_count("validations", validations, least=0)
+    validation_episodes = check_count("validation_episodes", validation_episodes, most=2**20)
     plan = resumed_plan(folder, tier, settings) if resume else plan_for(tier or "hard", settings)
     trainers = [StageTrainer(plan, stage, hosts.chosen_devices(devices)) for stage in plan.stages]
     trainers[0].learner.check_division(len(trainers[0].devices))
@@ -107,6 +108,7 @@ class _Run:
         self.position = self.checkpoints.latest() or Position()
 
     def open_log(self, stack: ExitStack) -> None:
+        check_nothing_is_lost(self.folder, self.plan, self.position.updates)
         opened = open_log(self.folder, self.plan.seed_numbers, self.position.updates)
         self.log = stack.enter_context(opened)
 
@@ -210,7 +212,7 @@ class _Run:
     def _write_policies(self, state: TrainingState) -> None:
         for seed, policy in self._policies(state).items():
             path = self.folder / POLICY_FILE.format(seed)
-            with atomic_path(path, overwrite=True) as scratch, scratch.open("wb") as file:
+            with atomic_file(path, overwrite=True) as file:
                 write_policy(file, policy)
 
     @property

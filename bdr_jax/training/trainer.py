@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bdr_agents.ppo.learner import Learner, Learning, Metrics
 from bdr_agents.ppo.rollout import Players
+from bdr_jax.core.ops.chance import checked_key
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.sources import source_of
 from bdr_jax.errors import InputError
@@ -68,6 +69,7 @@ def make_train(tier: TierLike = "hard", **settings: Any) -> Callable[[Array], tu
     learners[0][1].check_division(devices=1)
 
     def train(key: Array) -> tuple[Any, Metrics]:
+        checked_key(key)
         learning: Any = None
         history = []
         for stage, learner in learners:

@@ -11,7 +11,8 @@ from typing import Any
 
 from bdr_jax.core.tables import TASK_ID
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path, parse_json, within
+from bdr_jax.files import parse_json, within
+from bdr_jax.outputs import atomic_file
 from bdr_jax.trajectories.trajectory import Trajectory
 from bdr_jax.versions import RULES, TRAJECTORIES
 
@@ -26,7 +27,7 @@ def trajectory_writer(
 ) -> Iterator[Callable[[Trajectory], None]]:
     """Gives a function that writes one episode. The file appears only if the block succeeds."""
     episodes, digests = 0, hashlib.sha256()  # The digest of the digests fixes their order.
-    with atomic_path(Path(path), overwrite) as scratch, open(scratch, "wb") as file:
+    with atomic_file(Path(path), overwrite) as file:
 
         def write(trajectory: Trajectory) -> None:
             nonlocal episodes

@@ -77,7 +77,8 @@ def record(
 
     `labels` is any data that JSON can hold, such as the agent, tier, split and episode number.
     """
-    return record_stored(StoredEnv.of(env), checked_for(env, scenario), actions, labels)
+    scenario = checked_for(env, scenario)
+    return record_stored(StoredEnv.of(env), scenario, actions, labels)
 
 
 def record_stored(

@@ -11,8 +11,8 @@ from string import Template
 from typing import Any
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import atomic_path
 from bdr_jax.limits import check_count
+from bdr_jax.outputs import write_text
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.viewer.frames import episode_data
 
@@ -27,8 +27,7 @@ class EpisodePage:
     _height: int = field(repr=False)
 
     def save(self, path: str | Path, *, overwrite: bool = False) -> None:
-        with atomic_path(Path(path), overwrite) as scratch:
-            scratch.write_bytes(self.html.encode())
+        write_text(Path(path), self.html, overwrite)
 
     def _repr_html_(self) -> str:
         # The sandbox keeps the page's styles and scripts apart from the notebook's.
@@ -46,8 +45,8 @@ def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> Episo
             "`record` and `read_trajectories` give them"
         )
     data = episode_data(trajectory)
-    check_count("tick", tick, least=0, most=len(data["steps"]))
-    data["start"] = {"tick": int(tick), "truth": bool(truth)}
+    tick = check_count("tick", tick, least=0, most=len(data["steps"]))
+    data["start"] = {"tick": tick, "truth": bool(truth)}
     rows = max(len(data["component_names"]), 12)
     # A sandboxed frame cannot size itself. This fits a narrow one, with the lists below the table.
     return EpisodePage(_page(data), 820 + 23 * rows + round(44 * data["layout"]["breadth"]))

@@ -138,9 +138,9 @@ def test_the_defaults_and_the_seeds():
 @pytest.mark.parametrize(
     ("name", "version", "digest"),
     [
-        ("shadow-state", 1, "48815c769047"),
-        ("maze-subgoal", 1, "32e3ac03083c"),
-        ("babyai-text", 1, "012cecd11ec5"),
+        ("shadow-state", 2, "48815c769047"),
+        ("maze-subgoal", 2, "32e3ac03083c"),
+        ("babyai-text", 2, "012cecd11ec5"),
     ],
 )
 def test_what_is_told_changes_only_with_the_version(name, version, digest):

@@ -42,7 +42,7 @@ def test_it_rescues_a_looping_model_and_the_scores_stay_apart(capsys):
         alone, helped = bdr_jax.sweep(model, "network_broken", regret=0)["results"]
     assert (alone["agent"], alone["wins"], alone["interventions"]) == ("llm", 0, 0)
     assert (helped["agent"], helped["wins"], helped["verified"]) == ("llm+guardrail", 1, 1)
-    told = capsys.readouterr().err.splitlines()
+    told = [line for line in capsys.readouterr().err.splitlines() if "warning" not in line]
     assert len(told) == helped["interventions"] > 0
     assert max(map(len, told)) < 100
 

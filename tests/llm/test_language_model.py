@@ -14,7 +14,7 @@ import bdr_jax
 from bdr_jax import InputError, LanguageModel
 from bdr_jax.llm import endpoint
 from bdr_jax.llm.journal import open_journal
-from mock_endpoint import Raw, latest, script_model, serving, tick_of
+from mock_endpoint import Raw, briefing_of, latest, script_model, serving, tick_of
 
 KEY = "sk-not-a-real-key-0123456789"
 JOURNAL_V1 = Path(__file__).parents[1] / "data" / "journal_v1.jsonl"
@@ -86,7 +86,8 @@ def test_a_useless_model_loses_and_is_no_endpoint_error(reply, grounding):
 )
 def test_a_failing_endpoint_is_no_wrong_answer(answer, kind, tries, tmp_path):
     sweep = {"episodes": 2, "rows": tmp_path / "rows.csv"}
-    result, requests = run(lambda r: answer if tick_of(r) == 3 else "wait", sweep=sweep, retries=2)
+    settings = {"sweep": sweep, "retries": 2, "concurrency": 1}
+    result, requests = run(lambda r: answer if tick_of(r) == 3 else "wait", **settings)
     assert (result["episodes"], result["wins"], result["endpoint_errors"]) == (2, 0, 2)
     assert result["answered_success_rate"] is None
     assert not any(result["failure_modes"].values())
@@ -197,7 +198,7 @@ def test_a_wrong_key_stops_the_sweep_without_showing_it(monkeypatch):
 @pytest.mark.slow
 def test_one_command_scores_the_incidents_and_keeps_the_key(run_bdr, tmp_path):
     def indiscreet(request):
-        if "certificates" in request["messages"][1]["content"] and "tick 1 " in latest(request):
+        if "certificates" in briefing_of(request) and "tick 1 " in latest(request):
             return Raw(400, f"bad {KEY}")
         return f"My key is {KEY}.\nAction: inspect_system"
 

@@ -15,7 +15,7 @@ import verifiers_runs
 from bdr_jax.core.tables import DEFAULT_SENSORS, TASK_ID
 from bdr_jax.llm.verifiers.task import readers
 from bdr_jax.llm.verifiers.tools import AFTER_THE_END
-from mock_endpoint import Raw, latest, script_model, serving, tick_of
+from mock_endpoint import Raw, latest, script_model, serving, stopped, tick_of
 from verifiers_runs import evaluate, rollouts, validate
 
 ROOT = Path(__file__).parents[2]
@@ -111,6 +111,32 @@ def test_nonsense_ends_at_the_deadline_and_a_turn_limit_holds():
     assert (trace.ok, trace.reward, len(trace.state.actions)) == (True, 0, 3)
 
 
+def test_a_stopped_reply_is_counted_and_never_played():
+    def model(request):
+        return stopped(
+            "Action: final_verify", ["length", "content_filter", "stop"][tick_of(request)]
+        )
+
+    [trace] = rollouts(environment(tier="nginx_crash"), model)
+    assert trace.state.actions[:-1] == [-1, -1]
+    assert (trace.metrics["cut_replies"], trace.metrics["filtered_replies"]) == (1, 1)
+
+
+@pytest.mark.parametrize("notebook", [None, 64])
+def test_the_briefing_is_in_the_system_prompt_unless_the_user_replaces_that(notebook, tmp_path):
+    def model(request):
+        roles.append(
+            [each["role"] for each in request["messages"] if "Branches:" in each["content"]]
+        )
+        return "final_verify" if tick_of(request) else "wait"
+
+    roles, own = [], tmp_path / "prompt.txt"
+    own.write_text("Mend it.")
+    for prompt in (None, own):
+        rollouts(environment(tier="nginx_crash", notebook=notebook, system_prompt=prompt), model)
+    assert roles == [["system"], ["system"], ["user"], ["user"]]
+
+
 def test_validate_fails_where_the_oracle_cannot_win():
     [task] = environment(tier="nginx_crash").taskset
     episode = task._new_episode()
@@ -142,8 +168,9 @@ def test_the_defaults_are_as_declared_balanced_and_give_no_shell():
 
 
 def test_the_training_example_names_real_options():
-    example = tomllib.loads((ROOT / "examples" / "prime_rl.toml").read_text())["orchestrator"]
-    tables = [example[use]["source"][0]["env"] for use in ("train", "eval")]
+    example = tomllib.loads((ROOT / "examples" / "prime_rl.toml").read_text())
+    assert {"trainer", "inference"} <= example.keys()  # Prime-RL's parser needs them.
+    tables = [example["orchestrator"][use]["source"][0]["env"] for use in ("train", "eval")]
     assert [vf.resolve_env_config(t).taskset.split for t in tables] == ["train", "validation"]
 
 

@@ -15,6 +15,13 @@ USAGE = {"prompt_tokens": 100, "completion_tokens": 7, "total_tokens": 107}
 class Raw(NamedTuple):
     status: int
     body: str = "{}"
+    headers: tuple = ()
+
+
+def stopped(text, finish_reason, **usage):
+    answer = completion(text) | {"usage": USAGE | usage}
+    answer["choices"][0]["finish_reason"] = finish_reason
+    return Raw(200, json.dumps(answer))
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -22,11 +29,15 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"key": self.headers["Authorization"]})
         answer = self.server.model(request)
-        status, body = answer if isinstance(answer, Raw) else (200, json.dumps(completion(answer)))
+        if not isinstance(answer, Raw):
+            answer = Raw(200, json.dumps(completion(answer)))
+        status, body, headers = answer
         with suppress(ConnectionError):  # The client may have timed out.
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body.encode())))
+            for header in headers:
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(body.encode())
 
@@ -80,9 +91,15 @@ def tick_of(request):
     return int(re.search(r"Observation: tick (\d+)", latest(request))[1])
 
 
+def briefing_of(request):
+    """From the system message, or else from the first turn."""
+    system, first = (message["content"] for message in request["messages"][:2])
+    return system[system.index("Services (") :] if "Services (" in system else first
+
+
 def script_model(request):
     """Plays as `script`, by tool calls if it is offered tools."""
-    briefing = request["messages"][1]["content"]
+    briefing = briefing_of(request)
     if not request.get("tools"):
         return script_reply(briefing, latest(request))
     verb, argument = script_move(briefing, latest(request))

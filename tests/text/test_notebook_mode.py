@@ -15,7 +15,7 @@ from bdr_jax.llm.conversation import Conversation
 from bdr_jax.scenarios.splits import scenario_reader
 from bdr_jax.text.game import TextEpisode
 from bdr_jax.text.notebook import Notebook, written
-from mock_endpoint import latest, serving, tick_of
+from mock_endpoint import briefing_of, latest, serving, tick_of
 from text_reader import find, script_reply
 from verifiers_runs import environment, rollouts
 
@@ -89,15 +89,14 @@ def test_no_replies_overfill_it_or_forge_a_line(replies):
 def note_taker(request):
     """`script`, on the evidence that it has noted since the last change or failure."""
     assert [message["role"] for message in request["messages"]] == ["system", "user"]
-    briefing, _, text = latest(request).partition("\n\nObservation:")
-    seen, _, page = f"Observation:{text}".partition("\nNotebook (")
+    seen, _, page = latest(request).partition("\nNotebook (")
     new = find(r"^  (.*)", seen.partition("\nEvidence:")[2])
     since = max(map(int, find(r"at tick (\d+)", seen)), default=-1)
     noted = [line for tick, line in find(r"^t(\d+): (.*)", page) if int(tick) > since]
     evidence = "".join(f"\n  {line}" for note in [*noted, *new] for line in note.split(" | "))
     note = edit("WRITE", key=f"t{tick_of(request):02}", value=" | ".join(new)) if new else ""
     seen = re.sub(r"\nEvidence:(\n  .*)+", "", seen)
-    return note + "\n" + script_reply(briefing, f"{seen}\nEvidence:{evidence}")
+    return note + "\n" + script_reply(briefing_of(request), f"{seen}\nEvidence:{evidence}")
 
 
 @pytest.mark.slow
@@ -142,8 +141,9 @@ def test_a_turn_holds_the_observation_and_the_notebook_and_nothing_hidden():
         sent.append(conversation.messages())
     plain = bdr_jax.TextGame(env, first)
     page = "\nNotebook (36 of 40 characters free):\nk: v\nAction:"
-    expected = f"{plain.briefing}\n\n{plain.step('wait').removesuffix(chr(10) + 'Action:')}{page}"
+    expected = plain.step("wait").removesuffix("\nAction:") + page
     assert sent[0] == sent[1]
+    assert sent[0][0]["content"].endswith(plain.briefing)
     assert sent[0][1:] == [{"role": "user", "content": expected}]
 
 

@@ -76,8 +76,11 @@ def test_twins_get_the_same_prompt():
         hidden = other.hidden.replace(undocumented=np.zeros_like(other.hidden.undocumented))
         twin = dataclasses.replace(first, hidden=hidden, labels=other.labels)
         assert prompt(twin) == prompt(first)
-        assert prompt(other)[0] == prompt(first)[0]
-        assert prompt(other)[1] != prompt(first)[1]
+        (advice, briefing), (first_advice, first_briefing) = (
+            prompt(each)[0]["content"].split("Services (") for each in (other, first)
+        )
+        assert advice == first_advice
+        assert briefing != first_briefing
 
 
 @pytest.mark.parametrize(
@@ -109,14 +112,19 @@ def test_the_full_observation_has_no_text():
         bdr_jax.TextGame(env, jax.device_get(env.scenario))
 
 
+FREE = ["help", "?", "", "map", "inspcet_system", "probe_state ngnix"]
+
+
 def test_a_person_plays_to_the_verdict_and_the_true_cause(tmp_path):
     env, file = bdr_jax.make("nginx_crash"), tmp_path / "mine.jsonl"
     names = TextEpisode.of(env, env.scenario).names
     plan = oracle.plan(env, env.scenario)
-    typed = "\n".join(["help", "", "map", *map(names.action, plan)])
+    typed = "\n".join([*FREE, *map(names.action, plan)])
     result = CliRunner().invoke(app, ["play", "--tier", "nginx_crash", "--save", file], typed)
     before, ending = result.output.split("The incident is over")
     assert "configuration_drift at nginx" not in before
+    assert "no tick has passed: did you mean inspect_system?" in before
+    assert 'no tick has passed: "ngnix" is no service' in before
     for part in ("Verdict: won", "Report", "Fault: configuration_drift at nginx"):
         assert part in ending
     [saved] = bdr_jax.read_trajectories(file)
@@ -125,7 +133,10 @@ def test_a_person_plays_to_the_verdict_and_the_true_cause(tmp_path):
 
 
 def test_leaving_early_loses_and_control_characters_stay_text():
-    result = CliRunner().invoke(app, ["play", "--tier", "nginx_crash"], "Action: \x1b[2J\n")
+    result = CliRunner().invoke(
+        app, ["play", "--tier", "nginx_crash"], "Action: \x1b[2J\nq\nwait\n"
+    )
+    assert "tick 1 of" not in result.output
     assert result.exit_code == 0
     assert "Verdict: lost" in result.output
     assert "\x1b" not in result.output

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -12,9 +13,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bdr_jax
 from bdr_jax import Diverged, InputError, versions
+from bdr_jax.cli.train import print_summary
 from bdr_jax.core.ops.trees import row
 from bdr_jax.training.checkpoints import Checkpoints, Position
-from bdr_jax.training.folder import resumed_plan
+from bdr_jax.training.folder import check_nothing_is_lost, resumed_plan, stored_plan
 from bdr_jax.training.plan import plan_for
 from bdr_jax.training.trainer import StageTrainer
 from runs import (
@@ -106,6 +108,7 @@ def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, t
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypatch, caplog):
     shutil.rmtree(max((copy / "checkpoints").iterdir()))
+    (copy / "policy-seed0.npz").unlink()
     before, restore = contents(copy / "checkpoints"), Checkpoints.restore
 
     def poisoned(*arguments):
@@ -124,6 +127,38 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypa
     assert contents(copy / "checkpoints") == before
     assert np.isfinite(weights(copy)).all()
     assert not caplog.text  # Orbax warns if it is asked for what its manager does not write.
+
+
+@pytest.mark.parametrize(
+    ("gone", "message"),
+    [
+        (["checkpoints"], "has no checkpoint"),
+        (["checkpoints", "policy-seed0.npz"], "has no checkpoint"),
+        (["checkpoints", "metrics.jsonl"], "has no checkpoint"),
+        (["checkpoints/0000000192"], "finished but its last checkpoint is gone"),
+    ],
+)
+def test_a_resume_never_undoes_a_result(copy, gone, message):
+    for name in gone:
+        (copy / name).rename(copy.parent / Path(name).name)
+    before = contents(copy)
+    with pytest.raises(InputError, match=message):
+        bdr_jax.train(out=copy, resume=True)
+    assert contents(copy) == before
+
+
+def test_a_run_that_was_killed_before_its_first_checkpoint_may_start_again(copy):
+    shutil.rmtree(copy / "checkpoints")
+    (copy / "policy-seed0.npz").unlink()
+    (copy / "metrics.jsonl").write_text(json.dumps(records(copy)[0]) + "\n")
+    assert check_nothing_is_lost(copy, stored_plan(copy), 0) is None
+
+
+@pytest.mark.parametrize("is_finished", [False, True])
+@pytest.mark.parametrize("folder", ["my run", "it's $HOME; x"])
+def test_a_printed_command_can_be_pasted(whole, folder, is_finished, capsys):
+    print_summary(whole[1] | {"out": folder, "finished": is_finished})
+    assert shlex.split(capsys.readouterr().out.splitlines()[-1].partition("with:")[2])[3] == folder
 
 
 def largest(checkpoint):

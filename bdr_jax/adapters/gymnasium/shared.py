@@ -1,7 +1,6 @@
 """What the single and the vector environment have in common, so that they play alike."""
 
 from collections.abc import Collection, Mapping
-from importlib import import_module
 from typing import Any
 
 import gymnasium
@@ -13,7 +12,7 @@ from bdr_jax.adapters.board import board
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import training_key
-from bdr_jax.errors import InputError
+from bdr_jax.errors import InputError, require
 
 _RENDER_MODES = ("ansi", "rgb_array")
 METADATA = {"render_modes": list(_RENDER_MODES), "render_fps": 2}
@@ -38,6 +37,8 @@ def first_key(generator: np.random.Generator) -> np.ndarray:
 def rendered(game: Env, seen: Observation, mode: str) -> str | np.ndarray:
     if mode == "ansi":
         return board(game, seen)
+    # Only now, since Stable-Baselines3 asks for this mode whether or not it draws.
+    require("matplotlib", "plots", "render_mode rgb_array")
     from bdr_jax.adapters.picture import picture
 
     return picture(game, seen)
@@ -46,8 +47,6 @@ def rendered(game: Env, seen: Observation, mode: str) -> str | np.ndarray:
 def check_render_mode(mode: str | None) -> None:
     if mode not in (None, *_RENDER_MODES):
         raise InputError(f"render_mode: unknown mode {mode!r}; choose ansi, rgb_array or None")
-    if mode == "rgb_array":
-        import_module("bdr_jax.plots")  # A missing extra shows now, and not at the first frame.
 
 
 def check_options(options: Mapping[str, Any], known: Collection[str]) -> None:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bdr_jax.adapters.gymnasium import shared
+from bdr_jax.adapters.gymnasium import forks, shared
 from bdr_jax.adapters.gymnasium.compiled import compiled_game
 from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.ops.chance import next_keys
@@ -39,12 +39,16 @@ class GymnasiumEnv(gymnasium.Env):
         **options: Any,
     ) -> None:
         shared.check_render_mode(render_mode)
-        self.game, self._source = batch_source(tier, **options)
         self.flat, self.render_mode = flat, render_mode
         self.metadata = copy.deepcopy(shared.METADATA)  # Vector environments write to it.
+        if spaces := forks.stand_in_spaces():
+            self.observation_space, self.action_space = spaces
+            return
+        self.game, self._source = batch_source(tier, **options)
         self.observation_space = shared.observation_space(self.game, flat)
         self._num_actions = self.game.num_actions
         self.action_space = gymnasium.spaces.Discrete(self._num_actions)
+        forks.keep_spaces(self)
         self._names = tuple(getattr(self.observation_space, "spaces", ()))
         self._compiled = compiled_game(self.game, flat)
         self._state: Array | None = None
@@ -55,6 +59,7 @@ class GymnasiumEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """`options` may hold a `scenario`, or a `split` and an `index` into it."""
+        forks.check_usable()
         scenario = self._chosen(options) if options else None
         super().reset(seed=seed)
         if self._keyed_by is self.np_random:
@@ -71,7 +76,8 @@ class GymnasiumEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """An action that is masked takes its tick and is counted, as in the core."""
-        return self._entered(*self._compiled.step(self._running(), self._checked(action)))
+        state = self._running()
+        return self._entered(*self._compiled.step(state, self._checked(action)))
 
     def action_masks(self) -> np.ndarray:
         """bool[A]."""
@@ -81,10 +87,12 @@ class GymnasiumEnv(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        seen = jax.device_get(self._compiled.observed(self._running()))
+        state = self._running()
+        seen = jax.device_get(self._compiled.observed(state))
         return shared.rendered(self.game, seen, self.render_mode)
 
     def _running(self) -> Array:
+        forks.check_usable()
         if self._state is None:
             raise shared.needs_reset()
         return self._state
@@ -118,6 +126,6 @@ class GymnasiumEnv(gymnasium.Env):
         split, index = options["split"], options["index"]
         if split not in _SPLITS:
             raise InputError(f"split: unknown split {split!r}; choose from {', '.join(_SPLITS)}")
-        check_count("index", index, least=0)
+        index = check_count("index", index, least=0)
         draw = drawer(self.game, split, secret=load_secret() if split == "hidden" else None)
         return row(jax.device_get(draw(np.array([index])).scenarios), 0)

@@ -1,6 +1,7 @@
 """Many episodes in one compiled step, as a `gymnasium.vector.VectorEnv`."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from gymnasium.vector.utils import batch_space
 from jax import Array
 
 from bdr_jax.adapters import fields
-from bdr_jax.adapters.gymnasium import shared
+from bdr_jax.adapters.gymnasium import forks, shared
 from bdr_jax.core import env as core
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import next_keys
@@ -39,13 +40,19 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         flat: bool = False,
         render_mode: str | None = None,
         autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
-        check_count("num_envs", num_envs)
+        forks.check_usable()
+        num_envs = check_count("num_envs", num_envs)
         shared.check_render_mode(render_mode)
         self.game, self._source = batch_source(tier, **options)
+        if max_episode_steps not in (None, -1):  # To `gymnasium.make`, -1 is no limit.
+            limit = check_count("max_episode_steps", max_episode_steps)
+            limit = min(limit, self.game.max_steps or limit)
+            self.game = dataclasses.replace(self.game, max_steps=limit)
         self._runner = Runner.of(self.game)
-        self.num_envs, self.flat, self.render_mode = int(num_envs), flat, render_mode
+        self.num_envs, self.flat, self.render_mode = num_envs, flat, render_mode
         self.autoreset_mode = _mode(autoreset_mode)
         self.metadata = copy.deepcopy(shared.METADATA) | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space = shared.observation_space(self.game, flat)
@@ -63,6 +70,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
         """Row i gets `seed + i`. `options` may hold a `reset_mask`, bool[num_envs]."""
+        forks.check_usable()
         chosen, seeds = self._rows_to_reset(options or {}), self._seeds(seed)
         super().reset(seed=seeds[0])
         keys = next_keys(self._keys, chosen)
@@ -111,6 +119,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         return tuple(shared.rendered(self.game, each, self.render_mode) for each in rows)
 
     def _running(self) -> BatchedState:
+        forks.check_usable()
         if self._state is None:
             raise shared.needs_reset()
         return self._state
@@ -158,11 +167,13 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
 
 
 def _mode(mode: str | AutoresetMode) -> AutoresetMode:
-    try:
-        return AutoresetMode(mode)
-    except ValueError:
-        known = ", ".join(each.value for each in AutoresetMode)
-        raise InputError(f"autoreset_mode: unknown mode {mode!r}; choose from {known}") from None
+    """From a member, its name (`SAME_STEP`) or its value (`SameStep`), in any letter case."""
+    spelt = str(getattr(mode, "value", mode)).replace("_", "").replace("-", "").lower()
+    for each in AutoresetMode:
+        if spelt == each.value.lower():
+            return each
+    known = ", ".join(each.name for each in AutoresetMode)
+    raise InputError(f"autoreset_mode: unknown mode {mode!r}; choose from {known}")
 
 
 def _reported(reports: AgentReport, ended: np.ndarray) -> dict[str, Any]:

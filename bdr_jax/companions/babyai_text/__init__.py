@@ -1,6 +1,6 @@
 """Grounded action: carry out a BabyAI mission through text."""
 
 # Raise it with any change to the actions, the subgoals, the wording or the pin of `minigrid`.
-VERSION = 1
+VERSION = 2
 
 __all__ = ["VERSION"]

@@ -3,13 +3,15 @@
 import re
 from typing import NamedTuple
 
-from bdr_jax.text.replies import Statement, Unclear, quoted, read_action
+from bdr_jax.text.replies import Statement, Unclear, quoted
+from bdr_jax.text.statements import Grammar
 
 PLAIN_VERBS = ("turn left", "turn right", "move forward", "drop", "toggle")
 AIMED_VERBS = ("go to", "pickup", "go through", "toggle and go through")
 
 _VERB = re.compile(rf"({'|'.join([*AIMED_VERBS, *PLAIN_VERBS])})\b ?(.*)")
 _NAME = re.compile(r"[a-z]+ (?:ball|box|key|(?:open|closed|locked) door) [0-9]{1,3}")
+_NAMED = re.compile(rf"\b(?:{'|'.join([*AIMED_VERBS, *PLAIN_VERBS, 'pick up'])})\b", re.IGNORECASE)
 
 
 class Command(NamedTuple):
@@ -22,7 +24,7 @@ class Command(NamedTuple):
 
 def read_command(reply: str) -> Command:
     """Raises `Unclear` with a reason."""
-    return read_action(reply, _read)
+    return Grammar(_read, _NAMED).action_in(reply)
 
 
 def _read(statement: Statement) -> Command | None:
@@ -33,7 +35,7 @@ def _read(statement: Statement) -> Command | None:
         if isinstance(stated, str) and (command := _read(stated)):
             return command
         raise Unclear(f"{quoted(stated)} is not an action")
-    words = " ".join(statement.partition(".")[0].lower().split()).replace("pick up", "pickup")
+    words = " ".join(statement.rstrip(". ").lower().split()).replace("pick up", "pickup")
     match = _VERB.fullmatch(words)
     if match is None:
         return None

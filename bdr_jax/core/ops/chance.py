@@ -11,9 +11,26 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_jax.core.ops import bits
+from bdr_jax.errors import InputError
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
 _BLOCK = 40  # Words that are hashed together, which is less code to compile than each by itself.
+
+
+def checked_key(key: Any) -> Any:
+    """One typed or raw PRNG key, and not a seed or a batch of keys."""
+    dtype, shape = getattr(key, "dtype", np.dtype(object)), getattr(key, "shape", ())
+    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        batch = shape
+    elif jnp.issubdtype(dtype, np.integer) and shape[-1:] in ((2,), (4,)):
+        batch = shape[:-1]
+    else:
+        raise InputError(
+            f"key: expected a PRNG key, such as jax.random.key(0), got {type(key).__name__}"
+        )
+    if batch:
+        raise InputError(f"key: expected one key, got a batch of shape {batch}; use jax.vmap")
+    return key
 
 
 def key_words(key: Array) -> Array:

@@ -16,7 +16,7 @@ from bdr_jax.core import generator
 from bdr_jax.core.env import Env
 from bdr_jax.core.generator.knobs import Knobs
 from bdr_jax.core.ops import bits
-from bdr_jax.core.ops.chance import Draws, below, independent_streams
+from bdr_jax.core.ops.chance import Draws, below, checked_key, independent_streams
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.episode import true_reach
 from bdr_jax.core.scenario import Scenario
@@ -64,7 +64,7 @@ class ScenarioEnv(Env):
 
     def generate(self, key: Array) -> Scenario:
         """The same public half, with fresh noise and delays and whatever the file left open."""
-        return repeat(self.template, key)
+        return repeat(self.template, checked_key(key))
 
 
 @jax.jit

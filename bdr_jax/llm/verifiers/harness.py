@@ -8,10 +8,12 @@ import verifiers.v1 as vf
 from mcp import Client
 from verifiers.v1.dialects.chat import message_to_wire
 
-from bdr_jax.llm.endpoint import Endpoint, EndpointError, Message
+from bdr_jax.llm.answers import Completion, EndpointError, Message
+from bdr_jax.llm.endpoint import Endpoint
 from bdr_jax.text.replies import MAX_REPLY, clipped
 
 FALLBACK_TOOL = "act"  # It takes a call that no other tool accepts, so that the call is counted.
+FILTERED_TURNS = "filtered_turns"  # In a trace's `info`, counted from 1.
 
 
 class TurnData(vf.TaskData):
@@ -44,9 +46,11 @@ class ChatHarness(vf.Harness[vf.HarnessConfig]):
             if tools.offered:
                 request["tools"] = tools.offered
             try:
-                await _converse(model, request, tools)
+                last = await _converse(model, request, tools)
             except EndpointError as error:  # Also how the library says that a rollout is over.
                 return vf.ProgramResult(exit_code=1, stdout="", stderr=str(error))
+        if last.finish_reason == "content_filter":  # The library keeps no record of this reason.
+            trace.info.setdefault(FILTERED_TURNS, []).append(trace.num_turns)
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
 
     async def resume(
@@ -111,12 +115,13 @@ class _Tools:
         return text
 
 
-async def _converse(model: Endpoint, request: dict[str, Any], tools: _Tools) -> None:
+async def _converse(model: Endpoint, request: dict[str, Any], tools: _Tools) -> Completion:
     """Until the model replies without calling a tool."""
     while True:
-        message = (await model.complete(request)).message
+        completion = await model.complete(request)
+        message = completion.message
         if not (tools.offered and message.get("tool_calls")):
-            return
+            return completion
         request["messages"].append(message)
         for call in message["tool_calls"]:  # One at a time: each starts from the last one's state.
             function = call["function"]

@@ -6,7 +6,8 @@ from typing import Any
 import verifiers.v1 as vf
 from pydantic import model_validator
 
-from bdr_jax.llm.verifiers.harness import ChatHarness
+from bdr_jax.llm.verifiers.harness import FILTERED_TURNS, ChatHarness
+from bdr_jax.text.replies import UNFINISHED
 
 
 class TakesTurns(ABC):
@@ -40,10 +41,24 @@ class TurnEnv(vf.Env[TurnEnvConfig]):
             segment = await chat.turn()
             while not segment.terminated and not _cut_short(segment, chat.trace):
                 # A tool call replaces the state, so it is looked up every time.
-                message = task.answer(chat.trace.state, segment.last_reply)
+                message = task.answer(chat.trace.state, _whole_reply(segment, chat.trace))
                 if message is None:
                     break
                 segment = await chat.turn(message)
+
+
+def unfinished_counts(trace: vf.Trace) -> dict[str, float]:
+    return {
+        "cut_replies": sum(call.finish_reason == "length" for call in trace.calls),
+        "filtered_replies": len(trace.info.get(FILTERED_TURNS, ())),
+    }
+
+
+def _whole_reply(segment: vf.Segment, trace: vf.Trace) -> str:
+    if trace.num_turns in trace.info.get(FILTERED_TURNS, ()):
+        return UNFINISHED["content_filter"]
+    reasons = [call.finish_reason for call in trace.calls if call.error is None]
+    return UNFINISHED["length"] if reasons[-1:] == ["length"] else segment.last_reply
 
 
 def _cut_short(segment: vf.Segment, trace: vf.Trace) -> bool:

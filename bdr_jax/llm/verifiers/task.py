@@ -11,7 +11,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 from bdr_jax.llm.verifiers.harness import TurnData
-from bdr_jax.llm.verifiers.loop import TakesTurns
+from bdr_jax.llm.verifiers.loop import TakesTurns, unfinished_counts
 from bdr_jax.llm.verifiers.state import IncidentState
 from bdr_jax.reference import oracle
 from bdr_jax.scenarios.lookup import split_environments
@@ -65,8 +65,11 @@ class IncidentTask(vf.Task[IncidentData, IncidentState, vf.TaskConfig], TakesTur
         observation = state.play(move, CUES[self.data.mode])
         if state.finished:
             return None
-        # The briefing is the part of an observation that never changes.
-        return f"{state.episode().briefing}\n\n{observation}" if self.data.forgets else observation
+        if not self.data.forgets:
+            return observation
+        briefing = state.episode().briefing
+        is_kept = briefing in (self.data.system_prompt or "")
+        return observation if is_kept else f"{briefing}\n\n{observation}"
 
     async def validate(self, runtime: vf.Runtime) -> bool:
         """The Oracle's plan, played as text, must win."""
@@ -92,7 +95,7 @@ class IncidentTask(vf.Task[IncidentData, IncidentState, vf.TaskConfig], TakesTur
         numbers = {name: float(v) for name, v in report.items() if not isinstance(v, str)}
         if episode.notebook:
             numbers["invalid_edits"] = episode.notebook.invalid_edits
-        return numbers | episode.rates()
+        return numbers | episode.rates() | unfinished_counts(trace)
 
     def _new_episode(self) -> TextEpisode:
         data = self.data

@@ -71,13 +71,15 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
         for scenario_id, index in itertools.islice(order, config.size or size):
             env, read = sources[scenario_id]
             episode = TextEpisode.of(env, read(index), config.notebook)
+            # A user's own system prompt replaces ours, which holds the briefing.
+            opening = f"{episode.briefing}\n\n" if config.system_prompt else ""
             data = IncidentData(
                 **config.model_dump(include={"mode", "tier", "split", "seed", "observation"}),
                 notebook=config.notebook,
                 forgets=config.forgets,
                 name=f"{scenario_id or config.split}-{index}",
                 system_prompt=self._system_prompt(episode),
-                prompt=f"{episode.briefing}\n\n{episode.observation(CUES[config.mode])}",
+                prompt=opening + episode.observation(CUES[config.mode]),
                 secret_fingerprint=fingerprint,
                 scenario_id=scenario_id,
                 episode=index,
@@ -89,7 +91,7 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
     def _system_prompt(self, episode: TextEpisode) -> str:
         with_tools = rules.rules(episode.names.sensors, rules.REPLY_WITH_TOOLS)
         told = episode.rules if self.config.mode == "text" else with_tools
-        return "\n\n".join([told, *[PLAYBOOK] * self.config.playbook])
+        return "\n\n".join([told, *[PLAYBOOK] * self.config.playbook, episode.briefing])
 
 
 def _by_family(source: Reader) -> Iterator[tuple[str, int]]:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from bdr_jax import schemas
 from bdr_jax.core.config import LIMITS, TIERS
 from bdr_jax.core.tables import MAX_COMPONENTS, Family, Kind, Topology
+from bdr_jax.printing import JOINERS, is_printable
 
 MAX_FAULTS = LIMITS["max_faults"].most
 MAX_HINT = LIMITS["tolerance_hint"].ends.most
@@ -43,7 +44,7 @@ def _folded_config(value: Any, depth: int = 0) -> Any:
 
 def _clean_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name).strip()
-    if not name or not name.isprintable():
+    if not name.strip(JOINERS + " ") or not is_printable(name):
         raise ValueError(f"expected a name of printable characters, got {name!r}")
     return name
 

@@ -4,13 +4,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import read_json, within
-from bdr_jax.scenarios.files.models import ConfigFile, Entry, ScenarioFile
+from bdr_jax.files import is_yaml, read_json, read_yaml, within
+from bdr_jax.scenarios.files.models import ConfigFile, Entry, Header, ScenarioFile
 from bdr_jax.scenarios.files.system import System, system_of
 from bdr_jax.schemas import validated
 from bdr_jax.versions import GENERATOR, RULES, SCENARIO_FILE
 
 _VERSIONS = {"version": SCENARIO_FILE, "rules_version": RULES, "generator_version": GENERATOR}
+_HEADER = ("$schema", *_VERSIONS)
+_OF_AN_ENTRY_ALONE = ("scenario_id", "components", "faults")
 
 
 class Listing(NamedTuple):
@@ -23,9 +25,12 @@ class Listing(NamedTuple):
 
 def read(path: str | Path) -> ConfigFile | dict[str, Listing]:
     """A config file, or the entries of a scenario file by their ids."""
-    data = read_json(path)
+    data = read_yaml(path) if is_yaml(path) else read_json(path)
     with within(f"{path}: "):
         document = _parsed(data)
+    if isinstance(document, Entry):
+        with within(f"{path}: "):
+            return {document.scenario_id: Listing(f"{path}: ", document, system_of(document))}
     return document if isinstance(document, ConfigFile) else _listings(document, f"{path}: ")
 
 
@@ -53,13 +58,19 @@ def _listings(document: ScenarioFile, prefix: str) -> dict[str, Listing]:
     return found
 
 
-def _parsed(data: Any) -> ScenarioFile | ConfigFile:
+def _parsed(data: Any) -> ScenarioFile | ConfigFile | Entry:
+    """A scenario, or a list of them, needs no wrapper."""
+    if isinstance(data, list) and data and isinstance(data[0], dict):
+        data = {"version": 1, "scenarios": data}
     if not isinstance(data, dict):
         raise InputError('expected an object such as {"version": 1, "scenarios": [...]}')
     # First of all, since the fields of another version would only give confusing errors.
     for field, versioned in _VERSIONS.items():
         if data.get(field) is not None:
             versioned.check(field, data[field])
+    if "scenarios" not in data and data.keys() & _OF_AN_ENTRY_ALONE:
+        validated(Header, {"version": 1} | {key: data[key] for key in _HEADER if key in data})
+        return validated(Entry, {key: value for key, value in data.items() if key not in _HEADER})
     if "scenarios" not in data and ("tier" in data or "config" in data):
         return validated(ConfigFile, data)
     return validated(ScenarioFile, data)

@@ -43,7 +43,7 @@ def audit(
     `tier` may be an environment, such as a subclass of `Env` with a `step` of your own. `episodes`
     is rounded up to whole batches, and the searches grow with it.
     """
-    check_count("episodes", episodes)
+    episodes = check_count("episodes", episodes)
     for check in checks or [""]:
         OneOf(CHECKS, "check").check("check", check)
     envs = {"custom": tier} if isinstance(tier, Env) else lookup.environments(tier)

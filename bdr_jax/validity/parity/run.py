@@ -104,12 +104,12 @@ def check_parity(
     `tiers` is a list of tiers and files, or configs of your own by name. `on_progress` is given
     the number of steps in each batch that has been compared.
     """
-    check_count("steps", steps)
-    check_count("seed", seed, least=0)
+    steps = check_count("steps", steps)
+    seed = check_count("seed", seed, least=0)
     listed = list(cases(_named(tiers)))
     names = {case.tier: case.env.action_names for case in listed}
     coverage = Coverage(names, [case.kind for case in listed])
-    rng = Random(int(seed))
+    rng = Random(seed)
     played = episodes = 0
     mismatch = None
 

@@ -1,0 +1,105 @@
+"""Writes results so that no mistake and no kill loses any work, the same way for every format."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from bdr_jax.errors import InputError
+
+PARTIAL = ".{}.partial"  # A finished file has this name for a moment, before it takes its own.
+_URL = re.compile(r"[A-Za-z][\w+.-]+:/")  # `Path` drops the second slash. One letter is a drive.
+
+Paths = Mapping[str, str | Path | None]  # By what each is for.
+
+
+def check_local(path: Path) -> None:
+    """Refuses what would be taken for a new folder here, though it is meant to be elsewhere."""
+    if os.path.exists(path):  # A run that release 0.1 stored under such a name still resumes.
+        return
+    if _URL.match(path.as_posix()):
+        raise InputError(
+            f"{path.as_posix().replace(':/', '://', 1)}: this is a URL, and only local paths can "
+            "be written; mount the bucket, or copy the files there afterwards"
+        )
+    if path.parts[:1] == ("~",):
+        raise InputError(f"{path}: only a shell expands ~; write out the home folder")
+
+
+def check_writable(path: Path, overwrite: bool) -> None:
+    """Call it before long work, so that a bad path fails at once."""
+    check_local(path)
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder; give the name of a file")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path}: this file exists; choose another name, or pass --overwrite")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+
+
+def check_apart(outputs: Paths, inputs: Paths) -> None:
+    """Even with `--overwrite`, no output may replace an input or another output."""
+    taken = {role: Path(path) for role, path in inputs.items() if path is not None}
+    for role, path in ((role, Path(path)) for role, path in outputs.items() if path is not None):
+        for other_role, other in taken.items():
+            if _is_same(path, other):
+                raise InputError(f"{path}: this is {other_role}; give {role} another name")
+        taken[f"the file for {role}"] = path
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+@contextmanager
+def atomic_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
+    """A file whose content appears at `path` only if the block ends without an error.
+
+    Until then it has no name, so that a killed process leaves no hidden half behind.
+    """
+    check_writable(path, overwrite)
+    try:
+        nameless = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{path}: cannot write there: {error.strerror}") from None
+    with nameless:
+        yield nameless
+        nameless.seek(0)
+        partial = path.with_name(PARTIAL.format(path.name))
+        partial.unlink(missing_ok=True)
+        try:
+            with partial.open("xb") as file:
+                shutil.copyfileobj(nameless, file)
+                file.flush()
+                os.fsync(file.fileno())
+            check_writable(path, overwrite)
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, overwrite: bool = False) -> None:
+    with atomic_file(path, overwrite) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def locked(lock_file: Path, if_held: str) -> Iterator[None]:
+    """Fails at once with the message `if_held`. The system frees the lock if the process dies."""
+    import filelock  # Slow to import, and most commands lock nothing.
+
+    lock = filelock.FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(if_held) from None
+    try:
+        yield
+    finally:
+        lock.release()
