@@ -54,6 +54,8 @@ def read_yaml(path: str | Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = str(getattr(error, "problem", None) or error).partition("\n")[0][:200]
+        if "\u00a0".encode() in raw:
+            cause += "; the file has no-break spaces, which YAML does not take for spaces"
         raise InputError(f"{path}: not valid YAML{where}: {cause}") from None
     except RecursionError:
         raise InputError(f"{path}: the YAML is nested too deeply") from None
@@ -93,6 +95,8 @@ def _read(path: str | Path, most: int) -> bytes:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     if len(raw) > most:
         raise InputError(f"{path}: the file is over {most >> 20} MB")
+    if raw.lstrip().startswith(b"```"):
+        raise InputError(f"{path}: it is in a Markdown code fence; remove the lines with ```")
     return raw
 
 

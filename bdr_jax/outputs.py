@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,6 @@ from typing import IO
 
 from bdr_jax.errors import InputError
 
-PARTIAL = ".{}.partial"  # A finished file has this name for a moment, before it takes its own.
 _URL = re.compile(r"[A-Za-z][\w+.-]+:/")  # `Path` drops the second slash. One letter is a drive.
 
 Paths = Mapping[str, str | Path | None]  # By what each is for.
@@ -57,6 +57,11 @@ def _is_same(one: Path, other: Path) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)
 
 
+def partial_name(name: str) -> str:
+    """What a finished file is called for a moment. It is short, however long its own name is."""
+    return f".{zlib.crc32(os.fsencode(name)):08x}.partial"
+
+
 @contextmanager
 def atomic_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
     """A file whose content appears at `path` only if the block ends without an error.
@@ -71,7 +76,7 @@ def atomic_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
     with nameless:
         yield nameless
         nameless.seek(0)
-        partial = path.with_name(PARTIAL.format(path.name))
+        partial = path.with_name(partial_name(path.name))
         partial.unlink(missing_ok=True)
         try:
             with partial.open("xb") as file:

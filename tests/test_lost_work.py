@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import bdr_jax
 from bdr_jax import InputError, LanguageModel
 from bdr_jax.cli.main import app
-from bdr_jax.outputs import PARTIAL, atomic_file, write_text
+from bdr_jax.outputs import atomic_file, partial_name, write_text
 from bdr_jax.scenarios.secret import load_secret, secret_path
 from runs import contents
 from scenario_samples import shop, write
@@ -103,8 +103,8 @@ def test_a_killed_sweep_leaves_nothing_behind(tmp_path):
 
 
 def test_a_file_appears_whole_and_clears_what_a_kill_left(tmp_path):
-    path = tmp_path / "result"
-    (tmp_path / PARTIAL.format("result")).write_text("half")
+    path = tmp_path / ("r" * 255)
+    (tmp_path / partial_name(path.name)).write_text("half")
     write_text(path, "first")
     with pytest.raises(ZeroDivisionError), atomic_file(path, overwrite=True) as file:
         file.write(b"second" * (1 // 0))

@@ -20,6 +20,7 @@ from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import require
+from bdr_jax.limits import check_kind
 from bdr_jax.scenarios.lookup import TierLike, batch_source
 
 require("gymnax")
@@ -112,7 +113,8 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
         self, key: Array, state: EnvState, action: Array, params: EnvParams | None = None
     ) -> tuple[Any, ...]:
         """Equal to the base class's, which would generate a scenario for each row at every step."""
-        own = (state.episode, core.as_actions(action), key)
+        check_kind("state", state, EnvState, "the state that reset or step gave")
+        own = (state.episode, core.as_actions(action), checked_key(key))
         return tuple(_on_one(_step, params or self.default_params, own, self.flat))
 
     def observe(self, key: Array, state: EnvState, action: Array | None, params: EnvParams) -> Any:

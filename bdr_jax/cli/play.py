@@ -111,7 +111,7 @@ def _reason(line: str, reason: str, episode: "TextEpisode") -> str:
 
 def _ask() -> str:
     try:
-        return input("Action: ").strip()
+        return input("Action: ").removeprefix("\ufeff").strip()
     except UnicodeDecodeError:
         return ""
     except (EOFError, KeyboardInterrupt):

@@ -18,7 +18,7 @@ from bdr_jax.evaluation.players import SMALL_BATCH, Player
 from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
 from bdr_jax.evaluation.statistics import Rows
-from bdr_jax.evaluation.user_agents import UserPlayer
+from bdr_jax.evaluation.user_agents.playing import UserPlayer
 from bdr_jax.scenarios.splits import Draw, agent_keys
 
 LARGE_BATCH = 4096

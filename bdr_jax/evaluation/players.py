@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +22,8 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
-from bdr_jax.evaluation.user_agents import UserPlayer, imported, is_import, made
+from bdr_jax.evaluation.user_agents.imports import Imported, imported, is_import
+from bdr_jax.evaluation.user_agents.playing import UserPlayer, made
 from bdr_jax.reference import oracle
 
 LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
@@ -62,9 +62,9 @@ def entrants_of(agent: AgentLike) -> list[Entrant]:
 def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     """From a name on the ladder, `module:name`, an `Agent`, or a function from a config to one."""
     if not isinstance(agent, str):
-        return _custom(getattr(agent, "__name__", "custom"), agent)
+        return _custom(getattr(agent, "__name__", "custom"), Imported(agent))
     if ":" in agent:
-        return _custom(agent, *imported(agent))
+        return _custom(agent, imported(agent))
     name = _built_in_name(agent)
     if name == "llm":
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
@@ -169,9 +169,12 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
 }
 
 
-def _custom(name: str, source: Any, file: str | None = None) -> Entrant:
-    def player_for(env: Env) -> Player:
-        agent = source if isinstance(source, Agent) else made(name, source, env.config)
-        return UserPlayer(name, env, agent)
+def _custom(name: str, found: Imported) -> Entrant:
+    source = found.value
 
-    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable, file=file)
+    def player_for(env: Env) -> Player:
+        found.enter()
+        agent = source if isinstance(source, Agent) else made(name, source, env.config)
+        return UserPlayer(name, env, agent, found.enter)
+
+    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable, file=found.file)

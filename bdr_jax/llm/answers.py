@@ -11,8 +11,12 @@ LONGEST_WAIT = 600.0  # Seconds. An endpoint that asks for more has hit an hourl
 _PASSING = {"timeout", "connection", "malformed", "provider", "http_408", "http_409", "http_429"}
 # OpenAI's words for why a reply ended, by those of other endpoints.
 _FINISH_REASONS = {
-    **dict.fromkeys(("max_tokens", "model_length", "model_context_window_exceeded"), "length"),
-    **dict.fromkeys(("safety", "sensitive", "refusal"), "content_filter"),
+    **dict.fromkeys(("max_tokens", "max_output_tokens", "model_length"), "length"),
+    "model_context_window_exceeded": "length",
+    **dict.fromkeys(("safety", "sensitive", "refusal", "recitation", "spii"), "content_filter"),
+    **dict.fromkeys(("content_filtered", "prohibited_content", "blocklist"), "content_filter"),
+    "guardrail_intervened": "content_filter",
+    **dict.fromkeys(("end_turn", "eos", "eos_token", "stop_sequence", "complete"), "stop"),
     **dict.fromkeys(("abort", "insufficient_system_resource"), "error"),
 }
 
@@ -45,13 +49,13 @@ def completion(body: bytes, hide: Hide) -> Completion:
     """From a body with the status 200, which may still tell of a failure."""
     try:
         answer = json.loads(body)
-        if answer.get("error") and not answer.get("choices"):
+        if answer.get("error"):
             raise _failed(answer["error"], hide)
         choice = answer["choices"][0]
         reason = excerpt(str(choice.get("finish_reason") or ""), hide).lower().partition(":")[0]
         reason = _FINISH_REASONS.get(reason, reason)
         if choice.get("error") or reason == "error":
-            raise _failed(choice.get("error") or answer.get("error") or choice, hide)
+            raise _failed(choice.get("error") or choice, hide)
         is_stopped = reason in ("length", "content_filter")
         message = (choice.get("message") or {}) if is_stopped else choice["message"]
         content = message.get("content") or ""

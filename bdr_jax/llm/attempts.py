@@ -132,13 +132,17 @@ class Caller:
         if error.kind in _MISCONFIGURED:
             raise InputError(f"{_MISCONFIGURED[error.kind]} ({error})") from None
         # On a resume, the first request may be the one that outgrew the context before.
-        if error.kind.startswith("http_") and not (error.may_pass or self._has_played):
-            raise InputError(f"the endpoint refuses the request ({error})") from None
+        is_refusal = error.kind.startswith("http_") and not error.may_pass
+        if (is_refusal or error.kind in ("malformed", "provider")) and not self._has_played:
+            raise InputError(f"the endpoint gives no completion ({error})") from None
 
     def _warn_early(self, who: Who, line: Line, stalled_prompts: int) -> None:
         """Once for each cause, while the user can still stop a sweep that costs money."""
-        stopped = UNFINISHED.get(line.get("finish_reason", ""))
-        causes = [] if stopped is None else [f"a reply was stopped by {stopped.stopped_by}"]
+        reason, causes = line.get("finish_reason", ""), []
+        if reason in UNFINISHED:
+            causes.append(f"a reply was stopped by {UNFINISHED[reason].stopped_by}")
+        elif reason not in ("", "stop", "tool_calls"):
+            causes.append(f"a reply with the unknown finish_reason {reason!r} was taken as whole")
         if stalled_prompts:
             causes.append("the prompt has stopped growing, so the endpoint seems to drop turns")
         for cause in sorted(set(causes) - self._told):

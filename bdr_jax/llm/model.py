@@ -128,8 +128,10 @@ class LanguageModel(OutsideAgent):
         if self.extra_body is None:
             return None
         try:
-            fields = json.loads(json.dumps({**self.extra_body}, allow_nan=False))
-        except (TypeError, ValueError) as error:
+            fields = json.loads(
+                json.dumps({**self.extra_body}, allow_nan=False, default=lambda a: a.tolist())
+            )
+        except (TypeError, ValueError, AttributeError) as error:
             raise InputError(f"extra_body: expected a dict that JSON can hold: {error}") from None
         for name in fields:
             option = "max_tokens" if name == "max_completion_tokens" else name

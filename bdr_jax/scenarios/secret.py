@@ -37,6 +37,12 @@ class Secret:
                 f"{place}: a secret must have {MIN_LENGTH} to {MAX_LENGTH} bytes; "
                 "a short one can be guessed from its fingerprint"
             )
+        if cause := _unseen_difference(value):
+            _log.warning(
+                "warning: %s: the secret holds %s, so it differs from the text that it looks like.",
+                place,
+                cause,
+            )
         self._value = value
 
     def __repr__(self) -> str:
@@ -80,11 +86,28 @@ def _wide_encoding(value: bytes) -> str | None:
     """UTF-16 or UTF-32, if it is text in one. Random bytes are a secret too, however they start."""
     encoding = json.detect_encoding(value)
     text = "".join(value.decode(encoding, errors="replace").split())
-    names = (unicodedata.name(c, "?").split()[0] for c in text if not c.isascii())
+    if encoding.startswith("utf-8") or not text.isprintable() or "\ufffd" in text:
+        return None
+    others = [c for c in text if not c.isascii()]
+    names = (unicodedata.name(c, "?").split()[0] for c in others if c.isalpha())
     scripts = {"CJK" if name.startswith(_WITH_CJK) else name for name in names}
     has_mark = encoding in ("utf-16", "utf-32")
-    is_text = text.isprintable() and "\ufffd" not in text and len(scripts) <= has_mark
-    return encoding[:6].upper() if is_text and not encoding.startswith("utf-8") else None
+    is_text = 2 * len(others) <= len(text) or (has_mark and len(scripts) <= 1)
+    return encoding[:6].upper() if is_text else None
+
+
+def _unseen_difference(value: bytes) -> str | None:
+    """Such a secret may be in use, so it is neither mended nor refused."""
+    try:
+        text = value.decode()
+    except UnicodeDecodeError:
+        return None
+    if not unicodedata.is_normalized("NFC", text):
+        return "accents as separate characters"
+    if "\r\n" in text:
+        return "Windows line endings"
+    unseen = (c for c in text if c != " " and unicodedata.category(c) in ("Zs", "Cf"))
+    return next((f"the character {unicodedata.name(c, '')}" for c in unseen), None)
 
 
 def _create(file: Path) -> None:

@@ -21,7 +21,7 @@ _WRAPPED = re.compile(
     re.IGNORECASE,
 )
 _NAME_AND_NUMBER = re.compile(r"(\d+)[ :,] ?(.+)|(.+) \((\d+)\)")
-_OTHER_KEYS = ("next_action", "final_answer", "answer")
+_OTHER_KEYS = ("final_answer", "answer")
 
 
 def parse(reply: str, names: Names) -> int:

@@ -29,7 +29,7 @@ _MOST_LINES = 500  # A model that loops can write a hundred times as many.
 _MOST_REMARKS = 8  # Places at which one line is tried in two parts.
 _OBJECT = "\0"  # Stands for a JSON object that is an action, and is followed by its number.
 _TAGGED = re.compile(
-    r"<(action|answer|final_answer)>([^<]{0,2000})</\1>|\\boxed\{(?:\\\w+\{)?([^{}]{0,500})\}\}?",
+    r"<(action|answer|final_answer)>([^<]{0,2000})</\1>|\\boxed\{(?:\\\w+\{)?([^{}<]{0,500})\}\}?",
     re.IGNORECASE,
 )
 _PYTHON_DICT = re.compile(r"""\{\s{0,99}'(?:[^{}"]|\{[^{}"]{0,500}\}){0,2000}\}""")
@@ -72,7 +72,8 @@ class _Reply:
         self._read, self._named = grammar.read, grammar.named
         self._objects: list[Hashable] = []
         self._failure: Unclear | None = None  # Of a last line that starts like an action.
-        text = without_reasoning(reply).replace(_OBJECT, " ")
+        self._wrong_mark: tuple[int, Unclear] | None = None  # Only a later mark makes up for it.
+        text = phrases.JSON_INPUT.sub(r"(\1)", without_reasoning(reply).replace(_OBJECT, " "))
         text = _PYTHON_DICT.sub(lambda found: found[0].replace("'", '"'), text)
         pieces, objects = split_objects(text)
         text = "".join(p + self._in_place_of(o) for p, o in zip(pieces, objects, strict=False))
@@ -82,17 +83,19 @@ class _Reply:
 
     def action(self) -> Hashable:
         stated = [each for each in self._statements() if not self._is_set_aside(each)]
+        marked = [each.line for each in stated if each.rank == _Rank.MARKED]
+        if self._wrong_mark and self._wrong_mark[0] >= max(marked, default=0):
+            raise self._wrong_mark[1]
         if not stated:
             raise self._failure or Unclear(NO_ACTION)
         rank = max(each.rank for each in stated)
-        *_, last = chosen = [each for each in stated if each.rank == rank]
-        later = [each for each in stated if each.line >= last.line and self._competes(each, rank)]
-        if len(actions := {each.action for each in chosen + later}) > 1:
+        *_, last = (each for each in stated if each.rank == rank)
+        if len(actions := {each.action for each in stated if self._competes(each, last)}) > 1:
             raise Unclear(f"the reply gives {len(actions)} different actions; give one")
         after = "\n".join([*last.rest, *self._lines[last.line + 1 :]]).strip()
-        if phrases.TAKES_BACK.search(f"{last.remark}\n{after}"):
+        if _takes_back(f"{last.remark.lstrip(',; ')}\n{after}"):
             raise Unclear("the reply goes back on its action; end it with the one to take")
-        if rank <= _Rank.BARE and after and not self._only_explains(after):
+        if rank <= _Rank.BARE and after and not self._only_explains(after, self._lines[last.line]):
             raise Unclear(NO_ACTION)
         return last.action
 
@@ -105,7 +108,7 @@ class _Reply:
     def _statements(self) -> Iterator[_Stated]:
         waiting = None  # The rank of a mark that has nothing after it on its line.
         for number, line in enumerate(self._lines):
-            rank, text, waiting = waiting, line, None
+            rank, waiting = waiting, None
             if marks := list(phrases.MARK.finditer(line)):
                 rank, starts = _Rank.MARKED, marks
             elif starts := list(phrases.LABEL.finditer(line))[-1:]:
@@ -130,7 +133,7 @@ class _Reply:
         if found is None and rank == _Rank.MARKED:
             found = self._choice(text)
             if found is None:
-                raise Unclear(f"{quoted(_undecorated(text))} is not an action")
+                self._wrong_mark = number, Unclear(f"{quoted(_undecorated(text))} is not an action")
         if found is not None:
             yield _Stated(found[0], rank, number, found[1])
 
@@ -152,7 +155,7 @@ class _Reply:
             except Unclear as error:  # A sentence of reasoning can start like an action.
                 self._failure = self._failure or (error if is_last else None)
                 continue
-            if found and (not found[1] or self._is_bare(text, found[1])):
+            if found and (not found[1] or (is_last and self._is_bare(text, found[1]))):
                 yield _Stated(found[0], _Rank.BARE, number, found[1])
                 return
         for index, sentence in enumerate(sentences):
@@ -164,17 +167,16 @@ class _Reply:
 
     def _is_bare(self, text: str, remark: str) -> bool:
         named = self._named.search(text.removesuffix(remark))
-        return bool(named) and not phrases.DOUBT.search(remark) and not self._named.search(remark)
+        return bool(named) and _is_for_now(remark) and not self._named.search(remark)
 
     def _choice(self, sentence: str) -> tuple[Hashable, str] | None:
         """From a sentence such as "So I will run probe_state(db)"."""
         start = phrases.CHOICE.search(sentence)
         if start is None or phrases.POSTPONES.search(sentence, 0, start.end()):
             return None
-        clause = phrases.CLAUSE_ENDS.split(sentence[: start.end()])[-1]
         with suppress(Unclear):
             found = self._leading(sentence[start.end() :])
-            if found and not phrases.DOUBT.search(f"{clause} {found[1]}"):
+            if found and not phrases.DOUBT.search(start[0]) and _is_for_now(found[1]):
                 return found
         return None
 
@@ -222,7 +224,7 @@ class _Reply:
         if number >= 0 and (mark := phrases.MARK.match(self._lines[number])):
             number -= bool(_ONLY_MARKUP.fullmatch(self._lines[number][mark.end() :]))
         lead = self._lines[number].rstrip("*_ ") if number >= 0 else ""
-        if not lead.endswith(":") or stated.rank == _Rank.PROSE:
+        if not (lead.endswith(":") or lead.startswith("#")) or stated.rank == _Rank.PROSE:
             return False
         sentence = phrases.SENTENCE_ENDS.split(lead[-MAX_STATEMENT:])[-1]
         clause = phrases.CLAUSE_ENDS.split(sentence)[-1]
@@ -230,19 +232,41 @@ class _Reply:
             return True
         if stated.rank == _Rank.BARE and phrases.DOUBT.search(clause):
             return True
-        ends_reply = stated.rank == _Rank.MARKED and stated.line == len(self._lines) - 1
-        return not ends_reply and bool(phrases.OF_ANOTHER_TURN.match(sentence))
+        if stated.rank == _Rank.MARKED and stated.line == len(self._lines) - 1:
+            # The form that the rules ask for, even after "If it is the cache, we probe it:".
+            return bool(phrases.OF_ANOTHER_TURN.match(clause))
+        return bool(phrases.OF_ANOTHER_TURN.match(sentence) or phrases.OPENS_A_LIST.match(sentence))
 
-    def _competes(self, later: _Stated, rank: _Rank) -> bool:
+    def _competes(self, other: _Stated, chosen: _Stated) -> bool:
         """After a marked action, "I will wait" and "Next step: ..." tell what comes next."""
-        line = self._lines[later.line][-4 * MAX_STATEMENT :]
-        if rank > later.rank == _Rank.PROSE:
-            return rank == _Rank.BARE or bool(self._named.search(line))
-        return not (rank > later.rank == _Rank.LABELLED and phrases.POSTPONES.search(line))
+        if other.rank == chosen.rank:
+            return True
+        if other.line < chosen.line:  # "Next action: ..." may be the one after it.
+            return bool(phrases.ANNOUNCES.match(self._lines[chosen.line]))
+        line = self._lines[other.line][-4 * MAX_STATEMENT :]
+        if other.rank == _Rank.PROSE:
+            is_named = self._named.search(line.replace(other.remark, ""))
+            return chosen.rank == _Rank.BARE or bool(is_named)
+        return not (other.rank == _Rank.LABELLED and phrases.POSTPONES.search(line))
 
-    def _only_explains(self, text: str) -> bool:
-        is_plain = not (phrases.DOUBT.search(text) or self._named.search(text))
-        return is_plain and bool(phrases.EXPLAINS.match(text))
+    def _only_explains(self, text: str, line: str) -> bool:
+        """It opens as an explanation does, or speaks of the call's argument."""
+        argument = re.search(r"\((\w{2,64})\)", line)
+        explains = phrases.EXPLAINS.match(text) or (argument and argument[1] in text)
+        return bool(explains) and not (phrases.DOUBT.search(text) or self._named.search(text))
+
+
+def _is_for_now(remark: str) -> bool:
+    """The "if" of "to see if ..." puts nothing off."""
+    remark = re.sub(r"\b(?:see|check) if\b", "", remark)
+    return not (phrases.DOUBT.search(remark) or phrases.POSTPONES.search(remark))
+
+
+def _takes_back(text: str) -> bool:
+    sentences = phrases.SENTENCE_ENDS.split(text)
+    return bool(phrases.TAKES_BACK.search(text)) or any(
+        phrases.INSTEAD.search(each) and not phrases.POSTPONES.search(each) for each in sentences
+    )
 
 
 def _untagged(tagged: re.Match[str]) -> str:
@@ -261,6 +285,8 @@ def _is_balanced(text: str) -> bool:
 def _undecorated(text: str) -> str:
     """Without the marks of Markdown, a full stop, and quotes around the whole."""
     text = text.lstrip(" \t*`$>").rstrip(" \t*`$.!;")
+    if (text.endswith("]") and "[" not in text) or (text.endswith('"') and text.count('"') == 1):
+        text = text[:-1]  # Its other half is before the mark.
     if len(text) > 1 and text[0] + text[-1] in _QUOTES:
         return text[1:-1].strip(" \t*`").rstrip(".")
     return text[2:-2] if text.startswith("__") and text.endswith("__") else text

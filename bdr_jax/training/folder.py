@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from bdr_jax.core.config import Config
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.players import POLICY_FILE
 from bdr_jax.files import read_json, within
-from bdr_jax.outputs import PARTIAL, locked, write_text
+from bdr_jax.outputs import locked, partial_name, write_text
 from bdr_jax.scenarios.lookup import TierLike, stored_systems
 from bdr_jax.training.metrics import logged_updates
 from bdr_jax.training.plan import Plan, plan_for
@@ -70,14 +70,19 @@ def check_nothing_is_lost(folder: Path, plan: Plan, saved: int) -> None:
             f"{folder}: this run has no checkpoint, so resuming would start from 0 and replace its "
             "policies and metrics. Put checkpoints/ back, or train into a new folder"
         )
-    # The last metrics come before the last checkpoint, and the policies after it.
     steps = plan.updates * plan.algorithm.steps_per_update
-    if logged == plan.updates and any(load_policy(p).about["steps"] == steps for p in policies):
+    if steps in map(_steps_of, policies):  # They are written after their checkpoint.
         raise InputError(
             f"{folder}: this run is finished but its last checkpoint is gone, so resuming would "
             f"go back to update {saved} and replace its policies. Score them as they are, or move "
             "them away first"
         )
+
+
+def _steps_of(policy: Path) -> int | None:
+    with suppress(InputError):  # A damaged one is no loss.
+        return load_policy(policy).about.get("steps")
+    return None
 
 
 def _entries(plan: Plan) -> list[dict[str, Any]]:
@@ -91,7 +96,7 @@ def _in_order(value: Any) -> Any:
 def _check_empty(folder: Path) -> None:
     if holds_run(folder):
         raise InputError(f"{folder}: this folder holds a run; pass --resume, or choose another")
-    ours = (_LOCK_FILE, PARTIAL.format(_RUN_FILE))
+    ours = (_LOCK_FILE, partial_name(_RUN_FILE))
     if folder.exists() and any(path.name not in ours for path in folder.iterdir()):
         raise InputError(f"{folder}: this folder is not empty; choose another")
 

@@ -26,6 +26,17 @@ try:
 except ValueError as error:
     print(error)
 """
+MADE_AFTER_THE_FORK = f"""
+import multiprocessing, bdr_jax, gymnasium, jax
+bdr_jax.make("easy"), jax.random.key(0)
+def work():
+    gymnasium.make({ID!r}, tier="easy").reset(seed=0)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    try:
+        pool.apply_async(work).get(timeout=200)
+    except ValueError as error:
+        print(error)
+"""
 WITHOUT_MATPLOTLIB = f"""
 import sys, gymnasium
 sys.modules["matplotlib"] = None
@@ -66,8 +77,9 @@ def test_an_autoreset_mode_may_be_named(mode):
     assert envs.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP
 
 
-def test_a_forked_worker_names_the_cure_and_does_not_hang():
-    assert '"context": "spawn"' in printed(FORKED)
+@pytest.mark.parametrize("script", [FORKED, MADE_AFTER_THE_FORK], ids=["async", "pool"])
+def test_a_forked_worker_names_the_cure_and_does_not_hang(script):
+    assert '"context": "spawn"' in printed(script)
 
 
 def test_only_drawing_needs_matplotlib():

@@ -10,6 +10,7 @@ import bdr_jax
 from bdr_agents import Agent
 from bdr_jax import InputError
 from bdr_jax.evaluation.players import as_agent, entrants_of
+from bdr_jax.evaluation.user_agents import imports
 
 VERIFY = bdr_jax.make("easy").action_names.index("final_verify")
 SOURCE = (
@@ -25,11 +26,12 @@ def sweep(agent, episodes=3):
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(imports, "_SET_ASIDE", {})
     (tmp_path / "sub").mkdir()
     before = set(sys.modules)
     yield tmp_path
     for name in set(sys.modules) - before:
-        if str(tmp_path) in str(getattr(sys.modules[name], "__file__", "")):
+        if name.partition(".")[0] in ("mine", "sub", "parts") or str(tmp_path) in name:
             del sys.modules[name]
 
 
@@ -94,13 +96,20 @@ def test_an_agent_is_found_by_its_file(here, file, spec):
     assert hasattr(sys.modules["random"], "uniform")
 
 
-def test_a_file_imports_its_neighbours_and_two_may_share_a_name(here):
-    (here / "other").mkdir()
-    (here / "sub" / "neighbour.py").write_text(SOURCE)
-    (here / "sub" / "mine.py").write_text("from neighbour import agent\n")
-    (here / "other" / "mine.py").write_text(SOURCE.replace(f"(m, {VERIFY})", "(m, -1)"))
-    results = sweep(["sub/mine.py:agent", "other/mine.py:agent"])["results"]
-    assert [result["invalid_action_rate"] for result in results] == [0, 1]
+@pytest.mark.parametrize("where", ["module", "factory", "act"])
+def test_each_file_gets_its_own_neighbours(here, where):
+    line = dict.fromkeys(["module", "factory", "act"], "") | {where: "from parts import helper"}
+    for folder, action in (("sub", VERIFY), ("other", -1), (".", 0)):
+        (here / folder / "parts").mkdir(parents=True)
+        (here / folder / "parts" / "helper.py").write_text(f"ACTION = {action}")
+        (here / folder / "mine.py").write_text(
+            "from bdr_agents import Agent\n{module}\ndef agent(config):\n {factory}\n"
+            " def act(*_):\n  {act}\n  return (), helper.ACTION\n"
+            " return Agent(act, jittable=False)".format(**line)
+        )
+    results = sweep(["sub/mine.py:agent", "other/mine.py:agent", "mine:agent"], 1)["results"]
+    found = [(result["mean_steps"], result["invalid_action_rate"]) for result in results]
+    assert found == [(1, 0), (64, 1), (64, 0)]
 
 
 @pytest.mark.parametrize(

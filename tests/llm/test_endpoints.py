@@ -8,6 +8,7 @@ import time
 from email.utils import formatdate
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bdr_jax
@@ -47,6 +48,7 @@ def body(**fields):
         ("length", "cut_replies", "token limit"),
         ("MAX_TOKENS", "cut_replies", "token limit"),
         ("content_filter", "filtered_replies", "content filter"),
+        ("RECITATION", "filtered_replies", "content filter"),
     ],
 )
 def test_a_stopped_reply_is_counted_journalled_and_never_played(
@@ -91,11 +93,12 @@ def test_a_filter_may_leave_no_text(choice):
         (body(choices=[{"message": {"content": "wait"}, "error": {"code": 502}}]), "http_502"),
         (body(choices=[{"message": {"content": ""}, "finish_reason": "error"}]), "provider"),
         (body(error={"message": "overloaded"}), "provider"),
+        (body(error={"code": 502}, choices=[{"message": {"content": ""}}]), "http_502"),
     ],
 )
 def test_an_error_under_the_status_200_is_a_failed_request(answer, kind):
-    result, _ = run(lambda request: answer, retries=1)
-    assert (result["endpoint_errors"], result["mean_steps"]) == (1, 0)
+    result, _ = run(lambda request: answer if tick_of(request) else "wait", retries=1)
+    assert (result["endpoint_errors"], result["mean_steps"]) == (1, 1)
     assert result["failed_requests_by_kind"] == {kind: 2}
     assert "cut off by the endpoint" in result["warnings"][0]
 
@@ -118,7 +121,10 @@ def test_the_token_limit_goes_under_the_name_that_the_endpoint_takes():
 
 
 def test_further_fields_are_sent_recorded_and_held_to_on_a_resume(tmp_path):
-    fields, journal = {"reasoning_effort": "low", "stop": ("a",)}, tmp_path / "journal.jsonl"
+    fields, journal = (
+        {"reasoning_effort": "low", "stop": np.array(["a"])},
+        tmp_path / "journal.jsonl",
+    )
     result, [request] = run(lambda request: "final_verify", extra_body=fields, journal=journal)
     assert (request["reasoning_effort"], request["stop"]) == ("low", ["a"])
     assert result["settings"]["extra_body"] == {"reasoning_effort": "low", "stop": ["a"]}
@@ -166,6 +172,17 @@ def test_a_refusal_before_any_answer_stops_the_sweep_with_its_message(answer, pa
     with pytest.raises(InputError, match="the cause"):
         run(lambda request: answer)
     assert pauses == []
+
+
+@pytest.mark.parametrize("answer", [Raw(200, "<p>the cause"), body(error={"message": "the cause"})])
+def test_an_endpoint_that_never_gives_a_completion_stops_the_sweep(answer):
+    with pytest.raises(InputError, match="the cause"):
+        run(lambda request: answer)
+
+
+def test_an_unknown_finish_reason_is_reported(capsys):
+    run(lambda request: stopped("final_verify", "tired"))
+    assert "unknown finish_reason 'tired'" in capsys.readouterr().err
 
 
 def test_a_request_that_is_refused_again_on_a_resume_only_cuts_its_attempt_off(tmp_path):

@@ -27,6 +27,10 @@ def saved(folder, name, text, encoding="utf-8"):
     return folder / name
 
 
+def fingerprint(value):
+    return hmac.digest(value, b"fingerprint", "sha256").hex()[:16]
+
+
 def renamed(name):
     return json.loads(json.dumps(SHOP).replace('"db"', json.dumps(name)))
 
@@ -73,6 +77,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" fo
         ("a.json", '{"scenario_id": "a", "titel": ""}', "titel: unknown field; did you mean title"),
         ("a.json", '{"components": []}', "scenario_id: this field is required"),
         ("a.json", '{"scenario_id": "a", "version": 2}', "upgrade bdr-jax"),
+        ("a.json", "```json\n{}\n```", "Markdown code fence"),
+        ("a.yaml", "version:\u00a01\ntier: easy", "no-break spaces"),
         ("a.yaml", "tier: easy\ntier: hard", "line 2, column 1: found duplicate key"),
         ("a.yaml", "config:\n\tbudget: 5", "not valid YAML at line 2"),
         ("a.yaml", "scenario_id: a\n---\nscenario_id: b", "several documents"),
@@ -123,6 +129,9 @@ def test_a_legacy_encoding_escapes_what_it_lacks(command, tmp_path):
         ("correct horse battery staple", "utf-16-le"),
         ("correct horse battery staple", "utf-16-be"),
         ("four", "utf-32"),
+        ("\u00fc\u00a7\u20acabcd", "utf-16"),
+        ("correct horse \u2014 caf\u00e9", "utf-16-le"),
+        ("\u043f\u0430\u0440\u043e\u043b\u044c\u21161", "utf-16"),
         ("\u043f\u0430\u0440\u043e\u043b\u044c 12345678", "utf-16"),
         ("\u79d8\u5bc6\u306e\u30d1\u30b9\u30ef\u30fc\u30c9\u3067\u3059", "utf-16"),
     ],
@@ -133,11 +142,19 @@ def test_a_secret_in_a_wide_encoding_is_refused(text, encoding, tmp_path):
         load_secret(tmp_path / "secret")
 
 
+@pytest.mark.parametrize(
+    ("joint", "cause"),
+    [("\u00a0", "NO-BREAK SPACE"), ("e\u0301", "accents"), ("\r\n", "line endings"), (" ", "")],
+)
+def test_a_secret_that_only_looks_like_another_is_kept_with_a_warning(joint, cause, caplog):
+    value = f"correct horse{joint}battery".encode()
+    assert Secret(value, "").fingerprint == fingerprint(value)
+    assert [cause in message for message in caplog.messages] == [True] * bool(cause)
+
+
 @pytest.mark.parametrize("start", [b"", b"\xff\xfe", b"\xfe\xff", b"\0", b"a\0"])
 def test_a_secret_of_random_bytes_keeps_its_fingerprint(start):
     chance = random.Random(0)
     for _ in range(500):
         value = (start + chance.randbytes(32 - len(start))).strip()
-        assert (
-            Secret(value, "").fingerprint == hmac.digest(value, b"fingerprint", "sha256").hex()[:16]
-        )
+        assert Secret(value, "").fingerprint == fingerprint(value)

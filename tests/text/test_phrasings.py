@@ -53,6 +53,13 @@ def outcome(reply, names=NAMES):
         "<action>\n@\n</action>",
         "$\\boxed{@}$",
         "\\boxed{\\text{@}}",
+        "\U0001f449 **Immediate action:** @",
+        "[Action: @]",
+        "## Next steps\nAction: @",
+        '\\boxed{{"action": "@"}}',
+        "I'll run @ now.",
+        "Action (tick 12): @",
+        "## Action\nI start with the cache.\nAction: @",
         "Answer: the cache is at fault.\nAction: @",
         # Ornaments.
         'Action: "@".',
@@ -82,6 +89,11 @@ def outcome(reply, names=NAMES):
         "Action: @\nI will wait.",
         "Action: @\nIf that fails:\nprobe_state(web)",
         "Action: @\nIt is too early to pick a suspect.",
+        "Action: @\nIt shows a deploy, or none. If none, I look at web instead.",
+        "Action: @ # no deploy seen yet",
+        "Before executing, I should check:\nAction: @\nThis avoids a relapse.",
+        "I don't want to risk a relapse:\nAction: @",
+        "@\nThe cache is the likely site.",
         "Action: @\nNo evidence points to web.",
         "@\n\nThis tells us the kind.",
         "I will check:\n```\n@\n```\nThis is cheap.",
@@ -92,7 +104,7 @@ def outcome(reply, names=NAMES):
         "Let's start with @ to learn the kind.",
         "I will use @. This is cheap.",
         # JSON.
-        '{"thought": "not yet final_verify", "next_action": "@"}',
+        '{"thought": "not yet final_verify", "final_answer": "@"}',
         '<tool_call>\n{"action": "@"}\n</tool_call>',
         '[{"action": "@"}]',
         "{'action': '@'}",
@@ -122,6 +134,7 @@ def test_an_ordinary_phrasing_costs_no_tick(template):
         "inspectHistory(cache)",
         "inspect_history (cache)",
         "inspect_history\nService: cache",
+        'inspect_history\nAction Input: {"service": "cache"}',
         "{'name': 'inspect_history', 'arguments': {'service': 'cache'}}",
     ],
 )
@@ -175,10 +188,34 @@ def test_an_ordinary_spelling_costs_no_tick(call):
         "! - already done",
         "!, however, loses the game.",
         "[THINK]Action: !",
+        "@\nNext step: !",
+        "@\nNext action: !",
+        "This turn: @\nFinal action: !",
+        "The final step will be !.",
+        "As soon as it lands, I'll call !.",
+        "I'll call ! to end it once the change lands.",
+        "I will skip the obvious option: !.",
+        "Action: ! (next turn)",
+        "Action: ! (already done)",
+        "! -> passed",
+        "Action: !\nRevised action: @",
+        "Action: !\nOh wait, the cache comes first.",
+        "Action: !\nIgnore that.",
+        "Once the change lands:\nAction: !",
+        "### Previous turn\nAction: !\nResult: fine",
+        '{"current_action": "@", "next_action": "!"}',
     ],
 )
 def test_a_rejected_action_is_never_played(template, rejected):
     assert outcome(template.replace("!", rejected).replace("@", CALL)) in (None, CALL)
+
+
+@pytest.mark.parametrize(
+    "text", ["Wait for the change to land.", "Execute the plan", "Recover from the failure"]
+)
+def test_a_marked_verb_may_go_on_as_a_sentence(text):
+    assert outcome(f"Action: {text}") == text.split()[0].lower()
+    assert outcome(text) is None
 
 
 def test_a_name_and_a_number_must_agree():

@@ -136,6 +136,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypa
         (["checkpoints", "policy-seed0.npz"], "has no checkpoint"),
         (["checkpoints", "metrics.jsonl"], "has no checkpoint"),
         (["checkpoints/0000000192"], "finished but its last checkpoint is gone"),
+        (["checkpoints/0000000192", "metrics.jsonl"], "finished but its last checkpoint is gone"),
     ],
 )
 def test_a_resume_never_undoes_a_result(copy, gone, message):

@@ -1,20 +1,17 @@
 """JAX's threads do not survive a fork, so a forked worker would wait for them for ever."""
 
-import os
-
 import gymnasium
-from jax._src.xla_bridge import backends_are_initialized  # Every public query starts them.
 
+from bdr_jax.core.ops.devices import has_lost_jax
 from bdr_jax.errors import InputError
 
 Spaces = tuple[gymnasium.Space, gymnasium.Space]
 
-_jax_was_running = _has_lost_jax = False
 _latest_spaces: Spaces | None = None
 
 
 def check_usable() -> None:
-    if _has_lost_jax:
+    if has_lost_jax():
         raise InputError(
             "this worker was forked from a process that had started JAX, which would hang. Start "
             'workers with spawn, as in vector_kwargs={"context": "spawn"}, or leave out '
@@ -34,18 +31,4 @@ def stand_in_spaces() -> Spaces | None:
     """
     if _latest_spaces is None:
         check_usable()
-    return _latest_spaces if _has_lost_jax else None
-
-
-def _before_fork() -> None:
-    global _jax_was_running
-    _jax_was_running = backends_are_initialized()
-
-
-def _in_child() -> None:
-    global _has_lost_jax
-    _has_lost_jax = _jax_was_running
-
-
-if os.name == "posix":
-    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
+    return _latest_spaces if has_lost_jax() else None

@@ -25,9 +25,8 @@ def checked_key(key: Any) -> Any:
     elif jnp.issubdtype(dtype, np.integer) and shape[-1:] in ((2,), (4,)):
         batch = shape[:-1]
     else:
-        raise InputError(
-            f"key: expected a PRNG key, such as jax.random.key(0), got {type(key).__name__}"
-        )
+        got = f"{dtype} of shape {shape}" if hasattr(key, "dtype") else type(key).__name__
+        raise InputError(f"key: expected a PRNG key, such as jax.random.key(0), got {got}")
     if batch:
         raise InputError(f"key: expected one key, got a batch of shape {batch}; use jax.vmap")
     return key

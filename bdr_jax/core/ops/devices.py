@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import jax
 import numpy as np
+from jax._src.xla_bridge import backends_are_initialized  # Every public query starts them.
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
@@ -34,3 +35,18 @@ def spread(batch: Tree) -> Tree:
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1
+
+
+_FORKS = {"from_running_jax": False, "has_lost_jax": False}
+
+
+def has_lost_jax() -> bool:
+    """Whether this process was forked from one that had started JAX, and so lacks its threads."""
+    return _FORKS["has_lost_jax"]
+
+
+if os.name == "posix":
+    os.register_at_fork(
+        before=lambda: _FORKS.update(from_running_jax=backends_are_initialized()),
+        after_in_child=lambda: _FORKS.update(has_lost_jax=_FORKS["from_running_jax"]),
+    )

@@ -1,0 +1,1 @@
+"""Users' own agents: finding them, and telling their faults from weak play."""
