@@ -126,6 +126,5 @@ def _model_figures(entry: Entry) -> dict[str, str]:
     }
     return {
         f"pass^{entry['attempts']}": percent(entry["pass_k"][-1]),
-        "grounding": percent(entry["grounding"]),
         **{head: f"{entry[field]:,}" for head, field in counts.items()},
     }

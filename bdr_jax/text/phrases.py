@@ -15,7 +15,7 @@ _WHOSE = (
 _COLON = r"[*_`\]]{0,3} ?[:=\uff1a\u2192](?:\*\*|__)?"
 # At the start of a line or a sentence, so that "my last action: ..." is no command.
 MARK = _pattern(
-    rf"(?:^|[.!?] ){_ORNAMENT}{_WHOSE}action(?: \d{{1,3}}| \(tick \d{{1,4}}\))?"
+    rf"(?:^|[.!?] | is: ){_ORNAMENT}{_WHOSE}action(?: \d{{1,3}}| \(tick \d{{1,4}}\))?"
     rf"(?:{_COLON}|[*_]{{0,2}}$| (?:-|->) )"
 )
 # These may also label something else, such as a diagnosis.

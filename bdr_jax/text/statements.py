@@ -219,7 +219,9 @@ class _Reply:
             raise Unclear(f"{quoted(remark.strip())} follows the action; give one, and no more")
 
     def _is_set_aside(self, stated: _Stated) -> bool:
-        """Whether the line before it says that it is not for this turn."""
+        """Whether it is quoted and talked of, or the line before says that it is not for now."""
+        if self._lines[stated.line].startswith(">") and stated.line < len(self._lines) - 1:
+            return True
         number = stated.line - 1
         if number >= 0 and (mark := phrases.MARK.match(self._lines[number])):
             number -= bool(_ONLY_MARKUP.fullmatch(self._lines[number][mark.end() :]))
