@@ -22,11 +22,9 @@ def checked_variation(knob: str, values: Sequence[float] | None) -> tuple[str, t
     name = knob.strip().lower().replace("-", "_").replace(" ", "_")
     defaults, limit = _KNOBS[OneOf(tuple(_KNOBS), "knob").check("vary", name)]
     try:
-        given = [float(value) for value in (() if values is None else values)] or defaults
+        given = [float(value) for value in list(() if values is None else values) or defaults]
     except (TypeError, ValueError):
         refuse("values", "a list of numbers", values)
-    if isinstance(limit, Real):
-        given = [float(value) for value in given]
     return name, tuple(dict.fromkeys(limit.check(f"vary: {name}", value) for value in given))
 
 

@@ -92,7 +92,7 @@ def test_a_curriculum_resumes_at_the_change_of_tier(tmp_path):
     options = ("--tier", "medium", "--curriculum", "easy=0.5", "--checkpoint-seconds", 0)
     finished(tiny(whole, *options, "--devices", 1, updates=4))
     assert [(r["tier"], r["update"]) for r in records(whole)] == [("easy", 2), ("medium", 4)]
-    shutil.copytree(whole, cut, ignore=shutil.ignore_patterns("0000000004"))
+    shutil.copytree(whole, cut, ignore=shutil.ignore_patterns("0000000004", "policy-*"))
     finished(tiny(cut, *options, "--devices", 1, "--resume", updates=4))
     np.testing.assert_array_equal(weights(cut), weights(whole))
     assert untimed(cut) == untimed(whole)
