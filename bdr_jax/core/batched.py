@@ -68,8 +68,7 @@ class BatchedEnv:
         Running episodes go on. A source of the same kind and shapes compiles nothing new.
         """
         _check_state(state)
-        if not isinstance(source, Pool | Env):
-            raise InputError(f"source: expected a Pool or an Env, got {type(source).__name__}")
+        check_kind("source", source, Pool | Env, "a Pool or an Env")
         env = source.env if isinstance(source, Pool) else source
         self._check_sizes("source", Sizes.of(env.config))
         return state.replace(source=jax.tree.map(jnp.asarray, source_of(source)))

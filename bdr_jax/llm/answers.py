@@ -7,6 +7,8 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
+from bdr_jax.text.replies import UNFINISHED
+
 LONGEST_WAIT = 600.0  # Seconds. An endpoint that asks for more has hit an hourly or daily limit.
 _PASSING = {"timeout", "connection", "malformed", "provider", "http_408", "http_409", "http_429"}
 # OpenAI's words for why a reply ended, by those of other endpoints.
@@ -56,8 +58,7 @@ def completion(body: bytes, hide: Hide) -> Completion:
         reason = _FINISH_REASONS.get(reason, reason)
         if choice.get("error") or reason == "error":
             raise _failed(choice.get("error") or choice, hide)
-        is_stopped = reason in ("length", "content_filter")
-        message = (choice.get("message") or {}) if is_stopped else choice["message"]
+        message = (choice.get("message") or {}) if reason in UNFINISHED else choice["message"]
         content = message.get("content") or ""
         if not isinstance(content, str):
             content = "".join(part["text"] for part in content if part["type"] == "text")

@@ -83,8 +83,9 @@ class Endpoint:
             # If others were answered meanwhile, the limit does lift, and this request lost a race.
             has_lost_race = error.kind == "http_429" and self.answers > answers
             counted, answers = (0 if has_lost_race else counted) + 1, self.answers
-            is_unreached = error.kind == "connection" and not self.answers
-            return counted <= min(self._retries, _RETRIES_UNREACHED if is_unreached else counted)
+            if error.kind == "connection" and not self.answers:
+                return counted <= min(self._retries, _RETRIES_UNREACHED)
+            return counted <= self._retries
 
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(is_retried), wait=_pause

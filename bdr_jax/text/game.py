@@ -7,7 +7,7 @@ from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE, Receipt, Status
 from bdr_jax.errors import InputError
-from bdr_jax.limits import check_count
+from bdr_jax.limits import check_count, check_kind
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.verifier import Verdict, verify
 from bdr_jax.text import parsing, version_1
@@ -140,8 +140,7 @@ class TextGame:
 
     def step(self, reply: str) -> str:
         """Plays a reply, and gives the next observation. After the end it changes nothing."""
-        if not isinstance(reply, str):
-            raise InputError(f"reply: expected text, got {type(reply).__name__}")
+        check_kind("reply", reply, str, "text")
         self._episode.take_note(reply)
         self._episode.play(self._episode.read(reply))
         return self.observation

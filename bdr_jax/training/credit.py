@@ -24,6 +24,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_kind
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import holds_run, stored_plan
 from bdr_jax.training.game import TrainingGame, hints
@@ -87,8 +88,7 @@ def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
 
 
 def _check_fits(number: int, episode: Any, plan: Plan) -> None:
-    if not isinstance(episode, Trajectory):
-        raise InputError(f"episodes[{number}]: expected a Trajectory, got {type(episode).__name__}")
+    check_kind(f"episodes[{number}]", episode, Trajectory, "a Trajectory")
     if stored_sizes(episode.environment, scenario_to_dict(episode.scenario)) != Sizes.of(
         plan.config
     ):

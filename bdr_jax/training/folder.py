@@ -13,7 +13,7 @@ from bdr_jax.evaluation.players import POLICY_FILE
 from bdr_jax.files import read_json, within
 from bdr_jax.outputs import locked, partial_name, write_text
 from bdr_jax.scenarios.lookup import TierLike, stored_systems
-from bdr_jax.training.metrics import logged_updates
+from bdr_jax.training.metrics import is_logged
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.versions import GENERATOR, RULES, RUN, __version__
 
@@ -64,8 +64,7 @@ def check_nothing_is_lost(folder: Path, plan: Plan, saved: int) -> None:
     if saved == plan.updates:
         return
     policies = sorted(folder.glob(POLICY_FILE.format("*")))
-    logged = logged_updates(folder, plan.updates, plan.seed_numbers)
-    if not saved and (policies or logged == plan.updates):
+    if not saved and (policies or is_logged(folder, plan.seed_numbers, plan.updates)):
         raise InputError(
             f"{folder}: this run has no checkpoint, so resuming would start from 0 and replace its "
             "policies and metrics. Put checkpoints/ back, or train into a new folder"

@@ -83,11 +83,9 @@ def whole_lines(path: Path) -> Iterator[tuple[str, Any]]:
         yield place, parse_json(line, place)
 
 
-def logged_updates(folder: Path, plan_updates: int, seeds: range) -> int:
-    """How far the metrics go."""
+def is_logged(folder: Path, seeds: range, update: int) -> bool:
     path = folder / METRICS_FILE
-    records = _records_until(path, seeds, plan_updates) if path.exists() else []
-    return max((record["update"] for record in records), default=0)
+    return path.exists() and any(r["update"] == update for r in _records_until(path, seeds, update))
 
 
 def _records_until(path: Path, seeds: range, updates: int) -> list[Record]:

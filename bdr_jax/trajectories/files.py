@@ -12,6 +12,7 @@ from typing import Any
 from bdr_jax.core.tables import TASK_ID
 from bdr_jax.errors import InputError
 from bdr_jax.files import parse_json, within
+from bdr_jax.limits import check_kind
 from bdr_jax.outputs import atomic_file
 from bdr_jax.trajectories.trajectory import Trajectory
 from bdr_jax.versions import RULES, TRAJECTORIES
@@ -31,8 +32,7 @@ def trajectory_writer(
 
         def write(trajectory: Trajectory) -> None:
             nonlocal episodes
-            if not isinstance(trajectory, Trajectory):
-                raise InputError(f"{path}: expected a Trajectory, got {type(trajectory).__name__}")
+            check_kind(str(path), trajectory, Trajectory, "a Trajectory")
             line = _line(**trajectory.to_dict())
             if len(line) > MAX_LINE_LENGTH:
                 raise InputError(

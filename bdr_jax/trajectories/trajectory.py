@@ -15,7 +15,7 @@ from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import MAX_TOTAL, NONE
 from bdr_jax.errors import InputError
-from bdr_jax.limits import INT32_MAX, refuse
+from bdr_jax.limits import INT32_MAX, check_kind, refuse
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.state import Entry, Landing, Outcome
 from bdr_jax.reference.verifier import as_integers, audit
@@ -85,8 +85,7 @@ def record_stored(
     environment: StoredEnv, scenario: Scenario, actions: Any, labels: Mapping[str, Any] | None
 ) -> Trajectory:
     labels = plain({} if labels is None else labels, "labels")
-    if not isinstance(labels, dict):
-        raise InputError(f"labels: expected an object, got {type(labels).__name__}")
+    check_kind("labels", labels, dict, "an object")
     claims = replay(environment, scenario, _playable(actions))
     if len(claims["actions"]) > MAX_TOTAL:
         raise InputError(f"actions: a file holds episodes of up to {MAX_TOTAL} steps")
@@ -117,8 +116,7 @@ def plain(value: Any, place: str, depth: int = 0) -> Any:
         raise InputError(f"{place}: nested more than {_MAX_DEPTH} deep")
     if isinstance(value, list | tuple | range):
         return [plain(item, f"{place}[{index}]", depth + 1) for index, item in enumerate(value)]
-    if not isinstance(value, Mapping):
-        raise InputError(f"{place}: expected data that JSON can hold, got {type(value).__name__}")
+    check_kind(f"{place}", value, Mapping, "data that JSON can hold")
     if not all(isinstance(key, str) for key in value):
         raise InputError(f"{place}: every key must be text")
     return {key: plain(item, f"{place}.{key}", depth + 1) for key, item in value.items()}

@@ -14,6 +14,7 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.errors import InputError
+from bdr_jax.limits import check_kind
 
 
 @jax.tree_util.register_pytree_node_class
@@ -31,8 +32,7 @@ class Pool:
     fresh_noise: bool | Array = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.env, Env):
-            raise InputError(f"env: expected an Env from make, got {type(self.env).__name__}")
+        check_kind("env", self.env, Env, "an Env from make")
         sizes = Sizes.of(self.env.config)
         scenarios = scenario_checks.checked(self.scenarios, sizes, "scenarios", stacked=True)
         weights = _checked_weights(self.weights, len(scenarios.public.terms.budget))

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.user_agents.playing import blamed
 
-# For each agent's folder, its modules whose names are lent to another's for now.
+# For each agent's folder, its modules whose names are lent to another's for now. The last
+# folder is the one that is preferred.
 _SET_ASIDE: dict[Path, dict[str, ModuleType]] = {}
 
 
@@ -22,7 +23,7 @@ class Imported(NamedTuple):
 
     def enter(self) -> None:
         """Call it before the agent's code runs, which may import its neighbours at any time."""
-        if self.folder:
+        if self.folder and self.folder != next(reversed(_SET_ASIDE)):
             _prefer(self.folder)
 
 

@@ -28,8 +28,7 @@ def read(path: str | Path) -> ConfigFile | dict[str, Listing]:
     data = read_yaml(path) if is_yaml(path) else read_json(path)
     with within(f"{path}: "):
         document = _parsed(data)
-    if isinstance(document, Entry):
-        with within(f"{path}: "):
+        if isinstance(document, Entry):
             return {document.scenario_id: Listing(f"{path}: ", document, system_of(document))}
     return document if isinstance(document, ConfigFile) else _listings(document, f"{path}: ")
 
