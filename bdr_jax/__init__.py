@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from bdr_jax.scenarios.lookup import ScenarioEnv, load_scenarios
     from bdr_jax.text.game import TextGame
     from bdr_jax.training.credit import advantages
+    from bdr_jax.training.privileged import privileged_targets
+    from bdr_jax.training.pure import make_train
     from bdr_jax.training.run import train
-    from bdr_jax.training.trainer import make_train
     from bdr_jax.trajectories import (
         Trajectory,
         read_trajectories,
@@ -65,6 +66,7 @@ __all__ = [
     "make_batched",
     "make_train",
     "parity",
+    "privileged_targets",
     "read_trajectories",
     "record",
     "sweep",
@@ -98,7 +100,8 @@ _HOMES = {
     "reference.verifier": ("Verdict",),
     "training.credit": ("advantages",),
     "training.run": ("train",),
-    "training.trainer": ("make_train",),
+    "training.privileged": ("privileged_targets",),
+    "training.pure": ("make_train",),
     "viewer.page": ("view",),
 }
 

@@ -3,14 +3,17 @@
 from bdr_agents.bayes.planner import bayes_agent
 from bdr_agents.inference.belief import init_belief, update_belief
 from bdr_agents.inference.marginals import Posterior, posterior
+from bdr_agents.ppo.features import GraphFeatures, graph_features
 from bdr_agents.ppo.policy import load_policy, ppo_agent
 from bdr_agents.protocol import Agent
 from bdr_agents.script import script_agent
 
 __all__ = [
     "Agent",
+    "GraphFeatures",
     "Posterior",
     "bayes_agent",
+    "graph_features",
     "init_belief",
     "load_policy",
     "posterior",

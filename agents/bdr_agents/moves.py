@@ -97,11 +97,16 @@ def towards_change(
 
 def tried_kinds(observation: Observation) -> Array:
     """bool[N, K]: what the changes since the last new fault would have cured."""
+    return bits.unpack(tried_sets(observation), len(Kind))
+
+
+def tried_sets(observation: Observation) -> Array:
+    """The same as uint32[N] sets."""
     changes, size = observation.changes, observation.graph.shape[0]
     recent = changes.tick >= jnp.maximum(observation.failures.last_tick[Consequence.NEW_FAULT], 0)
     here = recent[None] & (changes.component[None] == np.arange(size)[:, None])
     cures = pick(observation.terms.branch_cures, changes.branch)
-    return bits.unpack(bits.union(bits.when(here, cures)), len(Kind))
+    return bits.union(bits.when(here, cures))
 
 
 def last_change_stands(observation: Observation) -> Array:

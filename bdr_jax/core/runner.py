@@ -15,6 +15,7 @@ from jax import Array
 from bdr_jax.core._engine import restarts, steps, stored
 from bdr_jax.core._engine.lanes import in_lanes
 from bdr_jax.core._engine.rows import to_lanes, to_rows
+from bdr_jax.core._engine.staging import kept
 from bdr_jax.core._engine.stored import Episode, Stored, with_tally
 from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.fields import Sizes
@@ -131,6 +132,16 @@ class Runner(struct.PyTreeNode):
 def plain(state: BatchedState) -> PlainBatch:
     episodes, ids = to_rows(in_lanes(_from_words, None, stored.unpadded(state.stored.words)))
     return PlainBatch(with_tally(episodes, state.stored.tally), ids, state.keys)
+
+
+def of_each_episode(function: Callable[[State], Any], state: BatchedState) -> Any:
+    """What `function` gives for every episode, in columns: its arrays end in [E]."""
+
+    def of_words(_: None, own: tuple[stored.Words, Array]) -> Any:
+        return function(with_tally(stored.from_words(own[0]).state, own[1]))
+
+    batch = state.stored
+    return in_lanes(of_words, None, (stored.unpadded(batch.words), kept(to_lanes(batch.tally))))
 
 
 def from_plain(rows: PlainBatch, source: Source | None) -> BatchedState:

@@ -19,7 +19,7 @@ DOCUMENTED = 1
 UNDOCUMENTED = 2
 
 OBSERVATION_MODES = ("ledger", "stream", "full")
-REWARD_MODES = ("progress", "sparse", "guided")
+REWARD_MODES = ("progress", "sparse", "guided", "evidence")
 OBSERVATION_MODE = OneOf(OBSERVATION_MODES, "mode")
 REWARD_MODE = OneOf(REWARD_MODES, "mode")
 DISCOUNT = Real(most=1, positive=True)
@@ -198,3 +198,5 @@ MAX_PAID_QUERIES = 10
 POINTS_PER_CURE = 25
 POINTS_FOR_RIGHT_SITE = 10
 POINTS_FOR_RIGHT_BRANCH = 10
+
+PROVEN_CURE_BONUS = 0.4  # Of the `evidence` reward. Unlike a potential, it is never taken back.

@@ -14,6 +14,7 @@ from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
 from bdr_agents.ppo.policy import Policy, load_policy
+from bdr_agents.ppo.settings import OwnNetwork
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env
@@ -24,6 +25,7 @@ from bdr_jax.evaluation.blind import blind_plan
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
 from bdr_jax.evaluation.user_agents.imports import Imported, imported, is_import
 from bdr_jax.evaluation.user_agents.playing import UserPlayer, made
+from bdr_jax.files import within
 from bdr_jax.reference import oracle
 
 LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
@@ -41,22 +43,29 @@ class Entrant:
     is_thread_safe: bool = True
     policy: Policy | None = None  # If it came from a file.
     file: str | Path | None = None  # That of the policy, or of the user's code.
+    run: str | None = None  # The folder of which it is a seed.
 
 
-def entrants_of(agent: AgentLike) -> list[Entrant]:
+def entrants_of(agent: AgentLike, network: OwnNetwork | None = None) -> list[Entrant]:
     """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
     if not isinstance(agent, Path) and not (isinstance(agent, str) and _is_path(agent)):
         return [entrant_of(agent)]
     if Path(agent).suffix == ".py" and not os.path.isdir(agent):
         raise InputError(f"agent: add the name of the agent in that file, as in {agent}:agent")
-    if not os.path.isdir(agent):
-        return [_trained(str(agent), agent)]
-    paths = sorted(Path(agent).glob(POLICY_FILE.format("*")), key=lambda p: (len(p.name), p.name))
+    with within("agent: "):
+        paths = policy_files(agent)
+    run = str(agent) if os.path.isdir(agent) else None
+    return [_trained(str(p if len(paths) > 1 else agent), p, network, run) for p in paths]
+
+
+def policy_files(path: str | Path) -> list[Path]:
+    """The file itself, or a run's in the order of their seeds."""
+    if not os.path.isdir(path):
+        return [Path(path)]
+    paths = sorted(Path(path).glob(POLICY_FILE.format("*")), key=lambda p: (len(p.name), p.name))
     if not paths:
-        raise InputError(
-            f"agent: {agent} holds no policy; `bdr train` writes one with each checkpoint"
-        )
-    return [_trained(str(path if len(paths) > 1 else agent), path) for path in paths]
+        raise InputError(f"{path} holds no policy; `bdr train` writes one with each checkpoint")
+    return paths
 
 
 def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
@@ -92,14 +101,14 @@ def _is_path(agent: str) -> bool:
     return looks_like_one and not is_import(agent) and _built_in_name(agent) not in _BUILT_IN
 
 
-def _trained(name: str, path: str | Path) -> Entrant:
-    policy = load_policy(path)
+def _trained(name: str, path: Path, network: OwnNetwork | None, run: str | None) -> Entrant:
+    policy = load_policy(path, network)
 
     def player_for(env: Env) -> Player:
         _check_fits(name, policy, env)
         return agent_player(env, policy.agent)
 
-    return Entrant(name, player_for, policy=policy, file=path)
+    return Entrant(name, player_for, policy=policy, file=path, run=run)
 
 
 def _check_fits(name: str, policy: Policy, env: Env) -> None:

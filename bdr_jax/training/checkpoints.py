@@ -16,7 +16,8 @@ from bdr_jax.core.generator.knobs import knobs_of
 from bdr_jax.core.sources import id_of_key
 from bdr_jax.errors import InputError
 from bdr_jax.files import read_json
-from bdr_jax.training.trainer import StageTrainer, TrainingState
+from bdr_jax.training.stages import TrainingState
+from bdr_jax.training.trainer import StageTrainer
 from bdr_jax.versions import CHECKPOINT
 
 Arrays = dict[str, Any]  # Arrays or their shapes, by their names in a checkpoint.
@@ -25,6 +26,7 @@ _KEPT = 2
 _DIGITS = 10  # A checkpoint is named by its number of updates.
 _MANIFEST = "checkpoint.json"
 _GAME = "players-game-"
+_INPUTS = "players-inputs-"  # Earlier checkpoints hold these too, which follow from the episodes.
 _KEYS, _IDS, _EPISODES = _GAME + "keys", _GAME + "scenario_ids", _GAME + "episodes-"
 
 
@@ -79,7 +81,7 @@ class Checkpoints:
             with ocp.StandardCheckpointer() as checkpointer:
                 # A restore that fails halfway leaves reads behind, which print tracebacks later.
                 stored = checkpointer.handler.metadata(path.absolute() / "state")
-                asked = wanted if version == CHECKPOINT.current else _as_stored(wanted, stored)
+                asked = _as_stored(wanted, stored, is_current=version == CHECKPOINT.current)
                 for name, leaf in asked.items():
                     if stored[name].shape != leaf.shape:
                         raise ValueError(f"{name} has the shape {stored[name].shape}")
@@ -142,10 +144,10 @@ def _checked_position(checkpoint: Path) -> Position:
     return position
 
 
-def _as_stored(wanted: Arrays, stored: Any) -> Arrays:
-    """What to read of an earlier version, whose episodes have other arrays and types."""
-    rows = wanted[_KEYS]
-    others = {name: leaf for name, leaf in wanted.items() if not name.startswith((_EPISODES, _IDS))}
+def _as_stored(wanted: Arrays, stored: Any, is_current: bool) -> Arrays:
+    """What to read. The episodes of an earlier version have other arrays and types."""
+    rows, differing = wanted[_KEYS], (_INPUTS,) if is_current else (_INPUTS, _EPISODES, _IDS)
+    others = {name: leaf for name, leaf in wanted.items() if not name.startswith(differing)}
     return others | {
         name: jax.ShapeDtypeStruct(
             wanted[name].shape if name in wanted else (*rows.shape[:2], *stored[name].shape[2:]),
@@ -153,7 +155,7 @@ def _as_stored(wanted: Arrays, stored: Any) -> Arrays:
             sharding=rows.sharding,
         )
         for name in stored.keys()  # noqa: SIM118
-        if name.startswith(_EPISODES)
+        if name.startswith(differing)
     }
 
 

@@ -23,8 +23,10 @@ from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
 from bdr_jax.training.folder import check_nothing_is_lost, exclusive_use, resumed_plan
 from bdr_jax.training.metrics import Log, Record, open_log, summarised
-from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer, TrainingState
+from bdr_jax.training.plan import Plan
+from bdr_jax.training.stages import TrainingState
+from bdr_jax.training.starts import first_weights, new_plan
+from bdr_jax.training.trainer import UPDATES_PER_CALL, Advance, StageTrainer
 from bdr_jax.training.validation import Validation
 
 
@@ -38,27 +40,28 @@ def train(
     validations: int = 5,
     validation_episodes: int = 1024,
     on_progress: Callable[[float, list[Record]], None] | None = None,
+    callback: Callable[[Record], None] | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Trains PPO into the folder `out`, and returns what `bdr train --json` prints.
 
     `docs/training.md` explains the arguments and the settings. `on_progress` is given the share of
-    the run that is done, and each seed's latest line of metrics.
+    the run that is done, and each seed's latest line of metrics. `callback` is given every line.
     """
     folder = Path(out)
     check_local(folder)
     checkpoint_seconds = Real().check("checkpoint_seconds", checkpoint_seconds)
     validations = check_count("validations", validations, least=0)
     validation_episodes = check_count("validation_episodes", validation_episodes, most=2**20)
-    plan = resumed_plan(folder, tier, settings) if resume else plan_for(tier or "hard", settings)
+    plan = resumed_plan(folder, tier, settings) if resume else new_plan(tier or "hard", settings)[0]
     trainers = [StageTrainer(plan, stage, hosts.chosen_devices(devices)) for stage in plan.stages]
-    trainers[0].learner.check_division(len(trainers[0].devices))
+    trainers[0].program.learner().check_division(len(trainers[0].devices))
 
     with ExitStack() as stack:
         signals = stack.enter_context(_caught_signals())
         hosts.leader_does(stack.enter_context, exclusive_use(folder, plan, resume))
         validation = Validation(plan, validations, validation_episodes)
-        run = _Run(plan, folder, checkpoint_seconds, validation, signals, on_progress)
+        run = _Run(plan, folder, checkpoint_seconds, validation, signals, on_progress, callback)
         hosts.leader_does(run.open_log, stack)
         try:
             run.carry_out(trainers)
@@ -101,6 +104,7 @@ class _Run:
     validation: Validation
     signals: list[int]
     on_progress: Callable[[float, list[Record]], None] | None
+    callback: Callable[[Record], None] | None
     log: Log | None = None  # The leader's alone.
 
     def __post_init__(self) -> None:
@@ -125,13 +129,16 @@ class _Run:
                 continue
             with self._timed("compile_seconds"):
                 if done == stage.start:
-                    state = trainer.enter(state.learning if state else None)
+                    state = trainer.enter(state.learning) if state else self._first_state(trainer)
                 assert state is not None
                 advance = trainer.compiled(state)
             while self.position.updates < stage.stop:
                 state, stops = self._advance(advance, state, trainer)
                 if stops:
                     return
+
+    def _first_state(self, trainer: StageTrainer) -> TrainingState:
+        return trainer.enter(None, first_weights(self.plan))
 
     def _advance(
         self, advance: Advance, state: TrainingState, trainer: StageTrainer
@@ -194,6 +201,8 @@ class _Run:
         }
         if self.log:
             self.log.write(record)
+            if self.callback:
+                self.callback(dict(record))
         return record
 
     def _policies(self, state: TrainingState) -> dict[int, Policy]:
@@ -204,7 +213,7 @@ class _Run:
                 weights=row(weights, index),
                 config=plan.config,
                 observation=plan.observation,
-                about={"seed": seed, "steps": self._steps, "command": plan.command(seed)},
+                about={"seed": seed, "steps": self._steps, "command": plan.command(seed), "aids": list(plan.aids)},
             )
             for index, seed in enumerate(plan.seed_numbers)
         }
@@ -241,6 +250,8 @@ class _Run:
             "devices": len(devices),
             "device_kind": devices[0].device_kind,
             "untimed_preset": plan.preset == "accelerator",
+            "privileged": bool(plan.aids),
+            "aids": list(plan.aids),
             "settings": plan.settings,
             "seeds": [
                 {

@@ -6,6 +6,7 @@ these columns, so changing one needs a new `versions.POLICY`.
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -17,6 +18,10 @@ from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.tables import NONE, ActiveSensors, Consequence, Kind, Reading
+from bdr_jax.limits import check_kind
+
+# Of a component's features from its tolerance on: that, seven flags, and the three kinds of sum.
+_LAST_SCALES = np.repeat(np.float32([0.25, 1, 0.5, 0.33]), [1, 7, 6, 12])
 
 
 def evidence_columns(sensors: ActiveSensors) -> int:
@@ -25,7 +30,7 @@ def evidence_columns(sensors: ActiveSensors) -> int:
 
 
 class GraphFeatures(struct.PyTreeNode):
-    """One observation; a batch adds leading axes."""
+    """Of one observation. A batch adds leading axes."""
 
     components: Array  # float32[N, .]
     branches: Array  # float32[B, .]
@@ -35,12 +40,19 @@ class GraphFeatures(struct.PyTreeNode):
 
 
 def graph_features(observation: Observation) -> GraphFeatures:
+    """What the `graph` network reads, of one observation or of a batch with any leading axes."""
+    check_kind("observation", observation, Observation, "an Observation that is not packed")
+    if observation.tick.ndim:
+        return jax.vmap(graph_features)(observation)
+    compact = compact_features(observation)
+    return compact.replace(components=scaled(compact.components).T)
+
+
+def compact_features(observation: Observation) -> GraphFeatures:
+    """As a rollout stores them: `components` is int16[., N], and has yet to be `scaled`."""
     plan, size = observation.plan, observation.graph.shape[0]
     branches, strategies = _branches(observation), _strategies(observation)
-    chosen = [
-        jnp.where(plan.branch == NONE, 0, pick(branches, plan.branch)),
-        jnp.where(plan.strategy == NONE, 0, pick(strategies, plan.strategy)),
-    ]
+    chosen = [_row(branches, plan.branch), _row(strategies, plan.strategy)]
     return GraphFeatures(
         components=_components(observation),
         branches=branches,
@@ -50,45 +62,62 @@ def graph_features(observation: Observation) -> GraphFeatures:
     )
 
 
+def scaled(components: Array) -> Array:
+    """int16[F, ...] -> float32[F, ...]."""
+    scales = np.pad(_LAST_SCALES, (len(components) - len(_LAST_SCALES), 0), constant_values=1)
+    return components.astype(jnp.float32) * scales.reshape(-1, *[1] * (components.ndim - 1))
+
+
+def _row(table: Array, index: Array) -> Array:
+    """All zero for the index -1."""
+    return jnp.sum(jnp.where(np.arange(len(table))[:, None] == index, table, 0), axis=0)
+
+
 def _components(observation: Observation) -> Array:
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     index = np.arange(size)
     woke = observation.failures.last_tick[Consequence.NEW_FAULT]
-    before_waking = jnp.where(changes.tick < woke, changes.tick, NONE)
-    cured = (woke != NONE) & (index == pick(changes.component, jnp.argmax(before_waking)))
-    changed_last = index == pick(changes.component, changes.count - 1)
-    tried = moves.tried_kinds(observation)
-    tally = jnp.clip(ledger.tally, -3, 3).T
-    fresh = (ledger.answers * ledger.fresh).T
+    before_waking = jnp.sum((changes.tick != NONE) & (changes.tick < woke))
+    cured = (woke != NONE) & (index == pick(changes.component, before_waking - 1))
+    tried = bits.has(moves.tried_sets(observation), np.arange(len(Kind))[:, None])
+    tally = jnp.clip(ledger.tally, -3, 3)
+    fresh = ledger.answers * ledger.fresh
     signals = [
-        tally[:, Reading.ALARM],
-        tally[:, Reading.METRICS],
-        fresh[:, Reading.ALARM],
+        tally[Reading.ALARM],
+        tally[Reading.METRICS],
+        fresh[Reading.ALARM],
         cured,
-        jnp.any(tried, axis=1),
+        jnp.any(tried, axis=0),
         np.ones(size),
     ]
     own = [
         tally,
         fresh,
-        ledger.answers[Reading.METRICS : Reading.DEPENDENCY].T != 0,
-        (observation.tolerance_hint - 7) / 4,
+        ledger.answers[Reading.METRICS : Reading.DEPENDENCY] != 0,
+        observation.tolerance_hint - 7,
         index == observation.plan.suspect,
         tried,
-        changed_last,
+        index == pick(changes.component, changes.count - 1),
         cured,
     ]
-    return _joined([*own, *_neighbour_sums(observation.graph, _joined(signals, (size,)))], (size,))
+    return _stacked([*own, *_neighbour_sums(observation.graph, _stacked(signals, size))], size)
 
 
 def _neighbour_sums(graph: Array, signals: Array) -> list[Array]:
-    """Sums of `signals`, float32[N, K], over direct dependencies, all below, and all above."""
-    size = graph.shape[0]
-    direct = graph != 0
-    below = bits.unpack(graphs.closure(bits.pack(direct)) & ~bits.only(np.arange(size)), size)
-    relations = jnp.concatenate([direct.T, below, below.T]).astype(jnp.float32)
-    parents, downstream, upstream = (relations @ signals).reshape(3, size, -1)
-    return [0.5 * parents, 0.33 * downstream, 0.33 * upstream]
+    """Sums of `signals`, int16[K, N], over direct dependencies, all below, and all above."""
+    size, direct = graph.shape[0], graph != 0
+    reach = graphs.closure_by_doubling(bits.pack(direct))
+    below = bits.unpack(reach & ~bits.only(np.arange(size)), size)
+
+    def summed(related: Array, axis: int) -> Array:
+        terms = jnp.where(related[None], jnp.expand_dims(signals, 2 - axis), np.int16(0))
+        return jnp.sum(terms, axis=1 + axis, dtype=np.int16)
+
+    return [summed(direct, 0), summed(below, 1), summed(below, 0)]
+
+
+def _stacked(parts: list[Any], size: int) -> Array:
+    return jnp.concatenate([jnp.asarray(part, np.int16).reshape(-1, size) for part in parts])
 
 
 def _branches(observation: Observation) -> Array:

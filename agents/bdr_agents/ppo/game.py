@@ -9,18 +9,20 @@ from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.observation import Observation
 
 
-class Hints(struct.PyTreeNode):
-    """Facts from the hidden half. They feed the critic and the loss, and never the actor."""
+class PrivilegedTargets(struct.PyTreeNode):
+    """Facts from the hidden half, for one episode. They feed a critic or a loss, never an actor."""
 
-    sites: Array  # float32[E, N]: even over the live faults' sites, or all zero
-    kinds: Array  # float32[E, 4]: even over the kinds live at the suspect, or all zero
-    standing: Array  # float32[E, H]: how near the episode is to a win
+    sites: Array  # float32[N]: even over the live faults' sites, or all zero
+    kinds: Array  # float32[4]: even over the kinds live at the suspect, or all zero
+    standing: Array  # float32[9]: how near the episode is to a win
 
 
 class View(struct.PyTreeNode):
+    """In columns: every array ends in the axis [E]."""
+
     observation: Observation
-    action_mask: Array  # bool[E, A]
-    hints: Hints
+    action_mask: Array  # bool[A, E]
+    targets: PrivilegedTargets | None  # None in training that is not privileged.
 
 
 class Result(struct.PyTreeNode):
@@ -30,7 +32,7 @@ class Result(struct.PyTreeNode):
     terminated: Array
     truncated: Array
     success: Array
-    last_view: View  # What the step led to, before any reset.
+    scenario_id: Array
 
 
 class Game(Protocol):
@@ -42,12 +44,15 @@ class Game(Protocol):
     @property
     def truncates(self) -> bool: ...
 
-    def reset(self, key: Array, num_envs: int) -> tuple[Any, View]: ...
+    def reset(self, key: Array, num_envs: int) -> Any: ...
 
     def resumed(self, state: Any) -> Any:
         """From rows, which devices share out and checkpoints store, to what `step` takes."""
 
-    def step(self, state: Any, actions: Array) -> tuple[Any, View, Result]: ...
+    def view(self, state: Any) -> View: ...
+
+    def step(self, state: Any, actions: Array) -> tuple[Any, Any, Result]:
+        """The state after any reset, and the state before it."""
 
     def paused(self, state: Any) -> Any:
         """Back to rows, as `reset` gives them."""

@@ -1,7 +1,8 @@
 """One update of PPO as a pure function: a rollout, its advantages, and some gradient steps."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,10 @@ from bdr_agents.ppo.optimizers import clip, gradient_norm, muon
 from bdr_agents.ppo.rollout import Players, Rollout, episode_totals, roll_out, start_players
 from bdr_agents.ppo.scanning import packed_scan
 from bdr_agents.ppo.settings import Algorithm, Architecture
+from bdr_agents.ppo.hindsight import recalled
+from bdr_jax.core.columns import to_columns
+from bdr_jax.core.ops.devices import on_cpu
+from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import InputError
 
 Metrics = dict[str, Array]
@@ -33,12 +38,20 @@ class Learning(struct.PyTreeNode):
     updates: Array  # int32[]
 
 
+class Experience(NamedTuple):
+    """What an update learnt from, as [T, E] each."""
+
+    scenario_id: Array
+    advantage: Array  # Before normalising.
+
+
 @dataclass(frozen=True)
 class Learner:
     game: Game
     architecture: Architecture
     algorithm: Algorithm
-    total_updates: int  # Of the whole run: the schedules end there.
+    tuning: Mapping[str, Any]  # It stands in for `algorithm.tuning`, and may be traced.
+    total_updates: Any  # Of the whole run: the schedules end there.
 
     @property
     def model(self) -> Model:
@@ -65,54 +78,64 @@ class Learner:
 
     def start_learning(self, key: Array, players: Players) -> Learning:
         params_key, shuffle_key = jax.random.split(key)
-        params = self.model.init(params_key, players.memory, players.inputs)
+        view = jax.eval_shape(lambda rows: self.game.view(self.game.resumed(rows)), players.game)
+        # Only their shapes matter.
+        inputs = jax.tree.map(jnp.zeros_like, jax.eval_shape(self.model.inputs, view))
+        params = self.model.init(params_key, to_columns(players.memory), inputs)
         optimizer = self._optimizer().init(params)
         return Learning(params, optimizer, jax.random.key_data(shuffle_key), jnp.int32(0))
 
     def update(
         self, learning: Learning, players: Players, axis_name: str | None = None
-    ) -> tuple[Learning, Players, Metrics]:
+    ) -> tuple[Learning, Players, Metrics, Experience]:
         """With `axis_name`, `players` is one device's share, and the result is as for the whole."""
-        memory, length = players.memory, self.algorithm.rollout_length
+        memory, length = to_columns(players.memory), self.algorithm.rollout_length
         players, rollout = roll_out(self.game, self.model, learning.params, players, length)
-        samples = self._samples(rollout, axis_name)
+        samples = self._samples(rollout)
+        experience = Experience(rollout.scenario_id, samples.advantage)
+        samples = samples.replace(advantage=normalised(samples.advantage, axis_name))
         learning, means = self._descend(learning, memory, samples, axis_name)
         totals = episode_totals(rollout)
         if axis_name:
             means, totals = jax.lax.pmean(means, axis_name), jax.lax.psum(totals, axis_name)
-        return learning, players, means | totals
+        return learning, players, means | totals, experience
 
-    def _samples(self, rollout: Rollout, axis_name: str | None) -> Samples:
+    def _samples(self, rollout: Rollout) -> Samples:
         advantage = advantages(
             rollout.reward,
             rollout.value,
             rollout.next_value,
             rollout.terminated,
             rollout.truncated,
-            self.algorithm.discount,
-            self.algorithm.gae_lambda,
+            self.tuning["discount"],
+            self.tuning["gae_lambda"],
         )
+        ended = rollout.terminated | rollout.truncated
+        recalls = self.algorithm.hindsight_weight > 0
         return Samples(
             inputs=rollout.inputs,
             action=rollout.action,
             log_prob=rollout.log_prob,
-            advantage=normalised(advantage, axis_name),
+            advantage=advantage,
             target=advantage + rollout.value,
+            recalled=recalled(rollout.clues, ended, rollout.success) if recalls else None,
         )
 
     def _descend(
-        self, learning: Learning, memory: Array, samples: Samples, axis_name: str | None
+        self, learning: Learning, memory: Any, samples: Samples, axis_name: str | None
     ) -> tuple[Learning, Metrics]:
         optimizer = self._optimizer()
         exploration = 1 - (1 - _FINAL_EXPLORATION) * learning.updates / self.total_updates
 
         def step(before: Learning, chosen: Array) -> tuple[Learning, Metrics]:
-            gradients, parts = jax.grad(loss, has_aux=True)(
-                before.params,
-                self.model,
-                self.algorithm,
-                *self._minibatch(memory, samples, chosen),
-                exploration,
+            def gradients_of(part: Array) -> tuple[Params, Metrics]:
+                batch = self._minibatch(memory, samples, part)
+                arguments = (before.params, self.model, self.tuning, *batch, exploration)
+                return jax.grad(loss, has_aux=True)(*arguments)
+
+            # A tick at a time, so that a CPU's cache holds the activations.
+            gradients, parts = (
+                _mean_over(gradients_of, chosen[:, None]) if on_cpu() else gradients_of(chosen)
             )
             if axis_name:
                 gradients = jax.lax.pmean(gradients, axis_name)
@@ -137,22 +160,39 @@ class Learner:
         orders = jax.vmap(lambda one: jax.random.permutation(one, size))(keys)
         return orders.reshape(algorithm.epochs * algorithm.minibatches, -1)
 
-    def _minibatch(self, memory: Array, samples: Samples, chosen: Array) -> tuple[Array, Samples]:
-        if not self.architecture.recurrent:
-            return memory, jax.tree.map(lambda leaf: leaf[chosen], samples)
-        rows = jnp.arange(0, len(memory), self.algorithm.minibatches) + chosen[0]
-        return memory[rows], jax.tree.map(lambda leaf: leaf[:, rows], samples)
+    def _minibatch(self, memory: Any, samples: Samples, chosen: Array) -> tuple[Any, Samples]:
+        if self.architecture.recurrent:
+            count = self.algorithm.minibatches
+            columns = jnp.arange(0, samples.action.shape[-1], count) + chosen[0]
+            memory, samples = jax.tree.map(lambda leaf: leaf[..., columns], (memory, samples))
+        elif len(chosen) == 1:
+            return memory, row(samples, chosen[0])
+        else:
+            samples = row(samples, chosen)
+        return memory, jax.tree.map(joined_ticks, samples)
 
     def _optimizer(self) -> optax.GradientTransformation:
-        algorithm = self.algorithm
-        steps = float(self.total_updates * algorithm.epochs * algorithm.minibatches)
+        algorithm, tuning = self.algorithm, self.tuning
+        steps = 1.0 * self.total_updates * algorithm.epochs * algorithm.minibatches
 
         def rate(step: Any) -> Array:
             warmed = jnp.minimum((step + 1) / _WARM_UP, 1)
-            return algorithm.learning_rate * warmed * (1 - step / steps)
+            return tuning["learning_rate"] * warmed * (1 - step / steps)
 
         if algorithm.optimizer == "adam":
             descent = optax.adam(rate, b2=0.99, eps=1e-6)
         else:
             descent = muon(rate)
-        return optax.chain(clip(algorithm.max_gradient_norm), descent)
+        return optax.chain(clip(tuning["max_gradient_norm"]), descent)
+
+
+def joined_ticks(values: Array) -> Array:
+    """[T, ..., E] -> [..., T * E]."""
+    return jnp.moveaxis(values, 0, -2).reshape(*values.shape[1:-1], -1)
+
+
+def _mean_over(function: Callable[[Array], Any], parts: Array) -> Any:
+    if len(parts) == 1:
+        return function(parts[0])
+    results = jax.lax.map(function, parts)
+    return jax.tree.map(lambda leaf: jnp.mean(leaf, axis=0), results)

@@ -1,17 +1,24 @@
 """What PPO optimises: generalised advantage estimation, and the loss of one minibatch."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
 from bdr_agents.ppo import masking
 from bdr_agents.ppo.model import Inputs, Model, Params
-from bdr_agents.ppo.settings import Algorithm
+from bdr_agents.ppo.hindsight import Cure
+from bdr_agents.ppo.networks.layers import Output
+from bdr_agents.ppo.scanning import scan_back
+from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.devices import on_cpu
 
 SPREAD_FLOOR = 0.02  # Without it, a batch in which nothing happened is scaled up into a signal.
-_TICKS_FUSED = 16  # On an accelerator, where each trip of a loop launches its own kernels.
 
 
 def advantages(
@@ -20,8 +27,8 @@ def advantages(
     next_values: Array,
     terminated: Array,
     truncated: Array,
-    discount: float,
-    gae_lambda: float,
+    discount: ArrayLike,
+    gae_lambda: ArrayLike,
 ) -> Array:
     """Every array is [T, E]. `next_values` are of the state that a step led to, before any reset.
 
@@ -34,9 +41,7 @@ def advantages(
         advantage = error + discount * gae_lambda * jnp.where(ended, 0, later)
         return advantage, advantage
 
-    steps = (errors, terminated | truncated)
-    unroll = 1 if on_cpu() else _TICKS_FUSED
-    return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), steps, reverse=True, unroll=unroll)[1]
+    return scan_back(step_back, jnp.zeros_like(errors[0]), (errors, terminated | truncated))
 
 
 def normalised(values: Array, axis_name: str | None = None) -> Array:
@@ -50,52 +55,68 @@ def normalised(values: Array, axis_name: str | None = None) -> Array:
 
 
 class Samples(struct.PyTreeNode):
-    """Every array has the leading axes [T, E]."""
+    """Every array is [T, ..., E] in a rollout, and [..., T * E] in the loss."""
 
     inputs: Inputs
     action: Array
     log_prob: Array
     advantage: Array
     target: Array  # For the value.
+    recalled: Cure | None = None
 
 
-def clipped_loss(ratio: Array, advantage: Array, clip: float) -> Array:
+def clipped_loss(ratio: Array, advantage: Array, clip: ArrayLike) -> Array:
     return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
 
 
 def loss(
     params: Params,
     model: Model,
-    algorithm: Algorithm,
-    memory: Array,
+    tuning: Mapping[str, Any],
+    memory: Any,
     samples: Samples,
     exploration: Array,
 ) -> tuple[Array, dict[str, Array]]:
     """The loss and the means of its parts. `exploration` scales the entropy and the barrier."""
-    samples = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), samples)
-    inputs, hints = samples.inputs, samples.inputs.hints
+    inputs = samples.inputs
     _, predicted = model.predict(params, memory, inputs)
     log_ratio = masking.log_prob_of(predicted.log_probs, samples.action) - samples.log_prob
     ratio = jnp.exp(log_ratio)
     each = {
-        "policy_loss": clipped_loss(ratio, samples.advantage, algorithm.clip),
+        "policy_loss": clipped_loss(ratio, samples.advantage, tuning["clip"]),
         "value_loss": (predicted.value - samples.target) ** 2,
-        "belief_loss": _cross_entropy(predicted.output.site_logits, hints.sites)
-        + _cross_entropy(predicted.output.kind_logits, hints.kinds),
+        **_belief_losses(predicted.output, samples),
         "entropy": masking.entropy(predicted.log_probs),
         "barrier": masking.barrier(predicted.log_probs, inputs.action_mask),
         "approximate_kl": ratio - 1 - log_ratio,
-        "clipped_share": jnp.abs(ratio - 1) > algorithm.clip,
+        "clipped_share": jnp.abs(ratio - 1) > tuning["clip"],
     }
     parts = _means(each)
     total = (
         parts["policy_loss"]
-        + algorithm.value_weight * parts["value_loss"]
-        + algorithm.belief_weight * parts["belief_loss"]
-        - exploration * algorithm.entropy_weight * parts["entropy"]
-        + exploration * algorithm.barrier_weight * parts["barrier"]
+        + tuning["value_weight"] * parts["value_loss"]
+        + tuning["belief_weight"] * parts.get("belief_loss", 0)
+        + tuning["hindsight_weight"] * parts.get("hindsight_loss", 0)
+        - exploration * tuning["entropy_weight"] * parts["entropy"]
+        + exploration * tuning["barrier_weight"] * parts["barrier"]
     )
     return total, {"loss": total, **parts}
+
+
+def _belief_losses(output: Output, samples: Samples) -> dict[str, Array]:
+    """float32[T * E] each: against the truth, and against hindsight, where there is either."""
+    if output.site_logits is None or output.kind_logits is None:
+        return {}
+    sites, kinds = (jax.nn.log_softmax(x, axis=0) for x in (output.site_logits, output.kind_logits))
+    losses = {}
+    if (truth := samples.inputs.targets) is not None:
+        losses["belief_loss"] = -jnp.sum(truth.sites * sites, 0) - jnp.sum(truth.kinds * kinds, 0)
+    if (cure := samples.recalled) is not None:
+        # A branch may cure two kinds, and shows only that the fault was one of them.
+        among = bits.has(cure.kinds, np.arange(len(kinds))[:, None]) | (cure.kinds == 0)[None]
+        of_kind = jax.nn.logsumexp(kinds, axis=0, where=among)
+        losses["hindsight_loss"] = -masking.log_prob_of(sites, cure.site) - of_kind
+    return losses
 
 
 def _means(each: dict[str, Array]) -> dict[str, Array]:
@@ -103,7 +124,3 @@ def _means(each: dict[str, Array]) -> dict[str, Array]:
     if on_cpu():
         return {name: jnp.mean(values) for name, values in each.items()}
     return dict(zip(each, jnp.mean(jnp.stack(list(each.values())), axis=1), strict=True))
-
-
-def _cross_entropy(logits: Array, truth: Array) -> Array:
-    return -jnp.sum(truth * jax.nn.log_softmax(logits), axis=-1)

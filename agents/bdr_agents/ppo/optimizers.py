@@ -25,7 +25,7 @@ def gradient_norm(gradients: Any) -> Array:
     return optax.tree.norm(gradients if on_cpu() else ravel_pytree(gradients)[0])
 
 
-def clip(most: float) -> optax.GradientTransformation:
+def clip(most: Any) -> optax.GradientTransformation:
     if on_cpu():
         return optax.clip_by_global_norm(most)
 

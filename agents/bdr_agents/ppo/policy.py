@@ -6,6 +6,7 @@ The file is an `.npz` archive of float32 arrays and a JSON header. Nothing is pi
 import dataclasses
 import functools
 import json
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -23,13 +24,16 @@ from jax.tree_util import Partial
 from bdr_agents import moves
 from bdr_agents.ppo.masking import masked_log_probs, sample
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
-from bdr_agents.ppo.settings import Architecture
+from bdr_agents.ppo.settings import AIDS, NETWORKS, Architecture, OwnNetwork, aids_of
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.tables import OBSERVATION_MODE
 from bdr_jax.errors import InputError
+from bdr_jax.limits import Flag
 from bdr_jax.versions import POLICY, RULES
+
+SHIPPED = {"ppo": "{}.npz", "ppo-unaided": "{}-unaided.npz"}  # For each tier.
 
 _FORMAT = "bdr-policy"
 _HEADER = "header"
@@ -54,6 +58,19 @@ class Policy:
         init, act = _functions(self.architecture)
         return Agent(Partial(act, self.weights), init)
 
+    @property
+    def aids(self) -> tuple[str, ...] | None:
+        """The ways in which its training read the hidden half, or None if it does not say."""
+        if isinstance(listed := self.about.get("aids"), list):
+            return tuple(listed) if all(aid in tuple(AIDS) for aid in listed) else None
+        # The first release lists none, but its command spells out every setting.
+        settings = dict(re.findall(r"--set (\w+)=(\S+)", str(self.about.get("command"))))
+        typed = ("cure_bonus", "critic_sees_truth", "belief_weight")
+        try:
+            return aids_of(settings | {name: json.loads(settings[name]) for name in typed})
+        except (KeyError, ValueError):
+            return None
+
     def check_sensors(self, name: str, config: Config) -> None:
         """The graph network can do without a default sensor. No other difference fits."""
         ours, theirs = self.config.sensors.in_use, config.sensors.in_use
@@ -68,7 +85,7 @@ class Policy:
 def _functions(architecture: Architecture) -> tuple[Any, Any]:
     """The same two objects for all weights of one shape, so that they share a compile."""
     return (
-        lambda observation: empty_memory(architecture, observation),
+        lambda observation: empty_memory(architecture, moves.space_of(observation)),
         lambda *arguments: _act(architecture, *arguments),
     )
 
@@ -84,22 +101,27 @@ def _act(
     # In float32 on every device, unlike training, so that a score does not depend on the device.
     with jax.default_matmul_precision("highest"):
         features = features_of(architecture, observation)
-        one = jax.tree.map(lambda leaf: leaf[None], (memory, features))
+        one = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], (memory, features))
         applied: Any = actor_for(architecture, moves.space_of(observation)).apply(
             {"params": weights}, *one, np.zeros((1, 1), bool)
         )
-    memories, output = applied
-    log_probs = masked_log_probs(output.logits[0], mask)
-    return memories[0], sample(log_probs, jax.random.uniform(key, dtype=jnp.float32))
+    memory, logits = jax.tree.map(lambda leaf: leaf[..., 0], (applied[0], applied[1].logits))
+    log_probs = masked_log_probs(logits, mask)
+    return memory, sample(log_probs, jax.random.uniform(key, dtype=jnp.float32))
 
 
-def ppo_agent(config: Config) -> Agent:
-    """The shipped policy of the tier that is nearest in size."""
-    shipped = resources.files("bdr_agents.ppo") / "policies" / f"{nearest_tier(config)}.npz"
-    with resources.as_file(shipped) as path:
+def ppo_agent(config: Config, privileged: bool = True) -> Agent:
+    """The shipped policy of the tier that is nearest in size, by how it was trained."""
+    name = "ppo" if Flag().check("privileged", privileged) else "ppo-unaided"
+    return shipped_policy(name, config).agent
+
+
+def shipped_policy(name: str, config: Config) -> Policy:
+    file = SHIPPED[name].format(nearest_tier(config))
+    with resources.as_file(resources.files("bdr_agents.ppo") / "policies" / file) as path:
         policy = load_policy(path)
-    policy.check_sensors("ppo", config)
-    return policy.agent
+    policy.check_sensors(name, config)
+    return policy
 
 
 def write_policy(file: IO[bytes], policy: Policy) -> None:
@@ -107,7 +129,7 @@ def write_policy(file: IO[bytes], policy: Policy) -> None:
         "format": _FORMAT,
         "version": POLICY.current,
         "rules_version": RULES.current,
-        "architecture": dataclasses.asdict(policy.architecture),
+        "architecture": policy.architecture.settings,
         "config": policy.config.to_dict(),
         "observation": policy.observation,
         "about": policy.about,
@@ -117,11 +139,13 @@ def write_policy(file: IO[bytes], policy: Policy) -> None:
     np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_policy(path: str | Path) -> Policy:
-    """Reads a file that `bdr train` wrote."""
+def load_policy(path: str | Path, network: Any = None) -> Policy:
+    """Reads a file that `bdr train` wrote. If it trained your own network, pass that again."""
+    if isinstance(network, str):
+        raise InputError("network: import it, and pass the class or the module itself")
     try:
         with open(path, "rb") as file:
-            return _policy_of(_arrays_in(file))
+            return _policy_of(_arrays_in(file), network)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
     except InputError as error:
@@ -142,7 +166,7 @@ def _arrays_in(file: IO[bytes]) -> dict[str, np.ndarray]:
         return {name: np.asarray(array) for name, array in arrays.items()}
 
 
-def _policy_of(arrays: dict[str, np.ndarray]) -> Policy:
+def _policy_of(arrays: dict[str, np.ndarray], network: Any) -> Policy:
     header: Any = json.loads(arrays.pop(_HEADER).tobytes())
     if header["format"] != _FORMAT:
         raise InputError("this is no policy file")
@@ -151,8 +175,10 @@ def _policy_of(arrays: dict[str, np.ndarray]) -> Policy:
     for name, array in arrays.items():
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise InputError(f"the weights {name!r} are not all finite float32 numbers")
+    name = header["architecture"]["network"]
+    own = OwnNetwork.standing_for(name, network) if ":" in name else None
     return Policy(
-        architecture=Architecture(**header["architecture"]),
+        architecture=Architecture(**header["architecture"], own=own),
         weights=unflatten_dict(arrays, sep="/"),
         config=Config().replace(**header["config"]),
         observation=OBSERVATION_MODE.check("observation", header["observation"]),

@@ -15,16 +15,20 @@ def dependants_of(members: Array, dependants: Array) -> Array:
 
 def closure(dependants: Array) -> Array:
     """Each component with all that depend on it, however indirectly."""
-    size = len(dependants)
-    reach = dependants | bits.only(np.arange(size))
+    if not on_cpu():
+        return closure_by_doubling(dependants)
 
     def pass_through(via: Array, reach: Array) -> Array:
         return reach | bits.when(bits.has(reach, via), reach[via])
 
-    if on_cpu():
-        return jax.lax.fori_loop(0, size, pass_through, reach)
-    # Doubling the length of the paths is more arithmetic, in a few kernels and with no loop.
-    for _ in range((size - 2).bit_length()):
+    size = len(dependants)
+    return jax.lax.fori_loop(0, size, pass_through, dependants | bits.only(np.arange(size)))
+
+
+def closure_by_doubling(dependants: Array) -> Array:
+    """Doubling the length of the paths is more arithmetic, in a few kernels and with no loop."""
+    reach = dependants | bits.only(np.arange(len(dependants)))
+    for _ in range((len(dependants) - 2).bit_length()):
         reach = dependants_of(reach, reach)
     return reach
 

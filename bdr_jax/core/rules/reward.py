@@ -1,4 +1,4 @@
-"""The sparse reward and the two potentials that shape it."""
+"""The sparse reward, the two potentials that shape it, and the bonus for a proven cure."""
 
 import jax.numpy as jnp
 from flax import struct
@@ -7,7 +7,7 @@ from jax import Array
 from bdr_jax.core import tables
 from bdr_jax.core.rules.faults import at_suspect, would_cure
 from bdr_jax.core.state import State
-from bdr_jax.core.tables import Receipt, Status
+from bdr_jax.core.tables import Consequence, Receipt, Status
 
 
 class RewardWeights(struct.PyTreeNode):
@@ -21,10 +21,15 @@ class RewardWeights(struct.PyTreeNode):
 
 def reward(before: State, after: State, weights: RewardWeights, mode: str) -> Array:
     """float32[] for one tick of a running episode."""
-    sparse = _prize(after, weights) - _charges(after, weights, 1, after.receipt == Receipt.INVALID)
+    # Under `evidence` only a win pays for its ticks, so that giving up saves nothing.
+    ticks = jnp.where(after.status == Status.SUCCESS, after.tick, 0) if mode == "evidence" else 1
+    paid = _prize(after, weights) - _charges(after, weights, ticks, after.receipt == Receipt.INVALID)
     if mode == "sparse":
-        return sparse
-    return sparse + weights.discount * potential(after, mode) - potential(before, mode)
+        return paid
+    if mode == "evidence":
+        landed = after.failures.count - before.failures.count
+        paid += tables.PROVEN_CURE_BONUS * landed[Consequence.NEW_FAULT]
+    return paid + weights.discount * potential(after, mode) - potential(before, mode)
 
 
 def sparse_return(state: State, weights: RewardWeights) -> Array:

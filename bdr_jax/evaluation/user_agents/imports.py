@@ -1,4 +1,4 @@
-"""Imports agents from users' folders, whose modules may have the same names."""
+"""Imports agents and networks from users' folders, whose modules may have the same names."""
 
 import importlib
 import importlib.util
@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from bdr_agents.ppo.settings import OwnNetwork
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.user_agents.playing import blamed
 
@@ -33,24 +34,31 @@ def is_import(agent: str) -> bool:
     return bool(source and colon) and name.isidentifier() and not os.path.exists(agent)
 
 
-def imported(spec: str) -> Imported:
+def own_network(given: Any) -> OwnNetwork | None:
+    """From `module:name` or from the object itself. None unless it is the user's own."""
+    if not isinstance(given, str):
+        return None if given is None else OwnNetwork.of(given)
+    return OwnNetwork(given, imported(given, "network").value) if ":" in given else None
+
+
+def imported(spec: str, place: str = "agent") -> Imported:
     source, _, name = spec.rpartition(":")
     is_path = "/" in source or os.sep in source
     file = Path(source if source.endswith(".py") or not is_path else f"{source}.py")
     is_file = file.suffix == ".py" and file.is_file()
     if is_path and not is_file:
-        raise InputError(f"agent: there is no file {file}")
+        raise InputError(f"{place}: there is no file {file}")
     if os.getcwd() not in sys.path:  # As `python -m` would have it.
         sys.path.append(os.getcwd())
     folder = file.resolve().parent if is_file else Path.cwd()
     _prefer(folder)
-    with blamed(f"cannot import {source!r}"):
+    with blamed(f"cannot import {source!r}", place):
         if is_file:
             module = _from_file(file.resolve())
         else:
             module = importlib.import_module(source.removesuffix(".py"))
     if not hasattr(module, name):
-        raise InputError(f"agent: the module {source!r} has no name {name!r}")
+        raise InputError(f"{place}: the module {source!r} has no name {name!r}")
     return Imported(getattr(module, name), getattr(module, "__file__", None), folder)
 
 

@@ -49,7 +49,7 @@ def made(name: str, factory: Callable[[Config], Agent], config: Config) -> Agent
 
 
 @contextmanager
-def blamed(what: str) -> Iterator[None]:
+def blamed(what: str, place: str = "agent") -> Iterator[None]:
     """Even `sys.exit`, which would pass for a success. From Python, the traceback is chained."""
     try:
         yield
@@ -57,8 +57,9 @@ def blamed(what: str) -> Iterator[None]:
         raise
     except BaseException as error:
         untraceable = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
-        advice = "; if it is plain Python, give its Agent jittable=False" if untraceable else ""
-        raise InputError(f"agent: {what}: {_describe(error)}{advice}") from error
+        advice = "; if it is plain Python, give its Agent jittable=False"
+        advice = advice if untraceable and place == "agent" else ""
+        raise InputError(f"{place}: {what}: {_describe(error)}{advice}") from error
 
 
 def _describe(error: BaseException) -> str:

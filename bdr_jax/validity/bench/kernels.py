@@ -22,7 +22,7 @@ from bdr_jax.evaluation.stepper import Stepper
 from bdr_jax.limits import OneOf
 from bdr_jax.printing import captured_stderr
 from bdr_jax.scenarios.lookup import TierLike, single_environment
-from bdr_jax.training.trainer import make_train
+from bdr_jax.training.pure import make_train
 from bdr_jax.validity.bench import subjects
 from bdr_jax.validity.bench.counting import Program
 from bdr_jax.validity.bench.targets import compile_for, target_device

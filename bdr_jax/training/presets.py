@@ -1,0 +1,46 @@
+"""The default settings of each tier, kind of training and network, as tuned on a CPU."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bdr_agents.ppo.settings import Algorithm
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "easy": {"steps": 9_000_000},
+    "medium": {"steps": 20_000_000, "curriculum": {"easy": 0.4}},
+    "hard": {"steps": 32_000_000, "curriculum": {"easy": 0.25}},
+    "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
+}
+UNAIDED_PRESETS: dict[str, dict[str, Any]] = {
+    "easy": {"steps": 9_000_000},
+    "medium": {"steps": 20_000_000, "curriculum": {"easy": 0.4}},
+    "hard": {"steps": 32_000_000, "curriculum": {"easy": 0.25}},
+    "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
+}
+_UNAIDED = {
+    "reward": "evidence",
+    "cure_bonus": 0,
+    "critic_sees_truth": False,
+    "belief_weight": 0,
+    # Credit for a cure comes a dozen ticks after it, so it has further to travel.
+    "num_envs": 256,
+    "rollout_length": 32,
+    "gae_lambda": 0.95,
+    "hindsight_weight": 0.3,
+}
+_FLAT = {"curriculum": {}, "learning_rate": 3e-3}
+# A GRU learns to remember only what a rollout spans.
+_RECURRENT = {"num_envs": 128, "rollout_length": 64}
+
+
+def preset_for(tier: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the given settings, only those that choose among the presets count."""
+    network = settings.get("network", "graph")
+    return {
+        "num_envs": Algorithm.num_envs,
+        **(PRESETS[tier] if settings.get("privileged", True) else _UNAIDED | UNAIDED_PRESETS[tier]),
+        **({} if network == "graph" else _FLAT),
+        **({"width": 256} if network == "mlp" else {}),
+        **(_RECURRENT if settings.get("recurrent") else {}),
+        **({"curriculum": {}} if settings.get("warm_start") else {}),
+    }
