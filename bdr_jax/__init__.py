@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import Reading, Status
     from bdr_jax.errors import Disagreement, Diverged, InputError
+    from bdr_jax.evaluation.seeds import over_seeds
     from bdr_jax.evaluation.sweep import sweep
     from bdr_jax.llm.model import LanguageModel
     from bdr_jax.reference.verifier import Verdict
@@ -65,6 +66,7 @@ __all__ = [
     "make",
     "make_batched",
     "make_train",
+    "over_seeds",
     "parity",
     "privileged_targets",
     "read_trajectories",
@@ -92,6 +94,7 @@ _HOMES = {
     "errors": ("Disagreement", "Diverged", "InputError"),
     "validity.audit.run": ("audit",),
     "validity.parity.run": ("parity",),
+    "evaluation.seeds": ("over_seeds",),
     "evaluation.sweep": ("sweep",),
     "trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
     "scenarios.lookup": ("ScenarioEnv", "load_scenarios"),

@@ -21,13 +21,13 @@ from bdr_agents.ppo.game import View
 from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.masking import masked_log_probs
 from bdr_agents.ppo.model import Inputs, Model, Params, Prediction
-from bdr_agents.ppo.networks import Output, flat_input_layer
-from bdr_jax.adapters.fields import presented
+from bdr_agents.ppo.networks.layers import Dense, Output, layer
 from bdr_jax.errors import InputError, install_hint
 from bdr_jax.limits import check_count
 from bdr_jax.training.hosts import split_cpu
 from bdr_jax.training.plan import Plan, plan_for
-from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, compiler_options, learner_for
+from bdr_jax.training.stages import StageProgram
+from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, compiler_options
 
 SETTINGS = ("width", "num_envs", "rollout_length", "minibatches", "epochs")
 
@@ -38,9 +38,9 @@ class Tower(nn.Module):
 
     @nn.compact
     def __call__(self, seen: Array) -> Array:
-        """From float32[B, F] to float32[B, outputs]."""
-        hidden = nn.relu(nn.Dense(self.width)(flat_input_layer("input", self.width, seen)))
-        return nn.Dense(self.outputs)(hidden)
+        """From float32[F, B] to float32[outputs, B]."""
+        hidden = layer("hidden", self.width, layer("input", self.width, seen))
+        return Dense(self.outputs)(hidden)
 
 
 class TwoTowers(Model):
@@ -51,9 +51,9 @@ class TwoTowers(Model):
         width = self.architecture.width
         return {"actor": Tower(width, self.space.size), "critic": Tower(width, 1)}
 
-    def inputs(self, view: View, first: Array) -> Inputs:
-        seen = jax.vmap(functools.partial(presented, flat=True))(view.observation, view.action_mask)
-        return Inputs(seen, view.action_mask, view.hints, first)
+    def inputs(self, view: View) -> Inputs:
+        usual = super().inputs(view)
+        return usual.replace(features=jnp.concatenate([usual.features, usual.action_mask]))
 
     def init(self, key: Array, memory: Array, inputs: Inputs) -> Params:
         keys = dict(zip(self.towers, jax.random.split(key), strict=True))
@@ -61,9 +61,8 @@ class TwoTowers(Model):
 
     def predict(self, params: Params, memory: Array, inputs: Inputs) -> tuple[Array, Prediction]:
         logits, value = (net.apply(params[n], inputs.features) for n, net in self.towers.items())
-        no_beliefs = jnp.zeros_like(inputs.hints.sites), jnp.zeros_like(inputs.hints.kinds)
         log_probs = masked_log_probs(logits, inputs.action_mask)
-        return memory, Prediction(log_probs, value[:, 0], Output(logits, value, *no_beliefs))
+        return memory, Prediction(log_probs, value[0], Output(logits, value, None, None))
 
 
 class TwoTowerLearner(Learner):
@@ -72,10 +71,15 @@ class TwoTowerLearner(Learner):
         return TwoTowers(self.architecture, self.game.space, critic_sees_truth=False)
 
 
+class TwoTowerProgram(StageProgram):
+    def learner(self, *given: Any, **named: Any) -> Learner:
+        return TwoTowerLearner(**vars(super().learner(*given, **named)))
+
+
 class TwoTowerTrainer(StageTrainer):
     @functools.cached_property
-    def learner(self) -> Learner:
-        return TwoTowerLearner(**vars(learner_for(self.plan, self.stage)))
+    def program(self) -> StageProgram:
+        return TwoTowerProgram(self.plan, self.stage)
 
 
 class Ours:
@@ -83,7 +87,7 @@ class Ours:
 
     def __init__(self, plan: Plan, devices: int) -> None:
         trainer = TwoTowerTrainer(plan, plan.stages[0], tuple(jax.devices()[:devices]))
-        trainer.learner.check_division(devices)
+        trainer.program.learner().check_division(devices)
         self.state = trainer.enter(None)
         self.advance = trainer.compiled(self.state)
 

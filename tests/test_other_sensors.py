@@ -34,7 +34,7 @@ def tier(request, tmp_path):
 
 def test_the_ladder_plays_valid_actions_and_its_episodes_can_be_stored_and_viewed(tier, tmp_path):
     sensors, stored = bdr_jax.make(tier).config.sensors.in_use, tmp_path / "episodes.jsonl"
-    agents = [name for name in LADDER if name != "ppo" or not sensors.added]
+    agents = [name for name in LADDER if not name.startswith("ppo") or not sensors.added]
     result = bdr_jax.sweep(agents, tier, episodes=64, verify="all", trajectories=stored)
     wins = {each["agent"]: each["wins"] for each in result["results"]}
     assert wins["oracle"] == 64

@@ -29,8 +29,9 @@ def sweep(
     agent: Annotated[
         list[str] | None,
         Option(
-            help="random, blind, alarm, script, no-recovery, ppo, bayes, oracle, llm, the folder "
-            "of a run, or your own as module:name or FILE.py:name. Repeat it to compare. "
+            help="random, blind, alarm, script, no-recovery, ppo-unaided, ppo, bayes, oracle, llm, "
+            "the folder of a run, or your own as module:name or FILE.py:name. "
+            "Repeat it to compare. "
             "Default: the ladder."
         ),
     ] = None,
@@ -70,6 +71,9 @@ def sweep(
     ] = None,
     trajectories: Annotated[
         Path | None, Option(help="Write every episode, hidden half included, to this file.")
+    ] = None,
+    network: Annotated[
+        list[str] | None, Option(help="Your own network, as module:name, if a run trained it.")
     ] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -135,6 +139,7 @@ def sweep(
             rows=rows,
             trajectories=trajectories,
             overwrite=overwrite,
+            network=network,
             on_progress=bar,
             _on_scored=None if as_json else show,
         )

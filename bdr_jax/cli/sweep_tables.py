@@ -54,6 +54,8 @@ def print_details(result: dict[str, Any]) -> None:
         print_table(title, ["agent", *([knob] if knob else []), *columns], lines)
 
     say()
+    _print_training(results)
+    _print_runs(result)
     if references := results[0]["regret"]:
         paired = next(iter(references.values()))["episodes"]
         title = f"Regret: the success given up, on the first {paired:,} episodes"
@@ -78,6 +80,42 @@ def print_details(result: dict[str, Any]) -> None:
     say(f"The Verifier checked and agreed with {verified:,} episodes. {result['seconds']:.0f} s.")
     for warning in result["warnings"]:
         say(f"warning: {warning}", stderr=True)
+
+
+def _print_training(results: list[Entry]) -> None:
+    for training, how in (("privileged", "with"), ("unaided", "without")):
+        if names := list(dict.fromkeys(r["agent"] for r in results if r["training"] == training)):
+            say(f"Trained {how} privileged information: {', '.join(names)}.")
+    if any(r["training"] for r in results):
+        say()
+
+
+def _print_runs(result: dict[str, Any]) -> None:
+    heads = [
+        *filter(None, [result["knob"]]),
+        "seeds",
+        "mean",
+        "95% interval",
+        "IQM",
+        "95% interval",
+    ]
+
+    def figures(run: Entry, scale: str) -> list[Any]:
+        def points(*shares: float) -> str:
+            return " to ".join(f"{100 * share:{scale}}" for share in shares)
+
+        both = [
+            text
+            for n in ("mean", "iqm")
+            for text in (points(run[n]), points(*run[f"{n}_interval"]))
+        ]
+        return [*([run["value"]] if result["knob"] else []), run["count"], *both]
+
+    if rows := [[run["run"], *figures(run, ".1f")] for run in result["runs"]]:
+        print_table("Success over seeds, in percent", ["run", *heads], rows)
+    if pairs := result["run_differences"]:
+        rows = [[f"{d['run']} minus {d['baseline']}", *figures(d, "+.1f")] for d in pairs]
+        print_table("Differences paired by seed, in points", ["runs", *heads], rows)
 
 
 def _print_groups(result: dict[str, Any]) -> None:

@@ -46,7 +46,19 @@ def train(
     ] = None,
     seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds to train at once.")] = None,
-    network: Annotated[str | None, Option(help="graph (the default) or mlp.")] = None,
+    network: Annotated[
+        str | None, Option(help="graph (the default), mlp, or your own as module:name.")
+    ] = None,
+    privileged: Annotated[
+        bool | None,
+        Option(
+            "--privileged/--no-privileged",
+            help="Whether training may read the hidden half. Default: it does.",
+        ),
+    ] = None,
+    warm_start: Annotated[
+        str | None, Option(help="Start from a policy file, a run, ppo or ppo-unaided.")
+    ] = None,
     recurrent: Annotated[bool | None, Option("--recurrent", help="Add a GRU.")] = None,
     observation: Annotated[str | None, Option(help="ledger (the default) or stream.")] = None,
     curriculum: Annotated[
@@ -80,7 +92,9 @@ def train(
         "preset": preset and preset.lower(),
         "seed": seed,
         "seeds": seeds,
-        "network": network and network.lower(),
+        "network": network and _text("network", network),
+        "privileged": privileged,
+        "warm_start": warm_start,
         "recurrent": recurrent,
         "observation": observation and observation.lower(),
         "curriculum": None if curriculum is None else _curriculum(curriculum),
@@ -122,8 +136,14 @@ def _settings(flags: dict[str, Any], changes: list[str]) -> dict[str, Any]:
             raise InputError(f"set: expected NAME=VALUE, got {change!r}")
         if name in settings:
             raise InputError(f"{name}: it is given twice")
-        settings[name] = _curriculum(text) if name == "curriculum" else _value(text)
+        settings[name] = _curriculum(text) if name == "curriculum" else _text(name, text)
     return settings
+
+
+def _text(name: str, text: str) -> Any:
+    """Paths and the names of modules keep their letter case."""
+    is_literal = ":" in text if name == "network" else name == "warm_start"
+    return text.strip() if is_literal and _value(text) is not None else _value(text)
 
 
 def _value(text: str) -> Any:
@@ -173,10 +193,17 @@ def print_summary(result: dict[str, Any]) -> None:
         f"steps/s on {result['devices']} x {result['device_kind']}. Compiling took "
         f"{result['compile_seconds']:.0f} s, and validation {result['evaluation_seconds']:.0f} s."
     )
+    if result["aids"]:
+        say(f"Training was privileged ({', '.join(result['aids'])}); say so beside any score.")
+    else:
+        say("Training was unaided: it read nothing of the hidden half.")
+    network = result["settings"]["network"]
+    own = ["--network", network] if ":" in network else []
     if result["untimed_preset"]:
         say("The accelerator preset is untimed; --preset cpu gives the tuned one.")
     if result["finished"]:
-        say(f"Score it with: {command_line('bdr', 'sweep', '--agent', as_agent(result['out']))}")
+        sweep = command_line("bdr", "sweep", "--agent", as_agent(result["out"]), *own)
+        say(f"Score it with: {sweep}")
     else:
-        again = command_line("bdr", "train", "--out", result["out"], "--resume")
+        again = command_line("bdr", "train", "--out", result["out"], "--resume", *own)
         say(f"Stopped and saved. Continue with: {again}")

@@ -91,7 +91,10 @@ class Runner(struct.PyTreeNode):
         return state.replace(stored=batch), paid
 
     def reset_finished(
-        self, state: BatchedState, paid: Array, key_of: Callable[[Array], Array] | None = None
+        self,
+        state: BatchedState,
+        paid: Array | None,
+        key_of: Callable[[Array], Array] | None = None,
     ) -> tuple[BatchedState, BatchedTimeStep]:
         """The auto-reset. A row's next key counts up from its last, unless `key_of` derives it."""
         last = self.timestep(state, paid)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from flax.errors import FlaxError
 from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
-from bdr_agents.ppo.policy import Policy, load_policy
+from bdr_agents.ppo.policy import SHIPPED, Policy, load_policy, shipped_policy
 from bdr_agents.ppo.settings import OwnNetwork
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config, tier_name
@@ -24,11 +24,21 @@ from bdr_jax.errors import InputError
 from bdr_jax.evaluation.blind import blind_plan
 from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, replay
 from bdr_jax.evaluation.user_agents.imports import Imported, imported, is_import
-from bdr_jax.evaluation.user_agents.playing import UserPlayer, made
+from bdr_jax.evaluation.user_agents.playing import UserPlayer, blamed, made
 from bdr_jax.files import within
 from bdr_jax.reference import oracle
 
-LADDER = ("random", "blind", "alarm", "script", "no-recovery", "ppo", "bayes", "oracle")
+LADDER = (
+    "random",
+    "blind",
+    "alarm",
+    "script",
+    "no-recovery",
+    "ppo-unaided",
+    "ppo",
+    "bayes",
+    "oracle",
+)
 POLICY_FILE = "policy-seed{}.npz"  # In the folder of a run.
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
 
@@ -43,10 +53,11 @@ class Entrant:
     is_thread_safe: bool = True
     policy: Policy | None = None  # If it came from a file.
     file: str | Path | None = None  # That of the policy, or of the user's code.
-    run: str | None = None  # The folder of which it is a seed.
+    seed: tuple[str, int] | None = None  # A run's folder, and which of its seeds this is.
+    aids: tuple[str, ...] | None = None  # Of its training, if that is known.
 
 
-def entrants_of(agent: AgentLike, network: OwnNetwork | None = None) -> list[Entrant]:
+def entrants_of(agent: AgentLike, networks: Sequence[OwnNetwork] = ()) -> list[Entrant]:
     """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
     if not isinstance(agent, Path) and not (isinstance(agent, str) and _is_path(agent)):
         return [entrant_of(agent)]
@@ -55,7 +66,7 @@ def entrants_of(agent: AgentLike, network: OwnNetwork | None = None) -> list[Ent
     with within("agent: "):
         paths = policy_files(agent)
     run = str(agent) if os.path.isdir(agent) else None
-    return [_trained(str(p if len(paths) > 1 else agent), p, network, run) for p in paths]
+    return [_trained(str(p if len(paths) > 1 else agent), p, networks, run) for p in paths]
 
 
 def policy_files(path: str | Path) -> list[Path]:
@@ -83,7 +94,8 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
             f"agent: unknown agent {agent!r}; choose from {choices}, llm, "
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
-    return Entrant(name, _BUILT_IN[name])
+    aids = shipped_policy(name, Config()).aids if name in SHIPPED else None
+    return Entrant(name, _BUILT_IN[name], aids=aids)
 
 
 def as_agent(folder: str) -> str:
@@ -101,14 +113,16 @@ def _is_path(agent: str) -> bool:
     return looks_like_one and not is_import(agent) and _built_in_name(agent) not in _BUILT_IN
 
 
-def _trained(name: str, path: Path, network: OwnNetwork | None, run: str | None) -> Entrant:
-    policy = load_policy(path, network)
+def _trained(name: str, path: Path, networks: Sequence[OwnNetwork], run: str | None) -> Entrant:
+    policy = load_policy(path, list(networks))
 
     def player_for(env: Env) -> Player:
         _check_fits(name, policy, env)
         return agent_player(env, policy.agent)
 
-    return Entrant(name, player_for, policy=policy, file=path, run=run)
+    number = policy.about.get("seed")
+    seed = (run, number) if run and isinstance(number, int) else None
+    return Entrant(name, player_for, policy=policy, file=path, seed=seed, aids=policy.aids)
 
 
 def _check_fits(name: str, policy: Policy, env: Env) -> None:
@@ -121,6 +135,10 @@ def _check_fits(name: str, policy: Policy, env: Env) -> None:
         agent = policy.agent
         return agent.act(agent.init(seen.observation), seen.observation, seen.action_mask, key)
 
+    if policy.architecture.own:
+        with blamed(f"{name} cannot play this game"):
+            jax.eval_shape(first_move, jax.random.key(0))
+        return
     try:
         jax.eval_shape(first_move, jax.random.key(0))
     except FlaxError as error:
@@ -172,6 +190,7 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
     "alarm": lambda env: agent_player(env, alarm_agent()),
     "script": lambda env: agent_player(env, script_agent()),
     "no-recovery": lambda env: planner_player(env, Abilities(recovers=False)),
+    "ppo-unaided": lambda env: agent_player(env, ppo_agent(env.config, privileged=False)),
     "ppo": lambda env: agent_player(env, ppo_agent(env.config)),
     "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
     "oracle": _oracle_player,

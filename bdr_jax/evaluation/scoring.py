@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bdr_agents.ppo.policy import SHIPPED
+from bdr_agents.ppo.settings import labels_of
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
@@ -37,7 +39,7 @@ from bdr_jax.trajectories import record
 
 REFERENCES = ("bayes", "oracle")
 _QUICK = ("random", "blind", "alarm", "script")  # These play alike in a batch of any size.
-_ALWAYS_FIT = set(LADDER) - {"ppo"}
+_ALWAYS_FIT = set(LADDER) - set(SHIPPED)
 
 Entry = tuple[str, float | None]  # An agent's name, and the knob's value.
 
@@ -98,10 +100,13 @@ class Scorer:
             return self.summaries[entry].to_dict() | further
 
         return [
-            {"agent": name, "value": value, **figures((name, value))}
+            {"agent": name, "value": value, **self._labels(name), **figures((name, value))}
             for name in names
             for value in self.settings
         ]
+
+    def _labels(self, name: str) -> dict[str, Any]:
+        return labels_of(next((e.aids for e in self.entrants if e.name == name), None))
 
     @property
     def _references(self) -> tuple[str, ...]:
@@ -211,7 +216,9 @@ class Scorer:
             heads = {"agent": name, "value": setting, **numbered}
             if self.outsider:  # A file has one set of columns for all its agents.
                 heads |= dict.fromkeys(COUNTS, 0)
-            self.write_rows({k: np.full(chunk.count, v) for k, v in heads.items()} | dict(rows))
+            columns = {k: np.full(chunk.count, v) for k, v in heads.items()} | dict(rows)
+            training = np.full(chunk.count, self._labels(name)["training"] or "")
+            self.write_rows(columns | {"training": training})
         if self.write_trajectory:
             scenarios = jax.device_get(chunk.draw.scenarios)
             for i, index in enumerate(rows["episode"].tolist()):

@@ -14,6 +14,8 @@ from bdr_jax.evaluation.external_agents import OutsideAgent
 from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
 from bdr_jax.evaluation.rows import row_writer
 from bdr_jax.evaluation.scoring import Part, Scorer
+from bdr_jax.evaluation.seeds import differences_of, runs_of
+from bdr_jax.evaluation.user_agents.imports import own_network
 from bdr_jax.evaluation.variation import checked_variation
 from bdr_jax.limits import Whole, check_count, refuse
 from bdr_jax.outputs import check_apart
@@ -46,6 +48,7 @@ def sweep(
     rows: str | Path | None = None,
     trajectories: str | Path | None = None,
     overwrite: bool = False,
+    network: Any = None,
     on_progress: Callable[[float], None] | None = None,
     _on_scored: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
@@ -55,7 +58,7 @@ def sweep(
     `on_progress` is given each further share of the work, and the shares sum to 1.
     """
     started = time.perf_counter()
-    names, entrants, outsider = _field(agents)
+    names, entrants, outsider = _field(agents, network)
     if tier is None and split != "public":
         tier = _trained_on(entrants, "config", "tier")
     observation = observation or _trained_on(entrants, "observation", "observation") or "ledger"
@@ -123,21 +126,27 @@ def sweep(
     warnings = [caution for entry in results for caution in cautions(entry)]
     for warning in [] if _on_scored else warnings:  # The command prints them below its tables.
         _log.warning("warning: %s", printable(warning))
-    ending = {"results": results, "warnings": warnings, "seconds": seconds}
-    return {**about, "episodes": episodes, **alone, **ending}
+    runs = runs_of(results, {entrant.name: entrant.seed for entrant in entrants if entrant.seed})
+    ending = {"results": results, "runs": runs, "run_differences": list(differences_of(runs))}
+    closing = {"warnings": warnings, "seconds": seconds}
+    return {**about, "episodes": episodes, **alone, **ending, **closing}
 
 
-def _field(agents: Any) -> tuple[list[str], list[Entrant], OutsideAgent | None]:
+def _field(agents: Any, network: Any) -> tuple[list[str], list[Entrant], OutsideAgent | None]:
     """Every name in order, those who play in the core, and the one who does not."""
     names, entrants, outsider = list[str](), list[Entrant](), None
+    given = network if isinstance(network, list | tuple) else [network]
+    networks = [own for own in map(own_network, given) if own]
     for agent in agents if isinstance(agents, list | tuple) else [agents]:
         if isinstance(agent, OutsideAgent):
             outsider = agent
             names += agent._arms()
         else:
-            found = entrants_of(agent)
+            found = entrants_of(agent, networks)
             entrants += found
             names += [entrant.name for entrant in found]
+    if given != [None] and not any(e.policy and e.policy.architecture.own for e in entrants):
+        raise InputError("network: it is for a policy of your own network, and no agent is one")
     if not names:
         raise InputError("agent: name at least one")
     for name in names:

@@ -5,10 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
 from bdr_jax.errors import InputError
+from bdr_jax.evaluation.seeds import t_interval
 from bdr_jax.plots import style
-from bdr_jax.plots.frames import agent_labels, check_distinct, check_frame
+from bdr_jax.plots.frames import agent_labels, check_distinct, check_frame, with_training
 from bdr_jax.plots.scores import SUCCESS
 
+_FEWEST_FOR_A_BAND = 3  # Two seeds give an interval of 13 standard errors either way.
 _KNOBS = {
     "delay": "ticks added to every delay",
     "noise": "factor on every error rate",
@@ -47,6 +49,7 @@ def learning_curves(
 ) -> Axes:
     """A thin line for each seed, and a thick one for the mean of each run's seeds.
 
+    From three seeds on, a band shows the mean's 95% interval.
     Give several folders one name in the column `run` to draw them as seeds of one run.
     """
     check_frame(frame, ["run", "seed", "kind", "steps"], "metrics_frame")
@@ -58,7 +61,8 @@ def learning_curves(
     known = list(chosen.dropna(axis=1, how="all").select_dtypes("number"))
     if metric not in known:
         raise InputError(f"metric: no {kind} line has {metric!r}; choose from {', '.join(known)}")
-    runs = chosen.dropna(subset=metric).groupby("run", sort=False)
+    named = chosen.assign(run=with_training(chosen, "run"))
+    runs = named.dropna(subset=metric).groupby("run", sort=False)
     names = [_with_seeds(run, lines["seed"].nunique()) for run, lines in runs]
     handles = []
     with style.drawing_on(ax, max(3.8, style.legend_height(names))) as ax:
@@ -72,7 +76,11 @@ def learning_curves(
             for _, curve in by_seed.items():
                 ax.plot(curve.dropna(), color=look["color"], linewidth=0.7, alpha=0.55)
             # Only where every seed has a value: a mean over fewer would jump.
-            mean = by_seed.dropna().mean(axis=1)
+            shared = by_seed.dropna()
+            mean = shared.mean(axis=1)
+            if shared.shape[1] >= _FEWEST_FOR_A_BAND:
+                band = t_interval(shared.to_numpy())
+                ax.fill_between(shared.index, *band, color=look["color"], alpha=0.18, linewidth=0)
             handles += ax.plot(mean, linewidth=2, markevery=max(len(mean) // 8, 1), **look)
         style.add_legend(ax, handles, names)
         place = "training" if kind == "train" else kind

@@ -51,7 +51,7 @@ def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
     RESULTS.check(f"{place}: results_version", sweep["results_version"])
     for entry in sweep["results"]:
         head = {"agent": entry["agent"], **{name: sweep[name] for name in _SETTINGS}}
-        head["value"] = entry["value"]
+        head |= {"value": entry["value"], "training": entry.get("training")}
         if by is not None and by not in entry["breakdown"]:
             raise InputError(f"by: {place} has no breakdown by {by}; its split is {sweep['split']}")
         for group, figures in (entry["breakdown"][by] if by else {None: entry}).items():
@@ -112,9 +112,17 @@ def conditions(frame: pd.DataFrame, ignored: Sequence[str] = ()) -> list[str]:
     ]
 
 
+def with_training(frame: pd.DataFrame, column: str) -> list[str]:
+    """Each row's name in `column`, marked if its training read the hidden half."""
+    return [
+        f"{row[column]} (privileged)" if row.get("training") == "privileged" else str(row[column])
+        for row in frame.to_dict("records")
+    ]
+
+
 def agent_labels(frame: pd.DataFrame, ignored: Sequence[str] = ()) -> list[str]:
     """Each row's agent, with its conditions."""
-    pairs = zip(frame["agent"], conditions(frame, ignored), strict=True)
+    pairs = zip(with_training(frame, "agent"), conditions(frame, ignored), strict=True)
     return [f"{agent}, {condition}" if condition else str(agent) for agent, condition in pairs]
 
 

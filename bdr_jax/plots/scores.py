@@ -9,7 +9,13 @@ from matplotlib.axes import Axes
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outcomes import FailureMode
 from bdr_jax.plots import style
-from bdr_jax.plots.frames import agent_labels, check_distinct, check_frame, conditions
+from bdr_jax.plots.frames import (
+    agent_labels,
+    check_distinct,
+    check_frame,
+    conditions,
+    with_training,
+)
 from bdr_jax.scenarios.shifts import SHIFT_AXES
 
 SUCCESS = ("agent", "success_rate", "success_low", "success_high")
@@ -21,7 +27,9 @@ def ladder(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Where the rows differ in tier, split, knob value or group, each of those is a series.
     """
     check_frame(frame, SUCCESS, "results_frame")
-    dots = frame.assign(row=frame["agent"], series=conditions(frame), x=frame["success_rate"])
+    dots = frame.assign(
+        row=with_training(frame, "agent"), series=conditions(frame), x=frame["success_rate"]
+    )
     dots = dots.assign(low=frame["success_low"], high=frame["success_high"])
     agents = list(dots.groupby("row")["x"].mean().sort_values(ascending=False, kind="stable").index)
     with style.drawing_on(ax, _height(agents, list(dots["series"].unique()))) as ax:

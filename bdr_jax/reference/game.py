@@ -3,7 +3,15 @@
 import operator
 from typing import Any
 
-from bdr_jax.core.tables import NONE, Consequence, Milestone, Reading, Receipt, Status, Verb
+from bdr_jax.core.tables import (
+    NONE,
+    Consequence,
+    Milestone,
+    Reading,
+    Receipt,
+    Status,
+    Verb,
+)
 from bdr_jax.reference import changes, rewards, sensors, views
 from bdr_jax.reference.state import GameState, Step
 
@@ -83,6 +91,7 @@ class Game(GameState):
         if self.finished:
             return 0.0
         potential_before = rewards.potential(self)
+        woken_before = self.failure_count[Consequence.NEW_FAULT]
 
         acted_on_system = self._take(operator.index(action))
         self.tick += 1
@@ -91,7 +100,9 @@ class Game(GameState):
 
         sparse = rewards.sparse(self)
         self.sparse_return += sparse
-        return sparse + self.env.discount * rewards.potential(self) - potential_before
+        new_faults = self.failure_count[Consequence.NEW_FAULT] - woken_before
+        paid = sparse + rewards.beyond_sparse(self, new_faults)
+        return paid + self.env.discount * rewards.potential(self) - potential_before
 
     def _take(self, action: int) -> bool:
         """Judge, apply and record an action; say whether it was a change or a recovery."""

@@ -1,4 +1,4 @@
-"""The sparse reward and the shaping potentials: "Rewards" in `docs/rules.md`."""
+"""The rewards and the shaping potentials: "Rewards" in `docs/rules.md`."""
 
 from bdr_jax.core import tables
 from bdr_jax.core.tables import NONE, Receipt, Status
@@ -16,8 +16,17 @@ def sparse(game: GameState) -> float:
     return reward
 
 
+def beyond_sparse(game: GameState, new_faults: int) -> float:
+    """What `evidence` adds for a tick in which so many new faults landed, before any shaping."""
+    if game.env.reward_mode != "evidence":
+        return 0.0
+    tick_charge = game.env.config.tick_weight / game.world.deadline
+    charges_due = tick_charge * game.tick if game.status == Status.SUCCESS else 0.0
+    return tables.PROVEN_CURE_BONUS * new_faults + tick_charge - charges_due
+
+
 def potential(game: GameState) -> float:
-    """P under `progress`, G under `guided`, and 0 under `sparse`."""
+    """P under `progress` and `evidence`, G under `guided`, and 0 under `sparse`."""
     mode = game.env.reward_mode
     if mode == "sparse" or game.terminated:
         return 0.0

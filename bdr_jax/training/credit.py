@@ -13,23 +13,21 @@ import numpy as np
 from jax import Array
 
 from bdr_agents.ppo import loss
-from bdr_agents.ppo.game import View
-from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.model import Params
-from bdr_agents.ppo.networks import empty_memory
-from bdr_jax.core.env import TimeStep
+from bdr_agents.ppo.rollout import blank_memories
+from bdr_jax.core.columns import to_columns
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.ops.trees import row
+from bdr_jax.core.runner import Runner
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_kind
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import holds_run, stored_plan
-from bdr_jax.training.game import TrainingGame, hints
 from bdr_jax.training.plan import Plan
-from bdr_jax.training.trainer import StageTrainer, learner_for
+from bdr_jax.training.stages import StageProgram
+from bdr_jax.training.trainer import StageTrainer
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.trajectories.environment import scenario_to_dict, stored_sizes
 
@@ -43,17 +41,18 @@ def advantages(
     *,
     seed: int | None = None,
     gae_lambda: float | None = None,
+    network: Any = None,
 ) -> list[np.ndarray]:
     """For each episode, float32[steps]: the advantage that PPO would give each of its actions.
 
     It uses the critic of the run's last checkpoint, with the run's reward and discount, over the
     whole episode and before normalising. `seed` defaults to the run's first. With `gae_lambda=0`
-    the result is the one-step errors of the critic.
+    the result is the one-step errors of the critic. A run of your own `network` needs that again.
     """
     folder = Path(run)
     if not holds_run(folder):
         raise InputError(f"{folder}: this is not the folder of a training run")
-    plan = stored_plan(folder)
+    plan = stored_plan(folder, network)
     if gae_lambda is not None:
         algorithm = dataclasses.replace(plan.algorithm, gae_lambda=gae_lambda)
         plan = dataclasses.replace(plan, algorithm=algorithm)
@@ -61,8 +60,8 @@ def advantages(
         raise InputError("episodes: expected several, as in a list or from `read_trajectories`")
     params = _last_params(folder, plan, seed)
     # Episodes are followed to their own end, whatever cap the run trained with.
-    learner = learner_for(dataclasses.replace(plan, max_steps=None), plan.stages[-1])
-    estimate = jax.jit(functools.partial(_estimate, learner))
+    program = StageProgram(dataclasses.replace(plan, max_steps=None), plan.stages[-1])
+    estimate = jax.jit(functools.partial(_estimate, program))
 
     found: list[np.ndarray] = []
     remaining = iter(episodes)
@@ -107,23 +106,21 @@ def _stacked(batch: list[Trajectory]) -> tuple[Scenario, np.ndarray, np.ndarray]
 
 
 def _estimate(
-    learner: Learner, params: Params, scenarios: Scenario, actions: Array, lengths: Array
+    program: StageProgram, params: Params, scenarios: Scenario, actions: Array, lengths: Array
 ) -> Array:
     """float32[T, E]. At least one row of `actions` follows the end of every episode."""
+    learner, sizes = program.learner(), Sizes.of(program.stage.config)
     game, model = learner.game, learner.model
-    assert isinstance(game, TrainingGame)
 
-    def tick(carry: tuple[State, TimeStep, Array], action: Array) -> tuple[Any, Any]:
-        state, seen, memory = carry
-        view = View(seen.observation, seen.action_mask, jax.vmap(hints)(state))
-        memory, predicted = model.predict(params, memory, model.inputs(view, state.tick == 0))
-        after, seen = jax.vmap(game.env.step)(state, action)
-        reward = seen.reward + game.bonus(state, after)
-        return (after, seen, memory), (reward, predicted.value, seen.terminated)
+    def tick(carry: tuple[Any, Any], action: Array) -> tuple[Any, Any]:
+        state, memory = carry
+        memory, predicted = model.predict(params, memory, model.inputs(game.view(state)))
+        after, result = game.advance(state, action)
+        return (after, memory), (result.reward, predicted.value, result.terminated)
 
-    state, seen = jax.vmap(game.env.reset)(scenarios)
-    memory = jax.vmap(lambda one: empty_memory(model.architecture, one))(seen.observation)
-    rewards, values, terminated = jax.lax.scan(tick, (state, seen, memory), actions)[1]
+    memory = to_columns(blank_memories(model, len(lengths)))
+    start = Runner.of(program.env).start_on(scenarios, sizes), memory
+    rewards, values, terminated = jax.lax.scan(tick, start, actions)[1]
     is_last = jnp.arange(len(actions))[:, None] == lengths - 1
     algorithm = learner.algorithm
     return loss.advantages(

@@ -16,7 +16,7 @@ from bdr_jax.core.runner import first_keys
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources import Generator, Source
 from bdr_jax.core.sources.pool import Pool
-from bdr_jax.core.tables import COIN, MAX_TOTAL
+from bdr_jax.core.tables import MAX_TOTAL
 from bdr_jax.limits import Real, Whole, check_fields
 
 
@@ -24,13 +24,17 @@ from bdr_jax.limits import Real, Whole, check_fields
 class Ramp:
     """Each of the last three is a multiple of the config's values, from which the ramp starts."""
 
-    ramp: Annotated[float, Real(most=1)] = 0.0  # A share of the first stage.
+    ramp: Annotated[float, Real(most=1)] = 0.25  # A share of the first stage.
     ramp_noise: Annotated[float, Real(most=1)] = 1.0
     ramp_budget: Annotated[float, Real(most=100, positive=True)] = 1.0
     ramp_faults: Annotated[float, Real(most=100)] = 1.0
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+    @property
+    def is_on(self) -> bool:
+        return self.ramp > 0 and {self.ramp_noise, self.ramp_budget, self.ramp_faults} != {1}
 
     def start(self, config: Config) -> Config:
         def quieter(part: Any, *endings: str) -> dict[str, int]:
@@ -82,7 +86,11 @@ class Replay:
         """Levels that were never played rank first."""
         scores = jnp.where(levels.played < 0, jnp.inf, levels.scores)
         # Equal scores share a rank.
-        ranks = self.levels + 1 - jnp.searchsorted(jnp.sort(scores), scores, side="right", method="sort")
+        ranks = (
+            self.levels
+            + 1
+            - jnp.searchsorted(jnp.sort(scores), scores, side="right", method="sort")
+        )
         by_score = jax.nn.softmax(-jnp.log(ranks) / self.replay_temperature)
         waited = (update - levels.played).astype(np.float32)
         mixed = self.replay_staleness

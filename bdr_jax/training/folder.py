@@ -1,15 +1,19 @@
 """The folder of a run: its lock, and the plan that it stores."""
 
+import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from bdr_agents.ppo.policy import load_policy
+from bdr_agents.ppo.settings import OwnNetwork, labels_of
 from bdr_jax.core.config import Config
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.players import POLICY_FILE
+from bdr_jax.evaluation.user_agents.imports import own_network
 from bdr_jax.files import read_json, within
 from bdr_jax.outputs import locked, partial_name, write_text
 from bdr_jax.scenarios.lookup import TierLike, stored_systems
@@ -42,8 +46,14 @@ def resumed_plan(folder: Path, tier: TierLike | None, settings: Mapping[str, Any
         raise InputError(
             f"{folder}: there is no run to resume here; leave out --resume to start one"
         )
-    stored = stored_plan(folder)
-    asked = plan_for(tier or stored.systems or stored.config, {**stored.settings, **settings})
+    stored = stored_plan(folder, settings.get("network"))
+    again = stored.settings | {
+        n: os.fspath(v) if isinstance(v, Path) else v for n, v in settings.items()
+    }
+    again["network"] = stored.architecture.own or again["network"]
+    if not isinstance(again["network"], str | OwnNetwork):
+        again["network"] = OwnNetwork.of(again["network"])
+    asked = plan_for(tier or stored.systems or stored.config, again)
     differences = [
         f"{name} is {json.dumps(before)} there and {json.dumps(asked.settings[name])} here"
         for name, before in stored.settings.items()
@@ -70,7 +80,9 @@ def check_nothing_is_lost(folder: Path, plan: Plan, saved: int) -> None:
             "policies and metrics. Put checkpoints/ back, or train into a new folder"
         )
     steps = plan.updates * plan.algorithm.steps_per_update
-    if steps in map(_steps_of, policies):  # They are written after their checkpoint.
+    if steps in (
+        _steps_of(path, plan) for path in policies
+    ):  # They are written after their checkpoint.
         raise InputError(
             f"{folder}: this run is finished but its last checkpoint is gone, so resuming would "
             f"go back to update {saved} and replace its policies. Score them as they are, or move "
@@ -78,9 +90,9 @@ def check_nothing_is_lost(folder: Path, plan: Plan, saved: int) -> None:
         )
 
 
-def _steps_of(policy: Path) -> int | None:
+def _steps_of(policy: Path, plan: Plan) -> int | None:
     with suppress(InputError):  # A damaged one is no loss.
-        return load_policy(policy).about.get("steps")
+        return load_policy(policy, plan.architecture.own).about.get("steps")
     return None
 
 
@@ -107,6 +119,7 @@ def _write_plan(folder: Path, plan: Plan) -> None:
         "generator_version": GENERATOR.current,
         "written_by": __version__,
         "tier": plan.tier,
+        **labels_of(plan.aids),
         "settings": plan.settings,
         "config": plan.config.to_dict(),
         "scenarios": _entries(plan),
@@ -118,7 +131,8 @@ def holds_run(folder: Path) -> bool:
     return (folder / _RUN_FILE).is_file()
 
 
-def stored_plan(folder: Path) -> Plan:
+def stored_plan(folder: Path, network: Any = None) -> Plan:
+    """A run of the user's own network needs that again."""
     path = folder / _RUN_FILE
     stored = read_json(path)
     with within(f"{path}: "):
@@ -130,4 +144,12 @@ def stored_plan(folder: Path) -> Plan:
         if not all(isinstance(stored.get(part), dict) for part in ("config", "settings")):
             raise InputError("it is damaged: it needs the objects config and settings")
         systems = stored_systems(stored["scenarios"]) if stored.get("scenarios") else ()
-        return plan_for(systems or Config().replace(**stored["config"]), stored["settings"])
+        settings = stored["settings"]
+        if ":" in (name := str(settings.get("network"))):
+            settings["network"] = OwnNetwork.standing_for(name, own_network(network))
+        plan = plan_for(systems or Config().replace(**stored["config"]), settings)
+        aids = stored.get("aids")
+        may_be_privileged = not isinstance(aids, list) or "warm_start" in aids
+        return dataclasses.replace(
+            plan, starts_privileged=bool(plan.warm_start) and may_be_privileged
+        )

@@ -7,8 +7,7 @@ from jax import Array
 
 from bdr_agents.ppo.game import Result, View
 from bdr_jax.core.actions import ActionSpace
-from bdr_jax.core.rules.episode import is_finished
-from bdr_jax.core.rules.legality import mask_of, shown_options
+from bdr_jax.core.rules.legality import mask_of, open_options
 from bdr_jax.core.rules.observing import see, spread_out
 from bdr_jax.core.runner import (
     BatchedState,
@@ -48,21 +47,21 @@ class TrainingGame:
     def view(self, state: BatchedState) -> View:
         return of_each_episode(self._view_of, state)
 
-    def step(
-        self, state: BatchedState, actions: Array
-    ) -> tuple[BatchedState, BatchedState, Result]:
-        played, paid = self.runner.advance(state, actions)
-        after, seen = self.runner.reset_finished(played, paid)
-        reward = seen.reward
+    def advance(self, state: BatchedState, actions: Array) -> tuple[BatchedState, Result]:
+        after, reward = self.runner.advance(state, actions)
         if self.privileged:
-            cures = of_each_episode(faults_cured, played) - of_each_episode(faults_cured, state)
+            cures = of_each_episode(faults_cured, after) - of_each_episode(faults_cured, state)
             reward += self.cure_bonus * cures
+        seen = self.runner.timestep(after)
         ending = seen.terminated, seen.truncated, seen.report.success
-        return after, played, Result(reward, *ending, seen.scenario_id)
+        return after, Result(reward, *ending, seen.scenario_id)
+
+    def restarted(self, state: BatchedState) -> BatchedState:
+        return self.runner.reset_finished(state, None)[0]
 
     def _view_of(self, state: State) -> View:
         return View(
             observation=spread_out(see(state, self.runner.settings.observation)),
-            action_mask=mask_of(self.space, shown_options(state, finished=False)),
+            action_mask=mask_of(self.space, open_options(state)),
             targets=privileged_targets(state) if self.privileged else None,
         )

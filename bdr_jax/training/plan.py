@@ -86,16 +86,19 @@ class Plan:
         self._check_ramp()
 
     def _check_ramp(self) -> None:
-        first, easing = self.stages[0], self.easing
-        if bool(easing.ramp) == (dataclasses.replace(easing, ramp=0.0) == Ramp()):
-            raise InputError("ramp: it goes together with ramp_noise, ramp_budget or ramp_faults")
-        if easing.ramp and (first.systems or (self.replay.levels and first.stop == self.updates)):
+        if self.easing.is_on and not self.can_ramp:
             raise InputError(
                 "ramp: it eases generated scenarios, so with your own systems or with levels, "
                 "start with a curriculum"
             )
-        with within("ramp: "):
-            easing.start(first.config)
+        if self.easing.is_on:
+            with within("ramp: "):
+                self.easing.start(self.stages[0].config)
+
+    @property
+    def can_ramp(self) -> bool:
+        first = self.stages[0]
+        return not (first.systems or (self.replay.levels and first.stop == self.updates))
 
     @property
     def aids(self) -> tuple[str, ...]:
@@ -208,11 +211,13 @@ def plan_for(tier: TierLike | tuple[ScenarioEnv, ...], settings: Mapping[str, An
         config=config,
         systems=systems,
         architecture=Architecture(**among(_names(Architecture)), own=own),
-        easing=Ramp(**among(_names(Ramp))),
+        easing=Ramp(),
         replay=Replay(**among(_names(Replay))),
         algorithm=Algorithm(**among(_names(Algorithm))),
         **among(_OWN_SETTINGS),
     )
+    if plan.can_ramp or settings.keys() & _names(Ramp):  # A preset's own ramp gives way.
+        plan = dataclasses.replace(plan, easing=Ramp(**among(_names(Ramp))))
     # A stored run gives both, so it resumes as it was started, whatever the device.
     left_open = {"steps", "num_envs"} - set(settings)
     present = "accelerator" if left_open and jax.default_backend() != "cpu" else "cpu"

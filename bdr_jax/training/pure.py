@@ -13,13 +13,16 @@ from bdr_jax.core.ops.chance import checked_key
 from bdr_jax.errors import InputError
 from bdr_jax.limits import advice
 from bdr_jax.scenarios.lookup import TierLike
-from bdr_jax.training.plan import Plan, plan_for
+from bdr_jax.training.plan import Plan
 from bdr_jax.training.stages import Numbers, StageProgram, TrainingState
 from bdr_jax.training.starts import new_plan
 
 
 def make_train(
-    tier: TierLike = "hard", *, callback: Callable[[dict[str, Any]], None] | None = None, **settings: Any
+    tier: TierLike = "hard",
+    *,
+    callback: Callable[[dict[str, Any]], None] | None = None,
+    **settings: Any,
 ) -> Callable[..., tuple[Any, Metrics]]:
     """A whole run as a pure function `train(key, **hyperparameters)`, to `jit` and `vmap`.
 
@@ -57,7 +60,9 @@ def _allowing(plan: Plan, hyperparameters: dict[str, Any]) -> Plan:
     for name, value in hyperparameters.items():
         if name not in plan.tuning:
             fixed = "it sets shapes or rules, so give it to make_train"
-            raise InputError(f"{name}: {fixed if name in plan.settings else advice(name, plan.tuning)}")
+            raise InputError(
+                f"{name}: {fixed if name in plan.settings else advice(name, plan.tuning)}"
+            )
         if jnp.ndim(value):
             raise InputError(f"{name}: expected one number; `vmap` over several")
     known = {n: 1.0 if isinstance(v, jax.core.Tracer) else v for n, v in hyperparameters.items()}

@@ -13,10 +13,11 @@ import jax
 import numpy as np
 
 from bdr_agents.ppo.policy import Policy, write_policy
+from bdr_agents.ppo.settings import labels_of
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.players import POLICY_FILE
-from bdr_jax.limits import Real, check_count
+from bdr_jax.limits import Real, check_count, refuse
 from bdr_jax.outputs import atomic_file, check_local
 from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.training import hosts
@@ -50,6 +51,8 @@ def train(
     """
     folder = Path(out)
     check_local(folder)
+    if callback is not None and not callable(callback):
+        refuse("callback", "a function", callback)
     checkpoint_seconds = Real().check("checkpoint_seconds", checkpoint_seconds)
     validations = check_count("validations", validations, least=0)
     validation_episodes = check_count("validation_episodes", validation_episodes, most=2**20)
@@ -194,6 +197,7 @@ class _Run:
             "kind": kind,
             "seed": seed,
             "tier": tier,
+            "training": labels_of(self.plan.aids)["training"],
             "update": position.updates,
             "steps": self._steps,
             "training_seconds": position.training_seconds,
@@ -213,7 +217,12 @@ class _Run:
                 weights=row(weights, index),
                 config=plan.config,
                 observation=plan.observation,
-                about={"seed": seed, "steps": self._steps, "command": plan.command(seed), "aids": list(plan.aids)},
+                about={
+                    "seed": seed,
+                    "steps": self._steps,
+                    "command": plan.command(seed),
+                    **labels_of(plan.aids),
+                },
             )
             for index, seed in enumerate(plan.seed_numbers)
         }
@@ -250,8 +259,7 @@ class _Run:
             "devices": len(devices),
             "device_kind": devices[0].device_kind,
             "untimed_preset": plan.preset == "accelerator",
-            "privileged": bool(plan.aids),
-            "aids": list(plan.aids),
+            **labels_of(plan.aids),
             "settings": plan.settings,
             "seeds": [
                 {

@@ -81,7 +81,7 @@ class StageProgram:
         plan, stage = self.plan, self.stage
         if levels is not None:
             return source_of(plan.replay.pool(self.env, levels, update))
-        if stage.start or not plan.easing.ramp:
+        if stage.start or not plan.easing.is_on:
             return self._own_source
         start = source_of(dataclasses.replace(self.env, config=plan.easing.start(stage.config)))
         return ramped(start, self._own_source, update / (plan.easing.ramp * stage.stop))

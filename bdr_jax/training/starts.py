@@ -39,9 +39,13 @@ def new_plan(tier: TierLike, settings: Mapping[str, Any]) -> tuple[Plan, Any]:
         return plan, None
 
     if not isinstance(settings["warm_start"], str | os.PathLike):
-        refuse("warm_start", "a policy file, a run's folder or a shipped policy", settings["warm_start"])
+        refuse(
+            "warm_start",
+            "a policy file, a run's folder or a shipped policy",
+            settings["warm_start"],
+        )
     settings["warm_start"] = os.fspath(settings["warm_start"])
-    policy = _warm_policy(settings["warm_start"], plan_for(tier, {}), own)
+    policy = _warm_policy(str(settings["warm_start"]), plan_for(tier, {}), own)
     inherited = policy.architecture.settings | {"observation": policy.observation}
     plan = plan_for(tier, inherited | settings)
     plan = dataclasses.replace(plan, starts_privileged=policy.aids != ())
@@ -53,7 +57,10 @@ def first_weights(plan: Plan) -> Any:
     """Those of the plan's warm start, if it has one."""
     if plan.warm_start is None:
         return None
-    return _fitting(_warm_policy(plan.warm_start, plan, plan.architecture.own), plan)
+    policy = _warm_policy(plan.warm_start, plan, plan.architecture.own)
+    if policy.aids != () and not plan.starts_privileged:
+        raise InputError(f"warm_start: {plan.warm_start} is no longer the unaided policy it was")
+    return _fitting(policy, plan)
 
 
 def check_network(plan: Plan) -> None:
@@ -68,8 +75,8 @@ def check_network(plan: Plan) -> None:
 
 
 def _warm_policy(name: str, plan: Plan, own: OwnNetwork | None) -> Policy:
-    if name in SHIPPED:
-        return shipped_policy(name, plan.config)
+    if (shipped := name.lower().replace("_", "-")) in SHIPPED:
+        return shipped_policy(shipped, plan.config)
     with within("warm_start: "):
         paths = policy_files(name)
         if len(paths) > 1:

@@ -75,7 +75,9 @@ class StageTrainer:
         if on_cpu():
             updates = self.updates.lower(state, numbers, np.int32(0)).compile()
             return functools.partial(_in_one_call, updates, numbers)
-        return functools.partial(_call_by_call, self.update.lower(state, numbers).compile(), numbers)
+        return functools.partial(
+            _call_by_call, self.update.lower(state, numbers).compile(), numbers
+        )
 
     @functools.cached_property
     def update(self) -> Any:

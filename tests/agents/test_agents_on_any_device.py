@@ -40,8 +40,8 @@ def untrained(config, observation, **shape):
     architecture = Architecture(recurrent=True, **shape)
 
     def weights(seen):
-        given = empty_memory(architecture, seen), features_of(architecture, seen)
-        one = jax.tree.map(lambda leaf: leaf[None], given)
+        given = empty_memory(architecture, ActionSpace.of(config)), features_of(architecture, seen)
+        one = jax.tree.map(lambda leaf: leaf[..., None], given)
         actor = actor_for(architecture, ActionSpace.of(config))
         return actor.init(jax.random.key(0), *one, np.zeros((1, 1), bool))["params"]
 

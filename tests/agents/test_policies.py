@@ -24,9 +24,11 @@ def saved(path, **changes):
 
 
 @pytest.mark.parametrize("tier", ["easy", "medium", "hard", "very_hard"])
-def test_each_tier_ships_a_small_policy_with_its_command(tier):
-    path = SHIPPED / f"{tier}.npz"
+@pytest.mark.parametrize("kind", ["", "-unaided"])
+def test_each_tier_ships_a_small_policy_with_its_command(tier, kind):
+    path = SHIPPED / f"{tier}{kind}.npz"
     policy = load_policy(path)
+    assert len(policy.aids) == (0 if kind else 4)
     assert path.stat().st_size < 1_000_000
     assert (policy.config, policy.observation) == (Config.for_tier(tier), "ledger")
     assert policy.about["command"].startswith(f"bdr train --tier {tier} ")
@@ -45,6 +47,23 @@ def test_a_folder_gives_an_agent_for_each_seed(tmp_path):
         saved(tmp_path / f"policy-seed{seed}.npz")
     results = sweep(str(tmp_path), episodes=8, regret=0)["results"]
     assert [Path(r["agent"]).name for r in results] == ["policy-seed9.npz", "policy-seed10.npz"]
+
+
+NO_AIDS = "--set reward=progress --set cure_bonus=0 --set belief_weight=0 --set observation=ledger"
+
+
+@pytest.mark.parametrize(
+    ("about", "aids"),
+    [
+        ({"command": f"bdr train {NO_AIDS} --set critic_sees_truth=false"}, ()),
+        ({"command": f"bdr train {NO_AIDS} --set critic_sees_truth=true"}, ("asymmetric_critic",)),
+        ({"command": "bdr train"}, None),
+        ({"aids": ["cure_bonus"]}, ("cure_bonus",)),
+        ({"aids": [["anything"]]}, None),
+    ],
+)
+def test_a_policy_tells_its_aids_even_if_it_is_of_the_first_release(tmp_path, about, aids):
+    assert load_policy(saved(tmp_path / "p.npz", about=about)).aids == aids
 
 
 def test_a_policy_reads_back_whole(tmp_path):

@@ -1,3 +1,6 @@
+import contextlib
+
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,11 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bdr_agents.ppo import masking
+from bdr_agents.ppo.hindsight import Clues, Cure, recalled
 from bdr_agents.ppo.learner import Learner
 from bdr_agents.ppo.loss import SPREAD_FLOOR, Samples, advantages, clipped_loss, normalised
-from bdr_agents.ppo.networks import GRU, _wide_product
+from bdr_agents.ppo.networks import layers
+from bdr_agents.ppo.networks.layers import GRU
 from bdr_agents.ppo.settings import Algorithm, Architecture
 from bdr_jax import InputError
+from bdr_jax.core.ops.devices import accelerator_path
 
 T, E = 12, 5
 compiled_advantages = jax.jit(advantages)
@@ -60,19 +66,19 @@ def test_tiny_advantages_are_not_blown_up():
 def test_samples_follow_the_chances_of_the_valid_actions():
     mask = np.array([False, True, True, False, True, False])
     log_probs = masking.masked_log_probs(np.log([50, 1, 3, 50, 4, 50]), mask)
-    drawn = masking.sample(log_probs, (np.arange(800) + 0.5) / 800)
+    drawn = masking.sample(np.tile(log_probs[:, None], 800), (np.arange(800) + 0.5) / 800)
     assert np.bincount(drawn, minlength=6).tolist() == [0, 100, 300, 0, 400, 0]
     assert masking.entropy(log_probs) == pytest.approx(0.9743, abs=1e-4)
-    assert masking.log_prob_of(log_probs, 2) == pytest.approx(np.log(3 / 8))
+    assert masking.log_prob_of(log_probs, np.int32(2)) == pytest.approx(np.log(3 / 8))
 
 
 @pytest.mark.parametrize("uniform", [0.0, 0.5, 1 - 2**-24])
 def test_no_rounding_samples_a_masked_action(uniform):
     rng = np.random.default_rng(0)
-    mask = rng.random((2000, 112)) < 0.3
+    mask = rng.random((112, 2000)) < 0.3
     log_probs = masking.masked_log_probs(rng.normal(0, 20, mask.shape), mask)
     drawn = masking.sample(log_probs, np.full(2000, uniform, np.float32))
-    assert mask[np.arange(2000), drawn].all()
+    assert mask[drawn, np.arange(2000)].all()
 
 
 def test_the_barrier_pulls_on_a_vanished_action_and_entropy_does_not():
@@ -92,16 +98,20 @@ def test_the_clip_stops_only_moves_that_would_gain():
 def test_the_gru_remembers_until_an_episode_starts():
     inputs = np.random.default_rng(0).normal(size=(4, 2, 8)).astype(np.float32)
     inputs[2:, 1] = inputs[2:, 0]
-    memory, flat, first = np.zeros((2, 8), np.float32), inputs.reshape(8, 8), np.zeros((4, 2), bool)
+    memory, flat, first = (
+        np.zeros((8, 2), np.float32),
+        inputs.reshape(8, 8).T,
+        np.zeros((4, 2), bool),
+    )
     params = GRU().init(jax.random.key(0), memory, flat, first)
     remembered, _ = GRU().apply(params, memory, flat, first)
     forgotten, _ = GRU().apply(params, memory, flat, first | (np.arange(4) == 2)[:, None])
-    assert np.abs(remembered[0] - remembered[1]).max() > 0.01
-    np.testing.assert_allclose(forgotten[0], forgotten[1], atol=1e-6)
+    assert np.abs(remembered[:, 0] - remembered[:, 1]).max() > 0.01
+    np.testing.assert_allclose(forgotten[:, 0], forgotten[:, 1], atol=1e-6)
 
 
 def learner(recurrent=False, **settings):
-    return Learner(None, Architecture(recurrent=recurrent), Algorithm(**settings), 10)
+    return Learner(None, Architecture(recurrent=recurrent), Algorithm(**settings), {}, 10)
 
 
 @pytest.mark.parametrize("recurrent", [False, True])
@@ -113,7 +123,9 @@ def test_each_epoch_uses_each_sample_once(recurrent):
         batches = [ours._minibatch(jnp.arange(8), samples, chosen) for chosen in epoch]
         assert sorted(np.concatenate([b.action.ravel() for _, b in batches])) == list(range(96))
         if recurrent:
-            assert all((batch.action == numbers[:, memory]).all() for memory, batch in batches)
+            assert all(
+                (batch.action == numbers[:, memory].ravel()).all() for memory, batch in batches
+            )
 
 
 @pytest.mark.parametrize(
@@ -133,10 +145,44 @@ def test_a_batch_that_does_not_divide_is_refused(ours, devices, message):
         ours.check_division(devices)
 
 
-def test_the_wide_product_has_the_gradients_of_a_plain_one():
+@pytest.mark.parametrize(
+    ("ours", "plain", "shapes"),
+    [
+        (layers.product, lambda kernel, inputs: kernel.T @ inputs, [(7, 2), (7, 3)]),
+        (layers.shifted, lambda values, bias: values + bias[:, None], [(2, 3), (2,)]),
+        (layers.relu, jax.nn.relu, [(4, 3)]),
+        (layers.held, lambda values: values, [(4, 3)]),
+        (layers.pooled, lambda local, by: jnp.einsum("wnb,nb->wb", local, by), [(2, 4, 3), (4, 3)]),
+    ],
+)
+@pytest.mark.parametrize("path", [contextlib.nullcontext, accelerator_path])
+def test_a_gradient_that_is_written_out_is_the_plain_one(ours, plain, shapes, path):
     rng = np.random.default_rng(0)
-    inputs, kernel, slope = (rng.normal(size=s).astype("f") for s in [(3, 7), (7, 2), (3, 2)])
-    value, back = jax.vjp(_wide_product, inputs, kernel)
-    expected = inputs @ kernel, slope @ kernel.T, inputs.T @ slope
-    for found, plain in zip((value, *back(slope)), expected, strict=True):
-        np.testing.assert_allclose(found, plain, atol=1e-5)
+    arguments = [rng.normal(size=shape).astype("f") for shape in shapes]
+    slope = rng.normal(size=jax.eval_shape(plain, *arguments).shape).astype("f")
+
+    def with_gradients(function):
+        value, back = jax.vjp(function, *arguments)
+        return value, back(slope)
+
+    with path():
+        found, expected = jax.jit(lambda: (with_gradients(ours), with_gradients(plain)))()
+    chex.assert_trees_all_close(found, expected, atol=1e-5)
+
+
+def test_hindsight_labels_the_ticks_before_a_proven_change_and_no_others():
+    # A change at tick 1 wakes a fault at 4, and one at 5 wins. The next episode is lost.
+    ticks = [0, 1, 2, 3, 4, 5, 6, 0, 1, 2, 0]
+    credited = Cure(
+        site=np.array([-1, -1, 3, 3, 3, 3, 2, -1, 4, 4, -1]),
+        kinds=np.array([0, 0, 1, 1, 1, 1, 12, 0, 2, 2, 0], np.uint32),
+        tick=np.array([-1, -1, 1, 1, 1, 1, 5, -1, 0, 0, -1]),
+    )
+    at = np.arange(len(ticks))
+    suspects = np.array([-1, 3, 3, 3, 3, 2, 2, 4, 4, 4, -1])
+    clues = Clues(np.array(ticks), suspects, at == 4, credited)
+    found = recalled(
+        *jax.tree.map(lambda x: jnp.asarray(x)[:, None], (clues, np.isin(at, [6, 9]), at == 6))
+    )
+    assert found.site.ravel().tolist() == [3, 3, -1, -1, 2, 2, -1, -1, -1, -1, -1]
+    assert found.kinds.ravel().tolist() == [0, 1, 0, 0, 0, 12, 0, 0, 0, 0, 0]

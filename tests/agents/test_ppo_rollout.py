@@ -1,14 +1,20 @@
+import chex
 import jax
 import numpy as np
 import pytest
 
+import bdr_agents
 import bdr_jax
+from bdr_agents.ppo.features import scaled
+from bdr_agents.ppo.learner import joined_ticks
 from bdr_agents.ppo.masking import log_prob_of
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.rollout import episode_totals, roll_out
+from bdr_jax.core.columns import to_columns
+from bdr_jax.core.rules.observing import see, spread_out
 from bdr_jax.training.metrics import summarised
 from bdr_jax.training.plan import plan_for
-from bdr_jax.training.trainer import enter, learner_for
+from bdr_jax.training.stages import StageProgram
 
 T, E, CAP = 24, 16, 20
 QUICK = {"xla_backend_optimization_level": 0}
@@ -19,9 +25,9 @@ def played(request):
     """Two rollouts in a row by a recurrent network, with both kinds of ending."""
     settings = {"network": request.param, "recurrent": True, "num_envs": E, "max_steps": CAP}
     plan = plan_for("easy", settings)
-    learner = learner_for(plan, plan.stages[0])
-    start = jax.jit(lambda key: enter(learner, plan.stages[0], key, None), compiler_options=QUICK)
-    learning, players = start(jax.random.key(0))
+    program = StageProgram(plan, plan.stages[0])
+    start = jax.jit(lambda key: program.enter(key, None), compiler_options=QUICK)(jax.random.key(0))
+    learner, learning, players = program.learner(), start.learning, start.players
     # New heads are nearly silent, which would hide a wrong memory.
     rng = np.random.default_rng(0)
     params = jax.tree.map(lambda w: w + rng.normal(0, 0.05, w.shape).astype("f"), learning.params)
@@ -36,11 +42,11 @@ def played(request):
 
 def test_replaying_a_recurrent_rollout_gives_the_stored_figures(played):
     _, learner, params, _, between, _, rollout = played
-    inputs = jax.tree.map(lambda leaf: leaf.reshape(T * E, *leaf.shape[2:]), rollout.inputs)
+    inputs = jax.tree.map(joined_ticks, rollout.inputs)
 
     @jax.jit
     def replayed(memory):
-        predicted = learner.model.predict(params, memory, inputs)[1]
+        predicted = learner.model.predict(params, to_columns(memory), inputs)[1]
         return log_prob_of(predicted.log_probs, rollout.action.ravel()), predicted.value
 
     log_probs, values = replayed(between.memory)
@@ -77,14 +83,15 @@ def test_a_truncated_step_is_valued_by_its_last_observation(played):
 
 def test_only_valid_actions_are_played(played):
     rollout = played[-1]
-    assert np.take_along_axis(rollout.inputs.action_mask, rollout.action[..., None], -1).all()
+    assert np.take_along_axis(rollout.inputs.action_mask, rollout.action[:, None], 1).all()
 
 
-def test_hints_move_the_value_and_not_the_policy(played):
-    _, learner, params, _, between, *_ = played
-    other = between.inputs.replace(hints=jax.tree.map(lambda x: x + 1, between.inputs.hints))
-    predict = jax.jit(lambda inputs: learner.model.predict(params, between.memory, inputs)[1])
-    told, misled = predict(between.inputs), predict(other)
+def test_privileged_targets_move_the_value_and_not_the_policy(played):
+    _, learner, params, _, between, _, rollout = played
+    inputs, memory = jax.tree.map(lambda leaf: leaf[0], rollout.inputs), to_columns(between.memory)
+    other = inputs.replace(targets=jax.tree.map(lambda x: x + 1, inputs.targets))
+    predict = jax.jit(lambda inputs: learner.model.predict(params, memory, inputs)[1])
+    told, misled = predict(inputs), predict(other)
     np.testing.assert_array_equal(told.log_probs, misled.log_probs)
     assert (told.value != misled.value).all()
 
@@ -103,3 +110,17 @@ def test_the_agent_carries_the_memory_that_training_had(played):
         memory, _ = act(memory, seen.observation, seen.action_mask, jax.random.key(0))
         state, seen = env.step(state, action)
     np.testing.assert_allclose(memory, between.memory[column], atol=1e-4)
+
+
+def test_the_public_features_and_targets_are_those_that_training_reads(played):
+    plan, _, _, _, between, _, rollout = played
+    env, states = bdr_jax.make("easy"), between.game.episodes
+    stored = jax.tree.map(lambda leaf: np.moveaxis(leaf[0], -1, 0), rollout.inputs)
+    chex.assert_trees_all_close(jax.jit(bdr_jax.privileged_targets)(states), stored.targets)
+    seen = jax.jit(jax.vmap(lambda state: spread_out(see(state, "ledger"))))(states)
+    if plan.architecture.network == "mlp":
+        np.testing.assert_allclose(env.flatten(seen), stored.features, atol=1e-6)
+    else:
+        components = jax.vmap(lambda one: scaled(one).T)(stored.features.components)
+        expected = stored.features.replace(components=components)
+        chex.assert_trees_all_close(jax.jit(bdr_agents.graph_features)(seen), expected, atol=1e-6)

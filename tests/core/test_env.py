@@ -83,7 +83,7 @@ def test_an_action_must_be_an_integer(start, action):
 
 
 @pytest.mark.parametrize("observation", ["ledger", "stream", "full"])
-@pytest.mark.parametrize("reward", ["sparse", "progress", "guided"])
+@pytest.mark.parametrize("reward", ["sparse", "progress", "guided", "evidence"])
 def test_reset_and_step_agree_in_structure_and_type(observation, reward):
     env = bdr_jax.make("easy", observation=observation, reward=reward)
     first = jax.eval_shape(lambda: env.reset(env.generate(jax.random.key(0))))
@@ -156,3 +156,17 @@ def test_the_flat_form_has_its_documented_size(tier, size):
         lambda: env.flatten(env.reset(env.generate(jax.random.key(0)))[1].observation)
     )
     assert shape.shape == (size,)
+
+
+def test_evidence_pays_a_win_its_sparse_return_and_never_more_bonuses_than_cures(played):
+    env = bdr_jax.make("easy", reward="evidence", discount=1.0, invalid_weight=0)
+    steps = list(unroll(env, *played))
+    last = steps[-1][0]
+    report, ended = jax.vmap(env.report)(last), steps[-1][1].terminated
+    proven, cured = last.failures.count[:, 2], last.chains.cured[:, 0]
+    expected = 0.4 * proven + np.where(report.success, report.final_reward, 0)
+    returns = sum(timestep.reward for _, timestep in steps)
+    np.testing.assert_allclose(returns[ended], expected[ended], atol=1e-5)
+    assert (proven <= cured).all()
+    assert (proven[report.success] == cured[report.success] - 1).all()
+    assert (proven[ended & ~report.success] > 0).any()

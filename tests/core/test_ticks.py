@@ -185,3 +185,20 @@ def test_progress_pays_for_ten_new_queries_and_survives_truncation(start):
     assert episode["truncated"]
     assert episode.rewards == near([0.028] + [0.008] * 9 + [-0.002] * 2)
     assert episode.reports("final_reward") == (near(-0.024),)
+
+
+def test_evidence_pays_when_a_new_fault_lands_and_charges_ticks_at_the_win(start):
+    episode = start(scenario([(1, BAD_RELEASE), (2, BAD_RELEASE)]), reward="evidence", discount=1.0)
+    episode.do(*rollback(1), *wait(5), "recover", "replan", *rollback(2), "final_verify")
+    assert episode.rewards[5:10] == near([0, 0, 0, 0, 0.4])
+    (sparse_return,) = episode.reports("final_reward")
+    assert sum(episode.rewards) == near(0.4 + sparse_return)
+    assert sparse_return > 0.8
+
+
+@pytest.mark.parametrize("site", [0, 2], ids=["a healthy component", "a symptom"])
+def test_evidence_pays_nothing_for_changes_that_cure_nothing(start, site):
+    episode = start(scenario([(1, BAD_RELEASE), (2, DRIFT)]), reward="evidence", discount=1.0)
+    episode.do(*rollback(site), *wait(12), *(["recover", "replan"] if site else []))
+    episode.do(*rollback(site), *wait(12), "final_verify")
+    assert sum(episode.rewards) == near(0)

@@ -31,17 +31,21 @@ def ladder(tmp_path_factory):
 def test_the_ladder_stands_in_order(ladder):
     rate = {name: each["success_rate"] for name, each in ladder[0].items()}
     assert rate["random"] <= 0.01 < rate["blind"] <= 0.10
-    assert (
-        rate["alarm"]
-        < rate["no-recovery"]
-        < rate["script"]
-        < rate["ppo"]
-        < 0.8
-        <= rate["bayes"]
-        < rate["oracle"]
-        == 1
-    )
+    # Floors alone, so that no agent fails by getting better.
+    assert rate["alarm"] < rate["no-recovery"] < rate["script"]
+    assert min(rate["ppo-unaided"], rate["ppo"]) > 0.68
+    assert rate["bayes"] >= 0.8
+    assert rate["oracle"] == 1
     assert {each["verified"] for each in ladder[0].values()} == {500}
+
+
+def test_results_and_rows_say_how_an_agent_was_trained(ladder):
+    results, table = ladder
+    kinds = {name: each["training"] for name, each in results.items() if each["training"]}
+    assert kinds == {"ppo-unaided": "unaided", "ppo": "privileged"}
+    assert dict(zip(table.agent, table.training, strict=True)) == dict.fromkeys(results, "") | kinds
+    assert [results[name]["aids"] for name in ("script", "ppo-unaided")] == [None, []]
+    assert len(results["ppo"]["aids"]) == 4
 
 
 def test_the_figures_are_those_of_the_rows(ladder):

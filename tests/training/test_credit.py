@@ -27,7 +27,7 @@ def test_advantages_are_those_that_the_trainer_computes(tmp_path, recurrent):
     plan, checkpoints = stored_plan(run), Checkpoints(run)
     trainer = StageTrainer(plan, plan.stages[-1], tuple(jax.devices()))
     params = row(checkpoints.restore(checkpoints.latest(), trainer).learning.params, 1)
-    learner, env = trainer.learner, bdr_jax.make("easy")
+    learner, env = trainer.program.learner(), bdr_jax.make("easy")
     players = jax.jit(learner.start_players)(jax.random.key(7))
     _, rollout = jax.jit(lambda: roll_out(learner.game, learner.model, params, players, 64))()
     scenarios, rollout = jax.device_get((jax.vmap(env.generate)(players.game.keys), rollout))

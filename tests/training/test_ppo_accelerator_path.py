@@ -22,15 +22,15 @@ def test_a_packed_scan_keeps_every_bit():
     def step(total, row):
         outputs = {
             "real": row,
-            "whole": -row.view(np.int32)[:, 0],
+            "whole": -row.view(np.int32)[0],
             "flag": row > 0,
             "narrow": row.astype(np.int8),
-            "wide": row.repeat(40, axis=1),
+            "wide": row.repeat(40, axis=0),
         }
         return total + 1, outputs
 
-    rows = np.random.default_rng(0).normal(size=(3, 5, 2)).astype(np.float32)
-    rows[0, 0] = -0.0, np.inf
+    rows = np.random.default_rng(0).normal(size=(3, 2, 5)).astype(np.float32)
+    rows[0, :, 0] = -0.0, np.inf
     plain = jax.lax.scan(step, 0, rows)
     with accelerator_path():
         packed = packed_scan(step, 0, rows)
@@ -89,11 +89,12 @@ def test_both_paths_make_the_same_updates_of_the_same_state(monkeypatch):
     assert sum(each["episodes"] for each in usual_metrics) >= 16
 
 
-def test_the_trainers_update_has_no_loop_of_unknown_length_and_no_branch():
-    plan = plan_for("easy", {"num_envs": 16})
+@pytest.mark.parametrize("settings", [{}, {"privileged": False}, {"levels": 8}])
+def test_the_trainers_update_has_no_loop_of_unknown_length_and_no_branch(settings):
+    plan = plan_for("easy", {"num_envs": 16} | settings)
     trainer = training.StageTrainer(plan, plan.stages[0], tuple(jax.devices()[:1]))
     with accelerator_path():
-        program = str(trainer.update.trace(trainer.template()).jaxpr)
+        program = str(trainer.update.trace(trainer.template(), plan.numbers).jaxpr)
     assert "scan[" in program
     assert "while[" not in program
     assert "cond[" not in program
@@ -104,6 +105,7 @@ def test_the_trainers_update_has_no_loop_of_unknown_length_and_no_branch():
     [
         (contextlib.nullcontext, {"recurrent": True, "max_steps": 9}),
         (accelerator_path, {}),
+        (contextlib.nullcontext, {"privileged": False, "levels": 8}),
         (accelerator_path, {"network": "mlp", "recurrent": True, "optimizer": "adam"}),
     ],
 )

@@ -6,7 +6,8 @@ import pytest
 
 from bdr_jax import InputError
 from bdr_jax.training.folder import exclusive_use, resumed_plan
-from bdr_jax.training.plan import PRESETS, plan_for
+from bdr_jax.training.plan import plan_for
+from bdr_jax.training.presets import PRESETS
 
 STORED = Path(__file__).parents[1] / "data" / "run_v1"
 
@@ -42,8 +43,10 @@ def test_the_device_chooses_only_what_was_left_open(present, backend, settings, 
 
 
 @pytest.mark.parametrize("tier", PRESETS)
-def test_both_presets_take_the_same_gradient_steps(tier):
-    usual, larger = (plan_for(tier, {"preset": name}) for name in ("cpu", "accelerator"))
+@pytest.mark.parametrize("privileged", [True, False])
+def test_both_presets_take_the_same_gradient_steps(tier, privileged):
+    kind = {"privileged": privileged}
+    usual, larger = (plan_for(tier, kind | {"preset": name}) for name in ("cpu", "accelerator"))
     assert larger.stages == usual.stages
     differing = {name for name, value in usual.settings.items() if larger.settings[name] != value}
     assert differing == {"preset", "steps", "num_envs"}
@@ -63,7 +66,9 @@ def test_a_run_resumes_as_it_started_on_any_device(present, tmp_path, started, r
 def test_a_run_stored_without_a_preset_keeps_its_settings_on_an_accelerator(present):
     present("gpu")
     stored = json.loads((STORED / "run.json").read_text())["settings"]
-    assert resumed_plan(STORED, None, {}).settings == stored | {"preset": "cpu"}
+    plan = resumed_plan(STORED, None, {})
+    assert plan.settings.items() >= (stored | {"preset": "cpu"}).items()
+    assert (plan.easing.is_on, plan.replay.levels, plan.algorithm.hindsight_weight) == (False, 0, 0)
 
 
 def test_the_command_refuses_an_unknown_preset(run_bdr):

@@ -113,11 +113,9 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(copy, monkeypa
 
     def poisoned(*arguments):
         state = restore(*arguments)
-        inputs = state.players.inputs
-        features = jax.tree.map(lambda leaf: leaf * np.nan, inputs.features)
-        return state.replace(
-            players=state.players.replace(inputs=inputs.replace(features=features))
-        )
+        critic = jax.tree.map(lambda leaf: leaf * np.nan, state.learning.params["critic"])
+        params = state.learning.params | {"critic": critic}
+        return state.replace(learning=state.learning.replace(params=params))
 
     monkeypatch.setattr(Checkpoints, "restore", poisoned)
     with pytest.raises(
@@ -216,7 +214,7 @@ def test_a_stored_run_of_version_1_opens_whole():
     assert state.learning.updates.tolist() == [2]
     np.testing.assert_array_equal(flattened(state.learning.params["actor"]), weights(STORED))
     rows = row(state.players.game, 0)
-    drawn = jax.vmap(trainer.learner.game.env.generate)(rows.keys)
+    drawn = jax.vmap(trainer.program.env.generate)(rows.keys)
     chex.assert_trees_all_equal(rows.episodes.scenario, drawn, strict=True)
     assert rows.episodes.evidence.tally.any()
 
@@ -281,6 +279,19 @@ def test_a_folder_of_other_things_is_left_alone(tmp_path):
         ({"curriculum": {"tiny": 0.5}}, "curriculum: unknown tier 'tiny'"),
         ({"curriculum": {"easy": 0.5}, "network": "mlp"}, "an mlp fits one tier only"),
         ({"observation": "full"}, "only the mlp"),
+        ({"privileged": False, "reward": "guided"}, "reward: guided would bring in the hidden"),
+        ({"privileged": False, "cure_bonus": 0.1}, "cure_bonus: 0.1 would bring in"),
+        ({"privileged": False, "critic_sees_truth": True}, "critic_sees_truth: True would bring"),
+        ({"privileged": False, "belief_weight": 1}, "belief_weight: 1 would bring in"),
+        ({"privileged": False, "network": "mlp", "observation": "full"}, "observation: full would"),
+        ({"privileged": False, "warm_start": "ppo"}, "warm_start: ppo would bring in"),
+        ({"privileged": "no"}, "privileged: expected true or false"),
+        ({"warm_start": "nowhere.npz"}, "warm_start: nowhere.npz: cannot read it"),
+        ({"warm_start": 3}, "warm_start: expected a policy file"),
+        ({"warm_start": "ppo", "width": 8}, r"is not this run's.*\(64, 32\) there and \(8, 32\)"),
+        ({"tier": "easy", "levels": 64, "ramp_noise": 0}, "ramp: it eases generated scenarios"),
+        ({"ramp_budget": 0.1}, "ramp: budget: 10 cannot solve every scenario"),
+        ({"callback": "log"}, "callback: expected a function"),
         ({"devices": 99}, "devices: expected a whole number from 1 to"),
     ],
 )

@@ -190,7 +190,7 @@ def test_every_tier_meets_every_mode_and_source_and_a_cap():
         assert {env.observation_mode for env in own} == set(OBSERVATION_MODES)
         assert {env.reward_mode for env in own} == set(REWARD_MODES)
         assert {env.max_steps is None for env in own} == {True, False}
-    assert len({(env.observation_mode, env.reward_mode) for _, env in envs}) == 9
+    assert len({(env.observation_mode, env.reward_mode) for _, env in envs}) == 12
     assert {env.reward_mode for _, env in envs if env.max_steps} == set(REWARD_MODES)
 
 

@@ -21,7 +21,7 @@ from bdr_jax.core.tables import NONE, ActiveSensors, Consequence, Kind, Reading
 from bdr_jax.limits import check_kind
 
 # Of a component's features from its tolerance on: that, seven flags, and the three kinds of sum.
-_LAST_SCALES = np.repeat(np.float32([0.25, 1, 0.5, 0.33]), [1, 7, 6, 12])
+_LAST_SCALES = np.repeat(np.array([0.25, 1, 0.5, 0.33], np.float32), [1, 7, 6, 12])
 
 
 def evidence_columns(sensors: ActiveSensors) -> int:

@@ -36,7 +36,7 @@ class Result(struct.PyTreeNode):
 
 
 class Game(Protocol):
-    """A batch of episodes that reset by themselves. `step` takes any share of the rows."""
+    """A batch of episodes. The methods take any share of the rows."""
 
     @property
     def space(self) -> ActionSpace: ...
@@ -47,12 +47,14 @@ class Game(Protocol):
     def reset(self, key: Array, num_envs: int) -> Any: ...
 
     def resumed(self, state: Any) -> Any:
-        """From rows, which devices share out and checkpoints store, to what `step` takes."""
+        """From rows, which devices share out and checkpoints store, to what `advance` takes."""
 
     def view(self, state: Any) -> View: ...
 
-    def step(self, state: Any, actions: Array) -> tuple[Any, Any, Result]:
-        """The state after any reset, and the state before it."""
+    def advance(self, state: Any, actions: Array) -> tuple[Any, Result]: ...
+
+    def restarted(self, state: Any) -> Any:
+        """With new episodes in place of those that have ended."""
 
     def paused(self, state: Any) -> Any:
         """Back to rows, as `reset` gives them."""

@@ -11,13 +11,13 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.ppo.game import Game
+from bdr_agents.ppo.hindsight import recalled
 from bdr_agents.ppo.loss import Samples, advantages, loss, normalised
 from bdr_agents.ppo.model import Model, Params
 from bdr_agents.ppo.optimizers import clip, gradient_norm, muon
 from bdr_agents.ppo.rollout import Players, Rollout, episode_totals, roll_out, start_players
 from bdr_agents.ppo.scanning import packed_scan
 from bdr_agents.ppo.settings import Algorithm, Architecture
-from bdr_agents.ppo.hindsight import recalled
 from bdr_jax.core.columns import to_columns
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.ops.trees import row

@@ -11,8 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_agents.ppo import masking
-from bdr_agents.ppo.model import Inputs, Model, Params
 from bdr_agents.ppo.hindsight import Cure
+from bdr_agents.ppo.model import Inputs, Model, Params
 from bdr_agents.ppo.networks.layers import Output
 from bdr_agents.ppo.scanning import scan_back
 from bdr_jax.core.ops import bits

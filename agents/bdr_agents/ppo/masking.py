@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bdr_agents.ppo.networks.layers import held
+from bdr_jax.core.ops.devices import on_cpu
 
 _RULED_OUT = -1e9  # Not minus infinity, which would turn products with a chance of 0 into NaN.
 
@@ -16,10 +18,17 @@ def masked_log_probs(logits: Array, mask: Array) -> Array:
 def sample(log_probs: Array, uniform: Array) -> Array:
     """The action at the quantile `uniform`, in [0, 1): one draw, where Gumbel noise needs A."""
     chances = jnp.exp(log_probs)
-    below = jnp.cumsum(chances, axis=0) - chances
+    below = _sums_before(chances)
     # Taking the last action with a chance keeps rounding from ever choosing a masked one.
     reached = (chances > 0) & (below <= uniform[None])
     return jnp.max(jnp.where(reached, _actions(chances), 0), axis=0)
+
+
+def _sums_before(chances: Array) -> Array:
+    if not on_cpu():
+        return jnp.cumsum(chances, axis=0) - chances
+    # A CPU would turn the columns into rows for a running sum, which costs more than this.
+    return jnp.matmul(np.tri(len(chances), k=-1, dtype=np.float32), chances)
 
 
 def log_prob_of(log_probs: Array, action: Array) -> Array:

@@ -3,7 +3,6 @@
 The file is an `.npz` archive of float32 arrays and a JSON header. Nothing is pickled.
 """
 
-import dataclasses
 import functools
 import json
 import re
@@ -24,7 +23,7 @@ from jax.tree_util import Partial
 from bdr_agents import moves
 from bdr_agents.ppo.masking import masked_log_probs, sample
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
-from bdr_agents.ppo.settings import AIDS, NETWORKS, Architecture, OwnNetwork, aids_of
+from bdr_agents.ppo.settings import AIDS, Architecture, OwnNetwork, aids_of
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
 from bdr_jax.core.observation import Observation
@@ -74,7 +73,7 @@ class Policy:
     def check_sensors(self, name: str, config: Config) -> None:
         """The graph network can do without a default sensor. No other difference fits."""
         ours, theirs = self.config.sensors.in_use, config.sensors.in_use
-        if ours.added != theirs.added or (self.architecture.network == "mlp" and ours != theirs):
+        if ours.added != theirs.added or (self.architecture.network != "graph" and ours != theirs):
             raise InputError(
                 f"agent: {name} cannot play this game, since it was trained with other sensors "
                 f"({', '.join(ours)}); name other agents, or train one on this config"

@@ -46,14 +46,18 @@ class Rollout(struct.PyTreeNode):
 
 def start_players(game: Game, model: Model, key: Array, num_envs: int) -> Players:
     game_key, action_key = jax.random.split(key)
-    memory = empty_memory(model.architecture, model.space)
     return Players(
         game=game.reset(game_key, num_envs),
-        memory=jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, (num_envs,)), memory),
+        memory=blank_memories(model, num_envs),
         keys=jax.random.key_data(jax.random.split(action_key, num_envs)),
         episode_return=jnp.zeros(num_envs, jnp.float32),
         episode_length=jnp.zeros(num_envs, jnp.int32),
     )
+
+
+def blank_memories(model: Model, count: int) -> Any:
+    memory = empty_memory(model.architecture, model.space)
+    return jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, (count,)), memory)
 
 
 def roll_out(
@@ -67,7 +71,7 @@ def roll_out(
         inputs = model.inputs(view)
         memory, predicted = model.predict(params, before.memory, inputs)
         action = sample(predicted.log_probs, uniform)
-        state, last_state, result = game.step(before.game, action)
+        last_state, result = game.advance(before.game, action)
         ended = result.terminated | result.truncated
         step = Rollout(
             inputs=inputs,
@@ -81,7 +85,7 @@ def roll_out(
             **vars(result),
         )
         after = before.replace(
-            game=state,
+            game=game.restarted(last_state),
             memory=memory,
             episode_return=jnp.where(ended, 0, step.episode_return),
             episode_length=jnp.where(ended, 0, step.episode_length),

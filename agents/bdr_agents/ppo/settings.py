@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import inspect
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from bdr_jax.core.tables import DISCOUNT
 from bdr_jax.errors import InputError
-from bdr_jax.limits import Flag, Matching, OneOf, Real, Whole, check_fields
+from bdr_jax.limits import Flag, OneOf, Real, Whole, check_fields
 
 NETWORKS = ("graph", "mlp")
 # The ways in which training can read the hidden half, each with the setting that turns it on.
@@ -47,26 +47,35 @@ class OwnNetwork:
     @staticmethod
     def standing_for(name: str, given: Any) -> "OwnNetwork":
         """The network that a file names. Importing it on the file's word would run unknown code."""
-        if given is None:
+        offered = [
+            OwnNetwork.of(one)
+            for one in (given if isinstance(given, list) else [given])
+            if one is not None
+        ]
+        # Its module may have moved since.
+        namesakes = [
+            own for own in offered if own.name.rpartition(":")[2] == name.rpartition(":")[2]
+        ]
+        fitting = [own for own in namesakes if own.name == name] or namesakes
+        if len(fitting) != 1:
             raise InputError(
                 f"it uses the network {name}, and a file alone never makes us import code. "
                 f"Add --network {shlex.quote(name)}, or from Python pass it as network="
             )
-        own = OwnNetwork.of(given)
-        if own.name.rpartition(":")[2] != name.rpartition(":")[2]:  # Its module may have moved.
-            raise InputError(f"it uses the network {name}, not {own.name}")
-        return own
+        return fitting[0]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    network: Annotated[str, Matching(r"graph|mlp|.+:.+", "graph, mlp or module:name")] = "graph"
+    network: str = "graph"  # Or mlp, or `module:name`.
     recurrent: Annotated[bool, Flag()] = False
     width: _Width = 64
     component_width: _Width = 32
     own: OwnNetwork | None = None  # What a `module:name` stands for. No file holds it.
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.network, str) and ":" in self.network):
+            OneOf((*NETWORKS, "module:name"), "network").check("network", self.network)
         check_fields(self)
 
     @property
@@ -119,3 +128,10 @@ def aids_of(settings: Mapping[str, Any]) -> tuple[str, ...]:
         "full_observation": settings["observation"] == "full",
     }
     return tuple(aid for aid, is_used in used.items() if is_used)
+
+
+def labels_of(aids: Sequence[str] | None) -> dict[str, Any]:
+    """How runs, policies and results say which kind of training is behind a score."""
+    if aids is None:
+        return {"training": None, "aids": None}
+    return {"training": "privileged" if aids else "unaided", "aids": list(aids)}

@@ -23,7 +23,9 @@ def reward(before: State, after: State, weights: RewardWeights, mode: str) -> Ar
     """float32[] for one tick of a running episode."""
     # Under `evidence` only a win pays for its ticks, so that giving up saves nothing.
     ticks = jnp.where(after.status == Status.SUCCESS, after.tick, 0) if mode == "evidence" else 1
-    paid = _prize(after, weights) - _charges(after, weights, ticks, after.receipt == Receipt.INVALID)
+    paid = _prize(after, weights) - _charges(
+        after, weights, ticks, after.receipt == Receipt.INVALID
+    )
     if mode == "sparse":
         return paid
     if mode == "evidence":

@@ -21,7 +21,7 @@ from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.splits import is_from_file
 from bdr_jax.validity.audit.calibration import calibration
 from bdr_jax.validity.audit.classifier import first_look
-from bdr_jax.validity.audit.farming import farming
+from bdr_jax.validity.audit.farming import farming, unearned_bonus
 from bdr_jax.validity.audit.ladder import ablations, ladder
 from bdr_jax.validity.audit.leaks import leaks, overlap
 from bdr_jax.validity.audit.measurements import Finding, Sample
@@ -86,6 +86,7 @@ class _Auditor:
     def __init__(self, env: Env, episodes: int) -> None:
         self.env = _in_modes(env, "ledger", "progress")
         self.other_modes = _in_modes(env, "stream", "sparse")
+        self.evidence = _in_modes(env, "ledger", "evidence")
         self.batch = SMALL_BATCH * jax.local_device_count()
         self.episodes = -(-episodes // self.batch) * self.batch
         self.effort = min(self.episodes / DEFAULT_EPISODES, 4)
@@ -123,10 +124,12 @@ class _Auditor:
         return calibration(self.env, scenarios, joined([self.bayes, scripted]).actions, self.batch)
 
     def farming(self) -> Iterable[Finding]:
-        return farming(self.env, self.other_modes, *self.good_play, self._scaled(80, 5))
+        search = (*self.good_play, self._scaled(80, 5))
+        yield from farming(self.env, self.other_modes, *search)
+        yield unearned_bonus(self.evidence, *search)
 
     def leaks(self) -> Iterable[Finding]:
-        return leaks([self.env, self.other_modes], *self.good_play)
+        return leaks([self.env, self.other_modes, self.evidence], *self.good_play)
 
     def classifier(self) -> Iterable[Finding]:
         return first_look(self.env, steps=self._scaled(400, 100))

@@ -67,7 +67,7 @@ def sweep_chunk(tier: TierLike, num_envs: int) -> Workload:
 
 
 def ppo_update(tier: TierLike, num_envs: int) -> Workload:
-    sizes = {"num_envs": num_envs, "rollout_length": _PPO_TICKS}
+    sizes: dict[str, Any] = {"num_envs": num_envs, "rollout_length": _PPO_TICKS}
     train = make_train(tier, steps=_UPDATES * num_envs * _PPO_TICKS, curriculum={}, **sizes)
     return Workload(train, (jax.random.key(0),), passes=_UPDATES)
 

@@ -77,19 +77,19 @@ class Case:
 
 
 def cases(named: Mapping[str, Env]) -> Iterator[Case]:
-    """Three for each tier, since each costs compiles. The last of them has a cap on its steps.
+    """Four for each tier, since each costs compiles. The last of them has a cap on its steps.
 
-    A tier meets every mode and every kind of source, and three tiers meet every pair of modes.
+    A tier meets every mode and every kind of source, and four tiers meet every pair of modes.
     """
     for shift, (tier, env) in enumerate(named.items()):
-        for i in range(len(OBSERVATION_MODES)):
+        for i in range(len(REWARD_MODES)):
             modes = dataclasses.replace(
                 env,
-                observation_mode=OBSERVATION_MODES[(i + shift) % len(OBSERVATION_MODES)],
-                reward_mode=REWARD_MODES[(i + 2 * shift) % len(REWARD_MODES)],
-                max_steps=env.config.deadline // 2 if i == len(OBSERVATION_MODES) - 1 else None,
+                observation_mode=OBSERVATION_MODES[(i + 1) % len(OBSERVATION_MODES)],
+                reward_mode=REWARD_MODES[(i + shift) % len(REWARD_MODES)],
+                max_steps=env.config.deadline // 2 if i == len(REWARD_MODES) - 1 else None,
             )
-            kind = SOURCES[(i + shift // 2) % len(SOURCES)]
+            kind = SOURCES[(i + shift) % len(SOURCES)]
             yield Case(tier, modes, "systems" if is_from_file(env) and kind != "pool" else kind)
 
 

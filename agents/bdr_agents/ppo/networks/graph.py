@@ -21,6 +21,7 @@ from bdr_agents.ppo.networks.layers import (
 )
 from bdr_agents.ppo.settings import Architecture
 from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.columns import kept
 from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Kind, Verb
 
 _CHOICES = (Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY)
@@ -36,7 +37,7 @@ class GraphActor(nn.Module):
     def __call__(self, memory: Array, seen: GraphFeatures, first: Array) -> tuple[Array, Output]:
         """`seen` is `compact_features` in columns."""
         width, each = self.architecture.width, self.architecture.component_width
-        components = scaled(seen.components)
+        components = kept(scaled(seen.components))
         system = layer("system", width, seen.system)
         local = Dense(each, BEFORE_RELU, use_bias=False, name="components")(components)
         local = relu(local + Dense(each, 0.5, name="context")(system)[:, None])

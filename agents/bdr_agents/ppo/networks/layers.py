@@ -55,12 +55,14 @@ shifted.defvjp(lambda *both: (shifted(*both), None), _shifted_back)
 
 @jax.custom_vjp
 def relu(values: Array) -> Array:
-    return jnp.maximum(values, 0)
+    return kept(jnp.maximum(values, 0))
 
 
-relu.defvjp(
-    lambda values: (relu(values),) * 2, lambda out, slope: (kept(jnp.where(out > 0, slope, 0)),)
-)
+def _relu_back(outputs: Array, slope: Array) -> tuple[Array]:
+    return (kept(jnp.where(outputs > 0, slope, 0)),)
+
+
+relu.defvjp(lambda values: (relu(values),) * 2, _relu_back)
 
 
 @jax.custom_vjp
@@ -89,7 +91,7 @@ pooled.defvjp(lambda *both: (pooled(*both), both), _pooled_back)
 def _summed_down(values: Array) -> Array:
     if not on_cpu():
         return jnp.sum(values, axis=0)
-    total = jnp.ones((1, len(values))) @ kept(values.reshape(len(values), -1))
+    total = jnp.ones((1, len(values))) @ kept(values).reshape(len(values), -1)
     return kept(total.reshape(values.shape[1:]))
 
 
@@ -138,4 +140,6 @@ class GRU(nn.Module):
             return after, after
 
         last, outputs = jax.lax.scan(tick, jnp.moveaxis(memory, -2, 0), (by_tick, first))
-        return jnp.moveaxis(last, 0, -2), jnp.moveaxis(outputs, 0, -2).reshape(-1, *inputs.shape[1:])
+        return jnp.moveaxis(last, 0, -2), jnp.moveaxis(outputs, 0, -2).reshape(
+            -1, *inputs.shape[1:]
+        )

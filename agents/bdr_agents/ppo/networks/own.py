@@ -85,7 +85,9 @@ class OwnActor:
 
         by_tick = jax.tree.map(lambda leaf: leaf.reshape(*first.shape, *leaf.shape[1:]), rows)
         last, outputs = jax.lax.scan(tick, to_rows(memory), (by_tick, first))
-        joined = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, 1).reshape(-1, first.size), outputs)
+        joined = jax.tree.map(
+            lambda leaf: jnp.moveaxis(leaf, 0, 1).reshape(-1, first.size), outputs
+        )
         return to_columns(last), joined
 
     def _output(self, result: Any, count: int) -> Output:
@@ -94,7 +96,7 @@ class OwnActor:
                 "network: it must return (logits, value) or "
                 "(logits, value, site_logits, kind_logits)"
             )
-        shapes = {
+        shapes: dict[str, list[tuple[int, ...]]] = {
             "logits": [(count, self.space.size)],
             "value": [(count,), (count, 1)],
             "site_logits": [(count, self.space.num_components)],
@@ -107,4 +109,4 @@ class OwnActor:
                     f"{allowed[0]}, not {found}"
                 )
         parts: list[Any] = [part.reshape(count, -1).astype(jnp.float32).T for part in result]
-        return Output(*parts, *[None] * (len(shapes) - len(parts)))  # type: ignore[call-arg]
+        return Output(*parts, *[None] * (len(shapes) - len(parts)))
