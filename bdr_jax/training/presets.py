@@ -12,21 +12,25 @@ PRESETS: dict[str, dict[str, Any]] = {
     "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
 }
 UNAIDED_PRESETS: dict[str, dict[str, Any]] = {
-    "easy": {"steps": 9_000_000},
-    "medium": {"steps": 20_000_000, "curriculum": {"easy": 0.4}},
-    "hard": {"steps": 32_000_000, "curriculum": {"easy": 0.25}},
-    "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
+    "easy": {"steps": 24_000_000},
+    "medium": {"steps": 32_000_000, "curriculum": {"easy": 0.6}},
+    "hard": {"steps": 40_000_000, "curriculum": {"easy": 0.5}},
+    "very_hard": {"steps": 40_000_000, "curriculum": {"easy": 0.5, "hard": 0.2}},
 }
 _UNAIDED = {
     "reward": "evidence",
     "cure_bonus": 0,
     "critic_sees_truth": False,
     "belief_weight": 0,
-    # Credit for a cure comes a dozen ticks after it, so it has further to travel.
+    # A cure or a spill shows a dozen ticks after its change, so credit has further to travel.
     "num_envs": 256,
     "rollout_length": 32,
-    "gae_lambda": 0.95,
-    "hindsight_weight": 0.3,
+    "discount": 0.997,
+    "gae_lambda": 0.97,
+    "entropy_weight": 0.02,
+    "hindsight_weight": 1.0,
+    "ramp": 0.15,
+    "ramp_noise": 0.0,
 }
 _FLAT = {"curriculum": {}, "learning_rate": 3e-3}
 # A GRU learns to remember only what a rollout spans.
@@ -42,5 +46,5 @@ def preset_for(tier: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         **({} if network == "graph" else _FLAT),
         **({"width": 256} if network == "mlp" else {}),
         **(_RECURRENT if settings.get("recurrent") else {}),
-        **({"curriculum": {}} if settings.get("warm_start") else {}),
+        **({"curriculum": {}, "ramp_noise": 1.0} if settings.get("warm_start") else {}),
     }

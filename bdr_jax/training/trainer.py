@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bdr_agents.ppo.learner import Learning, Metrics
-from bdr_jax.core.ops.devices import on_cpu
+from bdr_jax.core.ops.devices import on_cpu, usable_cores
 from bdr_jax.training.plan import Plan, Stage
 from bdr_jax.training.stages import Numbers, StageProgram, TrainingState
 
@@ -20,6 +20,8 @@ UPDATES_PER_CALL = 16
 _AXIS = "environments"
 # The CPU backend hands sums over a short axis to a library that is several times slower at them.
 _OWN_REDUCTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+# With a device on each core, no core is free to take half of a kernel.
+_WHOLE_KERNELS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _NO_OPTIMISING = {"xla_backend_optimization_level": 0}
 
 HostMetrics = dict[str, np.ndarray]
@@ -121,7 +123,8 @@ class StageTrainer:
             out_specs=(_SPECS, _WHOLE),
             check_vma=False,  # The game's loops start from constants, which the check refuses.
         )
-        return jax.jit(sharded, donate_argnums=0, compiler_options=compiler_options())
+        options = compiler_options(fills_cores=len(self.mesh.local_devices) >= usable_cores())
+        return jax.jit(sharded, donate_argnums=0, compiler_options=options)
 
     def _over_seeds(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if self.plan.seeds > 1:
@@ -136,11 +139,12 @@ class StageTrainer:
 
 
 @functools.cache
-def compiler_options(runs_once: bool = False) -> dict[str, Any]:
+def compiler_options(runs_once: bool = False, fills_cores: bool = False) -> dict[str, Any]:
     """Options for XLA that make training on a CPU faster. Other backends get none."""
     if jax.default_backend() != "cpu":
         return {}
     options: dict[str, Any] = _NO_OPTIMISING if runs_once else _OWN_REDUCTIONS
+    options = options | (_WHOLE_KERNELS if fills_cores else {})
     try:
         jax.jit(lambda: 0, compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:  # Options come and go between versions of XLA.
