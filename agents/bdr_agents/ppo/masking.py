@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bdr_agents.arrays import matmul
 from bdr_agents.ppo.networks.layers import held
 from bdr_jax.core.ops.devices import on_cpu
 
@@ -28,7 +29,7 @@ def _sums_before(chances: Array) -> Array:
     if not on_cpu():
         return jnp.cumsum(chances, axis=0) - chances
     # A CPU would turn the columns into rows for a running sum, which costs more than this.
-    return jnp.matmul(np.tri(len(chances), k=-1, dtype=np.float32), chances)
+    return matmul(np.tri(len(chances), k=-1, dtype=np.float32), chances)
 
 
 def log_prob_of(log_probs: Array, action: Array) -> Array:

@@ -3,6 +3,7 @@
 The file is an `.npz` archive of float32 arrays and a JSON header. Nothing is pickled.
 """
 
+import dataclasses
 import functools
 import json
 import re
@@ -23,7 +24,7 @@ from jax.tree_util import Partial
 from bdr_agents import moves
 from bdr_agents.ppo.masking import masked_log_probs, sample
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
-from bdr_agents.ppo.settings import AIDS, Architecture, OwnNetwork, aids_of
+from bdr_agents.ppo.settings import AIDS, NETWORKS, Architecture, OwnNetwork, aids_of
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
 from bdr_jax.core.observation import Observation
@@ -174,10 +175,12 @@ def _policy_of(arrays: dict[str, np.ndarray], network: Any) -> Policy:
     for name, array in arrays.items():
         if array.dtype != np.float32 or not np.isfinite(array).all():
             raise InputError(f"the weights {name!r} are not all finite float32 numbers")
-    name = header["architecture"]["network"]
-    own = OwnNetwork.standing_for(name, network) if ":" in name else None
+    architecture = Architecture(**header["architecture"], own=None)
+    if architecture.network not in NETWORKS:
+        own = OwnNetwork.standing_for(architecture.network, network)
+        architecture = dataclasses.replace(architecture, own=own)
     return Policy(
-        architecture=Architecture(**header["architecture"], own=own),
+        architecture=architecture,
         weights=unflatten_dict(arrays, sep="/"),
         config=Config().replace(**header["config"]),
         observation=OBSERVATION_MODE.check("observation", header["observation"]),
