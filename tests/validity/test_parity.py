@@ -71,7 +71,7 @@ def test_a_seed_fixes_the_run():
 
 def test_tiers_that_share_a_name_are_all_compared():
     cases = parity_cases.cases(parity._named([SMALL["small"]] * 2))
-    assert [case.tier for case in cases] == ["custom"] * 3 + ["custom'"] * 3
+    assert [case.tier for case in cases] == ["custom"] * 4 + ["custom'"] * 4
 
 
 @pytest.mark.usefixtures("shared_compiles")
