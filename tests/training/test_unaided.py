@@ -14,6 +14,10 @@ from bdr_jax.training.stages import StageProgram
 from runs import flattened
 
 TICKS, NUM_ENVS = 20, 768
+# The policy favours these two branches. As they ship, each would cure both twins' kinds of fault.
+NARROW = bdr_jax.Config.for_tier("easy").replace(
+    branches={"redeploy": {"cures": ["bad_release"]}, "failover": {"cures": ["broken_link"]}}
+)
 ONE_AID = {
     "guided_reward": {"reward": "guided"},
     "cure_bonus": {"cure_bonus": 0.3},
@@ -37,7 +41,7 @@ def twin_of(episodes):
 def weights_learnt_from_twins(**settings):
     """After one update of a good policy, on the rows in which both twins showed the same."""
     sizes = {"num_envs": NUM_ENVS, "rollout_length": TICKS, "minibatches": 2}
-    plan = plan_for("easy", plan_for("easy", {"privileged": False}).settings | sizes | settings)
+    plan = plan_for(NARROW, plan_for("easy", {"privileged": False}).settings | sizes | settings)
     plan = dataclasses.replace(plan, easing=type(plan.easing)())
     program, actor = StageProgram(plan, plan.stages[0]), shipped_policy("ppo", plan.config).weights
     ours = jax.device_get(jax.jit(program.enter)(jax.random.key(0), None, actor))
