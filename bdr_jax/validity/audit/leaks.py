@@ -34,7 +34,7 @@ def leaks(envs: list[Env], scenarios: Scenario, actions: np.ndarray) -> Iterator
     compared = unlike = 0
     leaked: dict[str, int] = {}
     for twins in _twins(envs[0], scenarios):
-        for env, listed in zip(envs, (actions, noisy), strict=True):
+        for env, listed in zip(envs, itertools.cycle((actions, noisy))):
             alike = np.ones(len(actions), bool)
             for (state, seen), (twin, twin_seen) in zip(
                 unroll(env, scenarios, listed), unroll(env, twins, listed), strict=True
