@@ -10,6 +10,7 @@ from bdr_jax.printing import printable
 Entry = dict[str, Any]
 
 # Each with room for its widest value, since the first row is printed before the others exist.
+_AGENTS_ACROSS = 5  # The whole ladder would not fit in 80 columns.
 _FIGURES = {
     "success": 7,
     "95% interval": 14,
@@ -130,11 +131,14 @@ def _print_groups(result: dict[str, Any]) -> None:
         rows = [[by, name, *_figures(result["breakdown"][by][name])] for by, name in groups]
         print_table("By group", ["by", "group", *_FIGURES], rows, left=2)
     elif groups and not result["knob"]:
-        rows = [
-            [name, *(percent(r["breakdown"][by][name]["success_rate"]) for r in results)]
-            for by, name in groups
-        ]
-        print_table("Success by group", ["group", *(r["agent"] for r in results)], rows)
+        for start in range(0, len(results), _AGENTS_ACROSS):
+            some = results[start : start + _AGENTS_ACROSS]
+            rows = [
+                [name, *(percent(r["breakdown"][by][name]["success_rate"]) for r in some)]
+                for by, name in groups
+            ]
+            title = "Success by group, continued" if start else "Success by group"
+            print_table(title, ["group", *(r["agent"] for r in some)], rows)
 
 
 def _figures(totals: Entry) -> list[str]:
