@@ -9,8 +9,8 @@ from bdr_jax.printing import printable
 
 Entry = dict[str, Any]
 
-# Each with room for its widest value, since the first row is printed before the others exist.
 _AGENTS_ACROSS = 5  # The whole ladder would not fit in 80 columns.
+# Each with room for its widest value, since the first row is printed before the others exist.
 _FIGURES = {
     "success": 7,
     "95% interval": 14,

@@ -26,15 +26,21 @@ STRAY_ACTIONS = 0.1
 SPLITS = ("train", "validation", "test", "shifted")
 
 
-def leaks(envs: list[Env], scenarios: Scenario, actions: np.ndarray) -> Iterator[Finding]:
-    """`actions` is competent play, int[B, T], so that the twins get as far as their changes."""
+def leaks(
+    as_played: list[Env], with_strays: Env, scenarios: Scenario, actions: np.ndarray
+) -> Iterator[Finding]:
+    """`actions` is competent play, int[B, T], so that the twins get as far as their changes.
+
+    In `with_strays`, some of them are replaced at random.
+    """
     rng = np.random.default_rng(0)
-    stray = rng.integers(envs[0].num_actions, size=actions.shape)
+    stray = rng.integers(with_strays.num_actions, size=actions.shape)
     noisy = np.where(rng.random(actions.shape) < STRAY_ACTIONS, stray, actions)
+    plays = [*((env, actions) for env in as_played), (with_strays, noisy)]
     compared = unlike = 0
     leaked: dict[str, int] = {}
-    for twins in _twins(envs[0], scenarios):
-        for env, listed in zip(envs, itertools.cycle((actions, noisy))):
+    for twins in _twins(as_played[0], scenarios):
+        for env, listed in plays:
             alike = np.ones(len(actions), bool)
             for (state, seen), (twin, twin_seen) in zip(
                 unroll(env, scenarios, listed), unroll(env, twins, listed), strict=True

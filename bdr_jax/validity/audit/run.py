@@ -129,7 +129,7 @@ class _Auditor:
         yield unearned_bonus(self.evidence, *search)
 
     def leaks(self) -> Iterable[Finding]:
-        return leaks([self.env, self.other_modes, self.evidence], *self.good_play)
+        return leaks([self.env, self.evidence], self.other_modes, *self.good_play)
 
     def classifier(self) -> Iterable[Finding]:
         return first_look(self.env, steps=self._scaled(400, 100))
