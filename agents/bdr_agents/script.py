@@ -56,16 +56,15 @@ def _act(
 ) -> tuple[Memory, Array]:
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     reach = graphs.closure(bits.pack(observation.graph != 0))
-    below = bits.unpack(reach & ~bits.only(np.arange(size)), size) * 1.0
+    below = bits.unpack(reach & ~graphs.themselves(size), size) * 1.0
     tried, changed = moves.tried_kinds(observation), moves.last_change_stands(observation)
     board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]
     loudest = jnp.max(board + matmul(below, board))
     stands = changed & ~(board_is_fresh & (loudest >= script.recheck))
 
     treated = jnp.where(changed, jnp.any(tried, axis=1), jnp.all(tried, axis=1))
-    (top, second), (site, _) = jax.lax.top_k(
-        _scores(script, observation, below) - RULED_OUT * treated, 2
-    )
+    scores = _scores(script, observation, below) - RULED_OUT * treated
+    (top, second), (site, _) = jax.lax.top_k(jnp.where(observation.present, scores, -jnp.inf), 2)
     site = jnp.where(stands, changes.component[changes.count - 1], site)
     doubts = ~stands & (top - second < script.lead)
     unasked = ~ledger.fresh & (ledger.tally == 0)

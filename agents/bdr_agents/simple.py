@@ -34,7 +34,7 @@ def _alarm(
 ) -> tuple[Memory, Array]:
     ledger, tried = observation.ledger, moves.tried_kinds(observation)
     untreated = (ledger.answers[Reading.ALARM] > 0) & ~jnp.all(tried, axis=1)
-    site = jnp.argmax(untreated)  # Documented edges run from lower to higher numbers.
+    site = jnp.argmax(untreated)  # Dependencies have lower numbers, but for cycles.
     cures = bits.unpack(observation.terms.branch_cures, len(Kind))
     liking = jnp.sum(cures & ~tried[site][None], axis=1)
     rules = [

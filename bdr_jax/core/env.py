@@ -12,7 +12,7 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from bdr_jax.core import generator, scenario_checks
+from bdr_jax.core import generator, padding, scenario_checks
 from bdr_jax.core._engine import single
 from bdr_jax.core._engine.lanes import alone
 from bdr_jax.core._engine.steps import PackedObservation
@@ -182,6 +182,15 @@ class Env:
         """bool[]: whether the rules can play it and a batch can hold it. It may be unwinnable."""
         scenario_checks.check_shapes(scenario, self._sizes, "scenario")
         return _is_valid(scenario, self._sizes)
+
+    def pad(self, scenario: Scenario) -> Scenario:
+        """A scenario of a smaller system, in the sizes of this environment. It plays as before.
+
+        The config needs `min_components`, and must match the scenario's in its other sizes.
+        """
+        check_kind("scenario", scenario, Scenario, "a Scenario")
+        padding.check_fits(scenario, self._sizes)
+        return checked_for(self, padding.padded(scenario, self._sizes))
 
     def with_fresh_noise(self, key: Array, scenario: Scenario) -> Scenario:
         """The same system and faults, with other sensor noise and delays."""

@@ -11,10 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.config import Config
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.graphs import Edges
 from bdr_jax.core.tables import DEFAULT_SENSORS, MAX_AMOUNT, MAX_TOTAL, NONE, ActiveSensors
 from bdr_jax.errors import InputError
 
@@ -29,6 +32,9 @@ class Sizes(NamedTuple):
     chain_length: int  # D
     changes: int  # M, at most. The queue has Q = C + M slots.
     sensors: ActiveSensors = DEFAULT_SENSORS  # R rows in the ledger, and V that can be required.
+    documented_edges: int = 0  # The slots of the two lists of edges; 0 where graphs are tables.
+    undocumented_edges: int = 0
+    padded: bool = False  # A system may have fewer than N components.
 
     @staticmethod
     def of(config: Config) -> "Sizes":
@@ -40,6 +46,8 @@ class Sizes(NamedTuple):
             config.chain_length,
             config.max_changes,
             config.sensors.in_use,
+            *config.edge_slots,
+            config.min_components is not None,
         )
 
     @property
@@ -74,7 +82,7 @@ class Field:
     capped: bool = False  # The rules would play larger values, but a batch has no room for them.
 
 
-Values = Callable[[Sizes], Field]
+Values = Callable[[Sizes], Any]  # A `Field`, a record of them, or None if these sizes lack it.
 
 
 def number(low: int, high: int, *, capped: bool = False) -> Values:
@@ -91,8 +99,34 @@ def count_to(most: int | str) -> Values:
 
 
 def set_of(count: int | str) -> Values:
-    """A uint32 with one bit for each member."""
-    return lambda sizes: Field(np.uint32, 0, 2 ** sizes.length(count) - 1)
+    """As `bits` holds it."""
+
+    def values(sizes: Sizes) -> Field | bits.Wide:
+        size = sizes.length(count)
+        if size > bits.WORD:
+            return bits.Wide(Field(np.uint32, 0, 2**bits.WORD - 1, (bits.words_for(size),)))
+        return Field(np.uint32, 0, 2**size - 1)
+
+    return values
+
+
+def graph_of(slots: str) -> Values:
+    """As `graphs` holds it. `slots` names the size of its list."""
+
+    def values(sizes: Sizes) -> Field | Edges:
+        size = sizes.components
+        end: Any = Field(np.int32, 0, size - 1, (getattr(sizes, slots),))
+        return Edges(end, end, size) if size > bits.WORD else _under((size,), COMPONENTS(sizes))
+
+    return values
+
+
+def if_padded(values: Values) -> Values:
+    return lambda sizes: values(sizes) if sizes.padded else None
+
+
+def _under(axes: tuple[int, ...], fields: Any) -> Any:
+    return jax.tree.map(lambda field: dataclasses.replace(field, shape=axes + field.shape), fields)
 
 
 def whole(dtype: type) -> Values:
@@ -104,6 +138,8 @@ def whole(dtype: type) -> Values:
 FLAG = whole(bool)
 COMPONENT = one_of("N")
 COMPONENTS = set_of("N")
+DOCUMENTED_GRAPH = graph_of("documented_edges")
+UNDOCUMENTED_GRAPH = graph_of("undocumented_edges")
 PERCENT = number(0, 100)
 AMOUNT = number(0, MAX_AMOUNT, capped=True)
 TOLERANCE = number(-128, 127, capped=True)
@@ -121,7 +157,9 @@ def declared(record: Any, sizes: Sizes) -> Any:
             return sizes.sensors
         if typing.get_origin(hint) is typing.Annotated:
             values, *axes = hint.__metadata__
-            return dataclasses.replace(values(sizes), shape=tuple(map(sizes.length, axes)))
-        return declared(next(iter(typing.get_args(hint)), hint), sizes)  # `X | None` stands for X.
+            return _under(tuple(map(sizes.length, axes)), values(sizes))
+        if alternatives := typing.get_args(hint):
+            return of(alternatives[0])  # `X | None` stands for X.
+        return declared(hint, sizes)
 
     return record(**{field.name: of(field.type) for field in dataclasses.fields(record)})

@@ -36,7 +36,7 @@ def flatten(observation: Observation) -> Array:
 
 
 def component_features(observation: Observation) -> Array:
-    """float32[N, 3 * R + 6 + B + N], and 12 more columns with the `full` mode."""
+    """float32[N, 3 * R + 6 + B + N], with one more column if padded and 12 in `full` mode."""
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     changed = changes.component[None] == np.arange(size)[:, None]  # [N, M]
     branches = one_hot(changes.branch, observation.terms.branch_cost.size)  # [M, B]
@@ -53,6 +53,8 @@ def component_features(observation: Observation) -> Array:
         (last_change[:, None] != NONE) & (last_change[:, None] < failure_ticks[None]),
         (observation.graph == DOCUMENTED) * 1.0 - (observation.graph == UNDOCUMENTED),
     ]
+    if observation.terms.num_components is not None:
+        columns.append(observation.present)
     if observation.truth is not None:
         columns += _true_columns(observation.truth, size)
     return jnp.concatenate([_floats(column).reshape(size, -1) for column in columns], axis=1)

@@ -2,19 +2,23 @@
 
 from typing import Annotated
 
+import jax
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
 from bdr_jax.core.fields import (
     CLOCK,
     COMPONENT,
-    COMPONENTS,
+    DOCUMENTED_GRAPH,
     FLAG,
     TOLERANCE,
     TOTAL,
+    UNDOCUMENTED_GRAPH,
     count_to,
     one_of,
 )
+from bdr_jax.core.ops.graphs import Graph
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.state import ACTION, RECEIPT, Changes, Evidence, Failures, Plan
 from bdr_jax.core.tables import Consequence, Kind
@@ -66,10 +70,18 @@ class Observation(Shown):
     graph: Array  # int8[N, N]: [i, j] is 1 if j is documented to depend on i, 2 if found to
     ledger: Ledger
 
+    @property
+    def present(self) -> Array:
+        """bool[..., N]: the components that are not padding."""
+        shape, count = self.tolerance_hint.shape, self.terms.num_components
+        if count is None:
+            return jnp.ones(shape, bool)
+        return jax.lax.broadcasted_iota(jnp.int32, shape, len(shape) - 1) < count[..., None]
+
 
 class Sight(Shown):
-    """An observation whose tables are still sets."""
+    """An observation whose tables are still sets and graphs."""
 
-    documented: Annotated[Array, COMPONENTS, "N"]
-    found: Annotated[Array, COMPONENTS, "N"]  # The undocumented edges that are known.
+    documented: Annotated[Graph, DOCUMENTED_GRAPH]
+    found: Annotated[Graph, UNDOCUMENTED_GRAPH]  # The undocumented edges that are known.
     evidence: Evidence

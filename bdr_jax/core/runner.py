@@ -77,7 +77,7 @@ class Runner(struct.PyTreeNode):
 
     def start_on(self, scenarios: Scenario, sizes: Sizes) -> BatchedState:
         """An episode for each of E valid scenarios, with none to follow it."""
-        ids = jnp.arange(len(scenarios.public.dependants), dtype=np.int32)
+        ids = jnp.arange(len(scenarios.public.tolerance_hint), dtype=np.int32)
         words = started_on(scenarios, ids, jnp.ones_like(ids, bool), sizes)
         keys = jnp.zeros((len(ids), 2), np.uint32)
         return BatchedState(stored.with_blank_tally(words), keys, None)

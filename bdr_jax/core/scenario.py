@@ -1,7 +1,7 @@
 """A scenario: all that an episode needs besides its actions.
 
-`fields.Sizes` has the letters of the axes. A number is an int32, and a set is a uint32 with one
-bit for each member.
+`fields.Sizes` has the letters of the axes. A number is an int32. `ops.bits` and `ops.graphs`
+say how sets and graphs are held.
 """
 
 from typing import Annotated
@@ -14,15 +14,21 @@ from bdr_jax.core.fields import (
     ALLOWANCE,
     AMOUNT,
     COMPONENT,
-    COMPONENTS,
+    DOCUMENTED_GRAPH,
     FLAG,
     PERCENT,
     TOLERANCE,
+    UNDOCUMENTED_GRAPH,
+    count_to,
+    if_padded,
     number,
     one_of,
     set_of,
     whole,
 )
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.bits import Set
+from bdr_jax.core.ops.graphs import Graph
 from bdr_jax.core.tables import DEFAULT_SENSORS, NONE, ActiveSensors, Kind
 
 _READINGS = set_of("V")
@@ -65,16 +71,22 @@ class Terms(struct.PyTreeNode):
     spill_penalty: Annotated[Array, AMOUNT]
 
     sensors: ActiveSensors = struct.field(pytree_node=False, default=DEFAULT_SENSORS)
+    # The system's own. The rest of the N are padding. None where no system is padded.
+    num_components: Annotated[Array, if_padded(count_to("N"))] | None = None
+
+    def present(self, size: int) -> Set:
+        """Of `size` components, those that are not padding."""
+        return bits.first(size if self.num_components is None else self.num_components, size)
 
 
 class Public(struct.PyTreeNode):
-    dependants: Annotated[Array, COMPONENTS, "N"]  # Who is documented to depend on each.
+    dependants: Annotated[Graph, DOCUMENTED_GRAPH]  # Who is documented to depend on each.
     tolerance_hint: Annotated[Array, TOLERANCE, "N"]
     terms: Terms
 
 
 class Hidden(struct.PyTreeNode):
-    undocumented: Annotated[Array, COMPONENTS, "N"]  # Who else depends on each.
+    undocumented: Annotated[Graph, UNDOCUMENTED_GRAPH]  # Who else depends on each.
     fault_site: Annotated[Array, COMPONENT, "C", "D"]  # -1 past the end of a chain
     fault_kind: Annotated[Array, one_of(len(Kind)), "C", "D"]  # likewise
     tolerance: Annotated[Array, TOLERANCE, "N"]

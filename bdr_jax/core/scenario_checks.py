@@ -12,11 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from bdr_jax.core.fields import Sizes, declared
-from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import NONE
+from bdr_jax.core.ops.graphs import Edges
+from bdr_jax.core.scenario import Scenario, Terms
+from bdr_jax.core.tables import MAX_COMPONENTS, NONE
 from bdr_jax.errors import InputError
 
 Flaws = Iterator[tuple[str, str, Any]]  # A field, what can be wrong with it, and where it is.
+
+_IN_PADDING = "an edge has an end in the padding"
+_REPEATED = "it repeats a documented edge"
 
 
 def is_traced(tree: Any) -> bool:
@@ -46,6 +50,7 @@ def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = Fals
     if isinstance(scenario, Scenario):
         sensors = getattr(getattr(scenario.public, "terms", None), "sensors", sizes.sensors)
         sizes.check_same(name, sizes._replace(sensors=sensors))
+        _check_form(scenario, sizes, name)
     structure: Any = jax.tree.structure(scenario)
     if structure != jax.tree.structure(fields):
         got = (
@@ -70,6 +75,20 @@ def check_shapes(scenario: Any, sizes: Sizes, name: str, *, stacked: bool = Fals
             )
         if jnp.result_type(leaf).kind not in "biu":
             raise InputError(f"{name}.{place}: expected integers, got {jnp.result_type(leaf)}")
+
+
+def _check_form(scenario: Scenario, sizes: Sizes, name: str) -> None:
+    """What sets the structure of the tree, and so would otherwise get a vague message."""
+    graph: Any
+    graph, terms = (getattr(scenario.public, part, None) for part in ("dependants", "terms"))
+    if isinstance(graph, Edges) or (sizes.documented_edges and np.ndim(graph)):
+        size = graph.size if isinstance(graph, Edges) else np.shape(graph)[-1]
+        sizes.check_same(name, sizes._replace(components=size))
+    if isinstance(terms, Terms) and sizes.padded != (terms.num_components is not None):
+        problem = "lacks the padding of this environment; env.pad adds it"
+        raise InputError(
+            f"{name}: it {problem if sizes.padded else 'is padded, and this environment is not'}"
+        )
 
 
 def is_valid(scenario: Scenario, sizes: Sizes, *, caps: bool = True) -> jax.Array:
@@ -113,16 +132,19 @@ def _flaws(scenario: Any, sizes: Sizes, caps: bool) -> Flaws:
 
 
 def _structural_flaws(scenario: Any) -> Flaws:
+    size: Any
     public, hidden, terms = scenario.public, scenario.hidden, scenario.public.terms
-    documented, undocumented = _edges(public.dependants), _edges(hidden.undocumented)
-    size = documented.shape[-1]
-    backwards = np.array(np.tri(size, dtype=bool), ndmin=documented.ndim)
-    yield "public.dependants", "an edge must run to a higher number", documented & backwards
-    yield "hidden.undocumented", "it repeats a documented edge", documented & undocumented
-    paths = documented | undocumented
-    for _ in range((size - 1).bit_length()):
-        paths = paths | (paths.astype(np.float32) @ paths.astype(np.float32) > 0)
-    yield "hidden.undocumented", "it closes a cycle", undocumented & paths.mT
+    graphs = {"public.dependants": public.dependants, "hidden.undocumented": hidden.undocumented}
+    size = public.tolerance_hint.shape[-1]
+    if terms.num_components is not None:
+        size = terms.num_components[..., None]
+        yield "public.terms.num_components", "a system needs a component", size < 1
+        yield (
+            "hidden.fault_site",
+            "a fault lies in the padding",
+            hidden.fault_site >= size[..., None],
+        )
+    yield from (_list_flaws if isinstance(public.dependants, Edges) else _table_flaws)(graphs, size)
 
     is_gap = hidden.fault_site == NONE
     follows_gap = is_gap[..., :-1] & ~is_gap[..., 1:]
@@ -134,6 +156,32 @@ def _structural_flaws(scenario: Any) -> Flaws:
         for name in ("branch_requires", "strategy_requires"):
             found = getattr(terms, name) & lacking != 0
             yield f"public.terms.{name}", "it names a sensor that is not active", found
+
+
+def _table_flaws(graphs: dict[str, Any], size: Any) -> Flaws:
+    """`size` is the number of components that are not padding, or int[..., 1] of them."""
+    tables = {place: _edges(graph) for place, graph in graphs.items()}
+    documented, undocumented = tables.values()
+    index = np.array(np.arange(documented.shape[-1]), ndmin=documented.ndim - 1)
+    is_loop, is_padding = index[..., None] == index[..., None, :], index >= size
+    for place, table in tables.items():
+        yield place, "a component depends on itself", table & is_loop
+        yield place, _IN_PADDING, table & (is_padding[..., None] | is_padding[..., None, :])
+    yield "hidden.undocumented", _REPEATED, documented & undocumented
+
+
+def _list_flaws(graphs: dict[str, Any], size: Any) -> Flaws:
+    keys = {}
+    for place, edges in graphs.items():
+        key = keys[place] = edges.source.astype(np.int32) * MAX_COMPONENTS + edges.target
+        yield place, "a component depends on itself", (key != 0) & ~edges.is_used
+        yield place, _IN_PADDING, (edges.source >= size) | (edges.target >= size)
+        earlier, later = key[..., :-1], key[..., 1:]
+        is_unsorted = (later != 0) & ((earlier == 0) | (earlier >= later))
+        yield place, "the edges must be sorted, distinct and ahead of the spare slots", is_unsorted
+    documented, undocumented = keys.values()
+    is_repeat = (undocumented[..., None] == documented[..., None, :]).any(axis=-1)
+    yield "hidden.undocumented", _REPEATED, is_repeat & (undocumented != 0)
 
 
 def _edges(graph: Any) -> Any:

@@ -1,7 +1,6 @@
 """The state of an episode. It holds the hidden half, so no agent may see it.
 
-`fields.Sizes` has the letters of the axes. A number is an int32, a set is a uint32, and -1 stands
-for none.
+`fields.Sizes` has the letters of the axes. A number is an int32, and -1 stands for none.
 """
 
 from typing import Annotated
@@ -23,6 +22,8 @@ from bdr_jax.core.fields import (
     set_of,
     whole,
 )
+from bdr_jax.core.ops import graphs
+from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.tables import MAX_AMOUNT, Consequence, Milestone, Receipt, Status
 
@@ -33,9 +34,9 @@ RECEIPT = count_to(len(Receipt) - 1)
 class Evidence(struct.PyTreeNode):
     """The ledger: what the sensors have said, with a row for each reading."""
 
-    asked: Annotated[Array, COMPONENTS, "R"]
-    yes: Annotated[Array, COMPONENTS, "R"]  # The latest answer was yes.
-    fresh: Annotated[Array, COMPONENTS, "R"]  # Asking now would repeat the answer.
+    asked: Annotated[Set, COMPONENTS, "R"]
+    yes: Annotated[Set, COMPONENTS, "R"]  # The latest answer was yes.
+    fresh: Annotated[Set, COMPONENTS, "R"]  # Asking now would repeat the answer.
     tally: Annotated[Array, whole(np.int8), "R", "N"]
     validation: Annotated[Array, number(-1, 1)]  # 1 if the last change was found wanting
     validation_fresh: Annotated[Array, FLAG]
@@ -69,7 +70,7 @@ class Failures(struct.PyTreeNode):
 class Chains(struct.PyTreeNode):
     cured: Annotated[Array, count_to("D"), "C"]  # It is also the index of the current fault.
     live: Annotated[Array, FLAG, "C"]  # The current fault is awake.
-    masked: Annotated[Array, COMPONENTS, "C"]  # Where its symptoms are hidden.
+    masked: Annotated[Set, COMPONENTS, "C"]  # Where its symptoms are hidden.
 
 
 class Queue(struct.PyTreeNode):
@@ -79,7 +80,7 @@ class Queue(struct.PyTreeNode):
     type: Annotated[Array, one_of(len(Consequence)), "Q"]
     site: Annotated[Array, COMPONENT, "Q"]
     cause: Annotated[Array, CLOCK, "Q"]  # The step that queued it, counted from 0.
-    damage: Annotated[Array, COMPONENTS, "Q"]
+    damage: Annotated[Set, COMPONENTS, "Q"]
     debt: Annotated[Array, count_to(3 * MAX_AMOUNT), "Q"]  # It adds to the price of recovery.
 
 
@@ -98,7 +99,7 @@ class Counters(struct.PyTreeNode):
 
 class State(struct.PyTreeNode):
     scenario: Scenario
-    reach: Annotated[Array, COMPONENTS, "N"]  # What a fault at each degrades in the true graph.
+    reach: Annotated[Set, COMPONENTS, "N"]  # What a fault at each degrades in the true graph.
 
     tick: Annotated[Array, TOTAL]
     spent: Annotated[Array, TOTAL]
@@ -106,7 +107,7 @@ class State(struct.PyTreeNode):
     epoch: Annotated[Array, TOTAL]  # Ticks that held a change, a landing or a recovery.
     last_action: Annotated[Array, ACTION]
     receipt: Annotated[Array, RECEIPT]
-    damage: Annotated[Array, COMPONENTS]  # Where the active failure has spread.
+    damage: Annotated[Set, COMPONENTS]  # Where the active failure has spread.
     debt: Annotated[Array, count_to(2**16 - 1)]
 
     evidence: Evidence
@@ -123,7 +124,13 @@ class State(struct.PyTreeNode):
         by_last_axis = (self.reach, terms.branch_cost, terms.strategy_cost, self.changes.tick)
         components, branches, strategies, changes = (each.shape[-1] for each in by_last_axis)
         chains, length = faults.shape[-2:]
-        return Sizes(components, branches, strategies, chains, length, changes, terms.sensors)
+        return Sizes(
+            *(components, branches, strategies, chains, length, changes),
+            sensors=terms.sensors,
+            documented_edges=graphs.slots(self.scenario.public.dependants),
+            undocumented_edges=graphs.slots(self.scenario.hidden.undocumented),
+            padded=terms.num_components is not None,
+        )
 
     @property
     def size(self) -> int:
@@ -138,6 +145,5 @@ class State(struct.PyTreeNode):
         return self.terms.budget - self.spent
 
     @property
-    def true_dependants(self) -> Array:
-        """uint32[N]."""
-        return self.scenario.public.dependants | self.scenario.hidden.undocumented
+    def true_dependants(self) -> graphs.Graph:
+        return graphs.joined(self.scenario.public.dependants, self.scenario.hidden.undocumented)

@@ -8,7 +8,9 @@ from bdr_jax.limits import OneOf, Real
 
 TASK_ID = "branching-decision-recovery-v1"
 
-MAX_COMPONENTS = 32  # A set of components is one uint32.
+MAX_COMPONENTS = 256
+MAX_EDGES = 4096  # Documented ones, which every episode of a large system holds in a list.
+MAX_DRAWN_EDGES = 8  # Undocumented ones. A file may give more.
 MAX_AMOUNT = 255  # The widest range that one draw covers.
 MAX_TOTAL = 10_000  # Of the budget and of the deadline.
 COIN = 50  # The error rate of an answer that says nothing.
@@ -147,6 +149,7 @@ class Topology(Named):
     DIAMOND = 2
     LAYERED = 3
     RANDOM = 4
+    SERVICES = 5
 
 
 class Consequence(Named):

@@ -38,7 +38,9 @@ class Stepper(struct.PyTreeNode):
 
     @jax.jit
     def start(self, scenarios: Scenario) -> Play:
-        return _on_each_device(Stepper._start, self, scenarios, len(scenarios.public.dependants))
+        return _on_each_device(
+            Stepper._start, self, scenarios, len(scenarios.public.tolerance_hint)
+        )
 
     @jax.jit
     def step(self, before: Play, actions: Array) -> Play:

@@ -12,7 +12,7 @@ def mix(x: int) -> int:
 
 
 def word(chance: Sequence[int], epoch: int, channel: int, index: int) -> int:
-    n = (epoch * 16 + channel) * 32 + index
+    n = (epoch * 16 + channel) * 32 + index % 32 + index // 32 * 2**24
     return mix(mix((chance[0] + n * 0x9E3779B9) % WORD) ^ chance[1])
 
 

@@ -24,8 +24,9 @@ class Game(GameState):
             return [verb == Verb.WAIT for verb, _ in self.actions.meanings]
         valid: list[bool] = []
         for verb, arguments in self.actions.blocks.items():
-            if verb.takes_component:  # No rule of validity asks which component.
-                valid += [self.is_valid(verb, 0)] * len(arguments)
+            if verb.takes_component:  # Validity asks only whether the component is padding.
+                present = len(self.world.components)
+                valid += [self.is_valid(verb, 0)] * present + [False] * (len(arguments) - present)
             else:
                 valid += [self.is_valid(verb, argument) for argument in arguments]
         return valid
@@ -45,6 +46,8 @@ class Game(GameState):
     def is_valid(self, verb: Verb, argument: int) -> bool:
         """The table of actions, for an episode that is not finished."""
         world = self.world
+        if verb.takes_component and argument not in world.components:
+            return False
         if verb.is_query:
             if verb == Verb.QUERY_VALIDATION and not self.record.changes:
                 return False

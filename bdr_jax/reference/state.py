@@ -129,7 +129,7 @@ class GameState:
         self.env = env
         self.world = world = World(scenario)
         self.actions = action_space(
-            len(world.components), len(world.branches), len(world.strategies), world.sensors
+            world.size, len(world.branches), len(world.strategies), world.sensors
         )
         self.record = Record()
 

@@ -9,7 +9,9 @@ def metrics(game: GameState, c: int) -> bool:
 
 def component(game: GameState, c: int) -> bool:
     showing = game.symptoms()
-    return c in showing and not any(c in game.world.documented[other] for other in showing)
+    # In a cycle, a site's dependencies show its own fault, which does not explain it away.
+    others = showing - game.world.reach(c) if probe(game, c) else showing
+    return c in showing and not any(c in game.world.documented[other] for other in others)
 
 
 def probe(game: GameState, c: int) -> bool:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from bdr_jax.core.tables import (
-    DOCUMENTED,
     NONE,
     TASK_ID,
     UNDOCUMENTED,
@@ -65,7 +64,7 @@ def report(game: GameState) -> dict[str, Any]:
 
 def ledger(game: GameState, shown: Ledger) -> dict[str, Any]:
     def grid(cells: Mapping[Cell, int], dtype: type) -> np.ndarray:
-        array: np.ndarray = np.zeros((game.world.sensors.rows, len(game.world.components)), dtype)
+        array: np.ndarray = np.zeros((game.world.sensors.rows, game.world.size), dtype)
         for cell, value in cells.items():
             array[cell] = value
         return array
@@ -128,13 +127,11 @@ def _latest_result(game: GameState) -> Ledger:
 def graph(game: GameState, seen: Ledger, show_all: bool) -> np.ndarray:
     world = game.world
     inspected = {c for row, c in seen.answers if row == Reading.DEPENDENCY}
-    graph = np.zeros((len(world.components), len(world.components)), np.int8)
+    graph = world.documented_cells.copy()
     for i in world.components:
         for j in world.undocumented[i]:
             if show_all or i in inspected or j in inspected:
                 graph[i, j] = UNDOCUMENTED
-        for j in world.documented[i]:
-            graph[i, j] = DOCUMENTED
     return graph
 
 
@@ -148,9 +145,9 @@ def _truth(game: GameState) -> dict[str, Any]:
         "cured": [chain.cured for chain in game.chains],
         "live": [chain.live for chain in game.chains],
         "tolerance": world.tolerance,
-        "degraded": [c in degraded for c in world.components],
-        "masked": [c in masked for c in world.components],
-        "damaged": [c in game.damage for c in world.components],
+        "degraded": [c in degraded for c in range(world.size)],
+        "masked": [c in masked for c in range(world.size)],
+        "damaged": [c in game.damage for c in range(world.size)],
         "queue_due": queue_column(game, "due", NONE),
         "queue_type": queue_column(game, "type", NONE),
     }
@@ -158,15 +155,20 @@ def _truth(game: GameState) -> dict[str, Any]:
 
 def snapshot(game: GameState) -> dict[str, Any]:
     """Nested dicts with every field of `State` but the scenario."""
+    world = game.world
+
+    def sets(words: Any) -> Any:
+        return {"words": words} if world.size > 32 else words
+
     return {
-        "reach": game.world.reach_bits,
+        "reach": sets(world.reach_bits),
         "tick": game.tick,
         "spent": game.spent,
         "status": int(game.status),
         "epoch": game.epoch,
         "last_action": game.last_action,
         "receipt": int(game.receipt),
-        "damage": to_bits(game.damage),
+        "damage": sets(world.stored(game.damage)),
         "debt": game.debt,
         "evidence": _evidence(ledger(game, game.ledger)),
         "plan": plan(game),
@@ -175,14 +177,14 @@ def snapshot(game: GameState) -> dict[str, Any]:
         "chains": {
             "cured": [chain.cured for chain in game.chains],
             "live": [chain.live for chain in game.chains],
-            "masked": [to_bits(chain.masked) for chain in game.chains],
+            "masked": sets([world.stored(chain.masked) for chain in game.chains]),
         },
         "queue": {
             "due": queue_column(game, "due", NONE),
             "type": queue_column(game, "type", NONE),
             "site": queue_column(game, "site", NONE),
             "cause": queue_column(game, "cause", NONE),
-            "damage": [to_bits(d) if d else 0 for d in queue_column(game, "damage", None)],
+            "damage": sets([world.stored(damage) for damage in queue_column(game, "damage", ())]),
             "debt": queue_column(game, "debt", 0),
         },
         "counters": vars(game.counters) | {"milestones": to_bits(game.counters.milestones)},
@@ -195,6 +197,10 @@ def _evidence(ledger: dict[str, Any]) -> dict[str, Any]:
     return ledger | {name: _sets(table) for name, table in tables.items()}
 
 
-def _sets(table: np.ndarray) -> np.ndarray:
-    """bool[..., K] -> int[...]."""
-    return table @ (1 << np.arange(table.shape[-1], dtype=np.int64))
+def _sets(table: np.ndarray) -> Any:
+    """bool[R, N] -> int[R], or words int[R, W]."""
+    rows, size = table.shape
+    places = 1 << np.arange(min(size, 32), dtype=np.int64)
+    if size <= 32:
+        return table @ places
+    return {"words": np.pad(table, ((0, 0), (0, -size % 32))).reshape(rows, -1, 32) @ places}

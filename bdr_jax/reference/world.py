@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bdr_jax.core.tables import NONE
+from bdr_jax.core.tables import DOCUMENTED, NONE
 
 if TYPE_CHECKING:
     from bdr_jax.core.scenario import Scenario
@@ -53,7 +53,7 @@ def members(bits: int) -> set[int]:
 
 
 def to_bits(items: Iterable[int]) -> int:
-    """The `uint32` that stands for a set."""
+    """The integer with a bit for each member."""
     return sum(1 << member for member in items)
 
 
@@ -63,9 +63,11 @@ class World:
     def __init__(self, scenario: Scenario) -> None:
         public, hidden = scenario.public, scenario.hidden
 
-        self.documented = [members(bits) for bits in _plain(public.dependants)]
-        self.undocumented = [members(bits) for bits in _plain(hidden.undocumented)]
-        self.components = range(len(self.documented))
+        # Arrays have room for `size` components. Those that the system lacks are padding.
+        self.size = len(public.tolerance_hint)
+        self.components = range(_plain(public.terms.num_components) or self.size)
+        self.documented = _dependants(public.dependants, self.size)
+        self.undocumented = _dependants(hidden.undocumented, self.size)
         self.tolerance_hint: list[int] = _plain(public.tolerance_hint)
         self.tolerance: list[int] = _plain(hidden.tolerance)
         self.chance: list[int] = _plain(hidden.chance)
@@ -116,10 +118,33 @@ class World:
             self._reach[component] = frozenset(found)
         return self._reach[component]
 
+    def stored(self, components: Iterable[int]) -> int | list[int]:
+        """A set of components as the JAX core stores it: one word, or a list of them."""
+        whole = to_bits(components)
+        words = [whole >> start & 2**32 - 1 for start in range(0, self.size, 32)]
+        return words if self.size > 32 else whole
+
     @cached_property
-    def reach_bits(self) -> list[int]:
-        """The reach of every component, as the JAX core stores it."""
-        return [to_bits(self.reach(component)) for component in self.components]
+    def reach_bits(self) -> np.ndarray:
+        return np.array([self.stored(self.reach(component)) for component in range(self.size)])
+
+    @cached_property
+    def documented_cells(self) -> np.ndarray:
+        """int8[N, N]: the observed graph before anything is inspected."""
+        cells = np.zeros((self.size, self.size), np.int8)
+        for component, dependants in enumerate(self.documented):
+            cells[component, list(dependants)] = DOCUMENTED
+        return cells
+
+
+def _dependants(graph: Any, size: int) -> list[set[int]]:
+    """From a set for each component, or from a list of edges whose spare slots are loops."""
+    if size <= 32:
+        return [members(bits) for bits in _plain(graph)]
+    found: list[set[int]] = [set() for _ in range(size)]
+    for source, target in zip(_plain(graph.source), _plain(graph.target), strict=True):
+        found[source] |= {target} - {source}
+    return found
 
 
 def _choice(kind: type, prefix: str, terms: dict[str, Any], index: int) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 from bdr_jax.core import sources
 from bdr_jax.core.config import LIMITS, TIERS, Config
 from bdr_jax.core.env import Env, has_own_rules, make
+from bdr_jax.core.sources import fleet
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
@@ -48,9 +49,10 @@ def single_environment(tier: TierLike, **options: Any) -> Env:
 
 
 def batch_environments(tier: TierLike | Env, **options: Any) -> list[Env]:
-    """Those that one batch draws from: an environment, or each entry of a scenario file."""
+    """Those that one batch draws from: an environment, or each entry of a file, padded alike."""
     if not isinstance(tier, Env):
-        return list(environments(tier, **options).values())
+        envs: list[Any] = list(environments(tier, **options).values())
+        return envs if len(envs) == 1 else list(fleet.alike(envs))
     if has_own_rules(tier):
         raise InputError(
             f"tier: {type(tier).__name__} overrides reset or step, which a batch would not call; "

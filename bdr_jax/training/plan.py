@@ -2,7 +2,7 @@
 
 import dataclasses
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from bdr_agents.ppo.settings import AIDS, Algorithm, Architecture, OwnNetwork, aids_of
 from bdr_jax.core.config import TIERS, Config, nearest_tier, tier_name
 from bdr_jax.core.env import Env, make
-from bdr_jax.core.sources import check_share_a_batch
+from bdr_jax.core.sources import fleet
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import DEFAULT_SENSORS, OBSERVATION_MODE, REWARD_MODE
@@ -195,9 +195,8 @@ def plan_for(tier: TierLike | tuple[ScenarioEnv, ...], settings: Mapping[str, An
             f"tier: a run must be able to store what it trains on, and cannot store this "
             f"{type(tier).__name__}; give a tier, a Config, a config file or a scenario file"
         )
-    envs = tier if isinstance(tier, tuple) else batch_environments(tier)
+    envs: Sequence[Env] = fleet.alike(tier) if isinstance(tier, tuple) else batch_environments(tier)
     config, systems = envs[0].config, tuple(env for env in envs if isinstance(env, ScenarioEnv))
-    check_share_a_batch(systems)
     usual = preset_for(nearest_tier(config), settings)
     chosen, own = {**usual, **settings}, None
     if isinstance(chosen.get("network"), OwnNetwork):

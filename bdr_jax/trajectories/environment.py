@@ -12,8 +12,9 @@ import numpy as np
 from bdr_jax.core.config import LIMITS
 from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Field, Sizes, declared
+from bdr_jax.core.ops.bits import WORD
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, ActiveSensors
+from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, MAX_EDGES, ActiveSensors
 from bdr_jax.limits import SomeOf
 
 
@@ -37,7 +38,8 @@ class StoredEnv:
     @staticmethod
     def of(env: Env) -> "StoredEnv":
         config = env.config
-        names = getattr(env, "component_names", None) or range(config.num_components)
+        names = getattr(env, "component_names", ())
+        names += tuple(range(len(names), config.num_components))  # Padding goes by its number too.
         return StoredEnv(
             observation_mode=env.observation_mode,
             reward_mode=env.reward_mode,
@@ -70,11 +72,17 @@ class StoredEnv:
 
 
 def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
-    """The names give most sizes, and `fault_site` the rest. `scenario` may be malformed."""
+    """The names give most sizes, and the scenario the rest. It may be malformed."""
     chains = length = 1
+    slots, is_padded = [int(len(environment.component_names) > WORD)] * 2, False
     with suppress(LookupError, TypeError):
         sites = scenario["hidden"]["fault_site"]
         chains, length = len(sites), len(sites[0]) or 1
+    with suppress(LookupError, TypeError):
+        is_padded = "num_components" in scenario["public"]["terms"]
+    with suppress(LookupError, TypeError):
+        graphs = scenario["public"]["dependants"], scenario["hidden"]["undocumented"]
+        slots = [slots[0] * min(len(graph["source"]) or 1, MAX_EDGES) for graph in graphs]
     return Sizes(
         components=len(environment.component_names),
         branches=len(environment.branch_names),
@@ -83,6 +91,9 @@ def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
         chain_length=min(length, LIMITS["max_faults"].most),
         changes=environment.max_changes,
         sensors=_active_sensors(environment.config),
+        documented_edges=slots[0],
+        undocumented_edges=slots[1],
+        padded=is_padded,
     )
 
 
@@ -97,7 +108,8 @@ def _active_sensors(config: dict[str, Any]) -> ActiveSensors:
 def stored_fields(part: Any) -> dict[str, Any]:
     """Those of a part of a scenario that hold arrays. The others follow from the sizes."""
     fields = (f for f in dataclasses.fields(part) if f.metadata.get("pytree_node", True))
-    return {field.name: getattr(part, field.name) for field in fields}
+    values = {field.name: getattr(part, field.name) for field in fields}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def scenario_to_dict(part: Any) -> Any:

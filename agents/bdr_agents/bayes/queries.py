@@ -13,8 +13,8 @@ from bdr_agents.arrays import FULL, matmul
 from bdr_agents.bayes.settings import Estimates
 from bdr_agents.inference import likelihoods
 from bdr_agents.inference.chain import Chain
+from bdr_agents.inference.edges import hypotheses
 from bdr_agents.inference.likelihoods import says_yes
-from bdr_agents.inference.prior import edge_ends
 from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -33,19 +33,18 @@ class Queries(struct.PyTreeNode):
 def weigh_queries(
     estimates: Estimates,
     observation: Observation,
-    documented: Array,
+    documented: bits.Set,
     chain: Chain,
     worlds: Worlds,
     sites: Array,
     loss: Array,
 ) -> Queries:
     """`sites` is the likeliest int32[T], and `loss` is that of `Options`."""
-    terms, ledger, size = observation.terms, observation.ledger, documented.size
+    terms, ledger, size = observation.terms, observation.ledger, len(documented)
     by_site, chance = chances(chain)
     everywhere = jnp.arange(size)
     # Rows are components asked about, and columns are the rows of `Worlds`, with no further edge.
-    on_the_map = jax.tree.map(lambda sets: sets[:, :1] if sets.ndim > 1 else sets, worlds)
-    given = (on_the_map, Elsewhere(*[jnp.zeros(size)] * 3), documented)
+    given = (worlds.on_the_map(), Elsewhere(*[jnp.zeros(size)] * 3), documented)
     at_site = (sites[:, None] == np.arange(size + 1)[None]) & worlds.exposed[None]
 
     def noisy(verb: Verb, truth: Array) -> Array:
@@ -117,13 +116,13 @@ def _entropy(chance: Array) -> Array:
 def _board(
     estimates: Estimates,
     observation: Observation,
-    documented: Array,
+    documented: bits.Set,
     by_site: Array,
     worlds: Worlds,
 ) -> Array:
     """float32[1]: the alarms' information summed, up to all that there is to learn of the site."""
     hit, stray = likelihoods.alarm_rates(observation.terms, documented, worlds.exposed)
-    alarm = jnp.where(bits.unpack(worlds.symptoms[:, 0], documented.size), hit, stray)
+    alarm = jnp.where(bits.unpack(worlds.symptoms[:, 0], len(documented)), hit, stray)
 
     def doubt(yes: Array) -> Array:
         return _entropy(yes) + _entropy(1 - yes)
@@ -134,10 +133,9 @@ def _board(
 
 def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
     """float32[T, N + 1]."""
-    source, target = edge_ends(chain.live.shape[0])
-    touches = (source[None] == sites[:, None]) | (target[None] == sites[:, None])
     weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
-    return jnp.minimum(matmul(touches * 1.0, weights.T) / jnp.maximum(by_site, 1e-30)[None], 1)
+    found = hypotheses(len(chain.live)).touching(weights, sites)
+    return jnp.minimum(found / jnp.maximum(by_site, 1e-30)[None], 1)
 
 
 def _problem_found(observation: Observation, worlds: Worlds) -> Array:

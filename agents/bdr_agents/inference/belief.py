@@ -1,14 +1,18 @@
 """The filter: weights over site, kind and edge for each chain, updated by each observation."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
 from bdr_agents.arrays import matmul
 from bdr_agents.inference import likelihoods
 from bdr_agents.inference.chain import Chain
-from bdr_agents.inference.prior import Prior, edge_ends, first_faults, reach_by_edge, stray_edge
+from bdr_agents.inference.edges import Finding, hypotheses
+from bdr_agents.inference.prior import Prior, first_faults
 from bdr_agents.inference.spills import Spills, after_landings, no_spills
 from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_agents.moves import last_move
@@ -26,15 +30,15 @@ class Belief(struct.PyTreeNode):
     prior: Prior
     chains: tuple[Chain, ...]
     spills: Spills
-    documented: Array  # [N] sets
-    found: Array  # [N] sets: undocumented edges seen so far
-    reach: Array  # [N] sets: the closure of both
-    inspected: Array  # set of components whose edges are known
+    documented: bits.Set  # [N]
+    found: bits.Set  # [N]: undocumented edges seen so far
+    reach: bits.Set  # [N]: the closure of both
+    inspected: bits.Set  # The components whose edges are known.
     failures: Array  # int32[3]
     tick: Array  # int32[]
 
     def worlds(self, observation: Observation) -> list[Worlds]:
-        reach = reach_by_edge(self.reach)
+        reach = hypotheses(len(self.reach)).reach(self.reach)
         return [Worlds.of(reach, chain.recent, observation) for chain in self.chains]
 
 
@@ -45,16 +49,16 @@ def init_belief(config: Config, observation: Observation) -> Belief:
 
 def first_belief(prior: Prior, observation: Observation) -> Belief:
     documented = bits.pack(observation.graph == DOCUMENTED)
-    weights, follows = first_faults(prior, documented, observation.terms.vague_kind)
+    weights, follows = first_faults(prior, observation)
     max_changes = observation.changes.tick.size
     return Belief(
         prior=prior,
         chains=tuple(Chain.start(w, f, max_changes) for w, f in zip(weights, follows, strict=True)),
         spills=no_spills(max_changes),
         documented=documented,
-        found=jnp.zeros_like(documented),
+        found=documented & bits.EMPTY,
         reach=graphs.closure(documented),
-        inspected=jnp.zeros((), jnp.uint32),
+        inspected=documented[0] & bits.EMPTY,
         failures=observation.failures.count,
         tick=observation.tick,
     )
@@ -102,29 +106,32 @@ def _with_edges(
     belief: Belief, observation: Observation, looked: Array, component: Array
 ) -> Belief:
     """An edge that is found joins the map, and the hypotheses become ones about the next edge."""
-    prior, (source, target) = belief.prior, edge_ends(belief.reach.size)
-    inspected = belief.inspected | bits.when(looked, bits.only(component))
+    prior, size, present = belief.prior, len(belief.reach), observation.present
+    edges, asked = hypotheses(size), bits.when(looked, bits.only(component, size))
     new = bits.when(looked, bits.pack(observation.graph == UNDOCUMENTED)) & ~belief.found
-    found = belief.found | new
+    found, inspected = belief.found | new, belief.inspected | asked
     discovered = jnp.any(new != 0)
     reach = graphs.closure(belief.documented | found)
 
-    possible = ~(bits.has(inspected, source) | bits.has(inspected, target))
-    confirmed = bits.has(new[source], target)
+    update = edges.update(Finding(asked & ~belief.inspected, inspected, new, reach))
     has_room = jnp.sum(bits.count(found)) < prior.max_edges
-    next_edge = stray_edge(reach, jnp.where(has_room, prior.edge_chance, prior.floor))
+    next_edge = edges.stray(reach, present, jnp.where(has_room, prior.edge_chance, prior.floor))
     # With several edges, the one found need not be the one that a hypothesis names.
-    coincidence = prior.floor * 1e-3 if prior.is_exact else 1 / source.size
+    count = jnp.sum(present)
+    coincidence = prior.floor * 1e-3 if prior.is_exact else 1 / (1 + count * (count - 1))
 
-    named = jnp.argmax(confirmed)
-
-    def moved(weights: Array) -> Array:
-        onwards = jnp.any(confirmed) * weights[:, named, None] * next_edge[None]
-        return jnp.where(discovered, onwards + coincidence * weights, weights) * possible[None]
+    def moved(weights: Array, sites: Any) -> Array:
+        onwards = update.confirmed(weights, sites)
+        onwards *= next_edge[sites] if len(next_edge) > 1 else next_edge
+        weights = jnp.where(discovered, onwards + coincidence * weights, weights)
+        return weights * update.possible(sites)
 
     def updated(chain: Chain) -> Chain:
-        follows = jnp.where(discovered, chain.follows[:, named, None], chain.follows)
-        return chain.replace(live=moved(chain.live), cured=moved(chain.cured), follows=follows)
+        return chain.replace(
+            live=moved(chain.live, np.arange(size)),
+            cured=moved(chain.cured, observation.changes.component),
+            follows=jnp.where(discovered, chain.follows[:, update.named, None], chain.follows),
+        )
 
     chains = tuple(updated(chain) for chain in belief.chains)
     return belief.replace(chains=chains, found=found, reach=reach, inspected=inspected)
@@ -137,7 +144,7 @@ def _with_answer(
     chains = list(belief.chains)
     for c, chain in enumerate(chains):
         others = [(chains[o], worlds[o]) for o in range(len(chains)) if o != c]
-        elsewhere = _elsewhere(others, belief.reach.size)
+        elsewhere = _elsewhere(others, len(belief.reach))
         factors = likelihoods.of_answer(
             worlds[c],
             elsewhere,
@@ -180,7 +187,7 @@ def _with_landings(
         if_cured = jnp.where(woke[c], wake[c], jnp.maximum(1 - wake[c], 0) * ~relapsed[c])
         chain = chains[c].times(if_live + prior.floor, if_cured + prior.floor)
         chain = chain.replace(recent=bits.when(~relapsed[c], chain.recent))
-        return select(woke[c], chain.woken(prior, worlds[c], sites), chain).normalised()
+        return select(woke[c], chain.woken(prior, worlds[c], observation), chain).normalised()
 
     return tuple(updated(c) for c in range(len(chains)))
 

@@ -6,6 +6,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from bdr_agents.inference.edges import hypotheses
 from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.worlds import Worlds
 from bdr_jax.core.observation import Observation
@@ -73,17 +74,22 @@ class Chain(struct.PyTreeNode):
         follows = jnp.where(worlds.downstream(sites) != 0, self.follows[sites], 0)
         return follows * due[:, None] / jnp.maximum(1 - follows * past[:, None], 1e-9)
 
-    def woken(self, prior: Prior, worlds: Worlds, sites: Array) -> "Chain":
+    def woken(self, prior: Prior, worlds: Worlds, observation: Observation) -> "Chain":
         """The next fault is uniform over what lies downstream of the site that was cured."""
-        downstream = worlds.downstream(sites)
+        sites, present = observation.changes.component, observation.present
+        downstream, edges = worlds.downstream(sites), hypotheses(len(present))
         share = self.cured / jnp.maximum(bits.count(downstream), 1)
-        live = _spread(share, downstream, prior.floor * (self.cured[:1] + self.live))
+        anywhere = prior.floor * (self.cured[:1] + self.live) * present[:, None]
+        live = edges.at_new_sites(
+            _spread(share, downstream, anywhere),
+            lambda: edges.stray(worlds.reach[:-1, 0], present, prior.edge_chance),
+        )
         follows = jnp.where(self.stage + 2 < prior.chain_length, prior.further_fault_chance, 0)
         fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
         return fresh.replace(stage=self.stage + 1)
 
 
-def _spread(share: Array, downstream: Array, live: Array) -> Array:
+def _spread(share: Array, downstream: bits.Set, live: Array) -> Array:
     """Adds each `share`, float32[M, E], to `live` at the sites in its set `downstream`."""
     sites = np.arange(live.shape[0])[:, None]
 

@@ -17,6 +17,7 @@ from bdr_jax.core.sensors import PROBE_KIND, Sensor
 from bdr_jax.core.tables import Reading, Verb
 
 _TREATED_APART = ("system", "probe", "dependency", "validation")
+_LEAST_LOG = -50.0
 
 
 def site_sensors(terms: Terms) -> dict[Verb, Callable[..., Array]]:
@@ -47,7 +48,7 @@ def kind_yes(sensor: Sensor, error: Array, at_site: Array) -> Array:
     return jnp.where(at_site[..., None], says_yes(np.array(sensor.by_kind), error), 0.5)
 
 
-def alarm_rates(terms: Terms, documented: Array, exposed: Array) -> tuple[Array, Array]:
+def alarm_rates(terms: Terms, documented: bits.Set, exposed: Array) -> tuple[Array, Array]:
     """The chance of an alarm: float32[] with symptoms, and float32[N + 1, N] without."""
     is_neighbour = bits.has(documented, np.arange(exposed.size)[:, None]) & exposed[:, None]
     without = jnp.where(is_neighbour, terms.neighbour_alarm, terms.false_alarm) / 100
@@ -58,13 +59,13 @@ def of_answer(
     worlds: Worlds,
     elsewhere: Elsewhere,
     observation: Observation,
-    documented: Array,
+    documented: bits.Set,
     verb: Array,
     component: Array,
     floor: float,
 ) -> tuple[Array, Array]:
     """Two factors, float32[N + 1, E] and float32[N + 1, K]; ones unless `verb` senses faults."""
-    terms, size = observation.terms, documented.size
+    terms, size = observation.terms, len(documented)
     answers = observation.ledger.answers[:, component] > 0
 
     def of(row: int, yes: Array) -> Array:
@@ -93,7 +94,11 @@ def _pick(verb: Array, likelihoods: dict[Verb, Array]) -> Array:
 
 
 def _of_board(
-    worlds: Worlds, elsewhere: Elsewhere, observation: Observation, documented: Array, floor: float
+    worlds: Worlds,
+    elsewhere: Elsewhere,
+    observation: Observation,
+    documented: bits.Set,
+    floor: float,
 ) -> Array:
     alarmed = observation.ledger.answers[Reading.ALARM] > 0
     hit, false_alarm = alarm_rates(observation.terms, documented, worlds.exposed)
@@ -102,9 +107,14 @@ def _of_board(
 
     with_symptom = jnp.maximum(jnp.where(alarmed, hit, 1 - hit), floor)
     without = jnp.maximum(jnp.where(alarmed, stray, 1 - stray), floor)
+    if len(documented) > bits.WORD:  # So many factors would leave the range of a float32.
+        odds = jnp.log(with_symptom[None] / without)[:, None]
+        shown = jnp.where(bits.unpack(worlds.symptoms, len(documented)), odds, 0)
+        total = jnp.sum(jnp.log(without), axis=1, keepdims=True) + jnp.sum(shown, axis=2)
+        return jnp.exp(jnp.maximum(total - jnp.max(total), _LEAST_LOG))
     # Each factor is doubled, which changes no odds and keeps 32 of them within float32.
     product = jnp.ones(())
-    for c in range(documented.size):
+    for c in range(len(documented)):
         product *= 2 * jnp.where(bits.has(worlds.symptoms, c), with_symptom[c], without[:, c, None])
     return product
 

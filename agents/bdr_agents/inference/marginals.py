@@ -2,15 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.arrays import matmul
 from bdr_agents.inference import spills
 from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.chain import Chain
-from bdr_agents.inference.prior import edge_ends
+from bdr_agents.inference.edges import hypotheses
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -19,8 +17,8 @@ from bdr_jax.core.ops import bits
 class Posterior(struct.PyTreeNode):
     """Probabilities, all float32, given the observations so far.
 
-    `exact` is false with several faults at once or several undocumented edges. The filter then
-    treats the chains as independent, and their order need not be the scenario's.
+    `exact` is false with several faults at once, several undocumented edges or more than 32
+    components. The filter treats chains as independent, and their order need not be the scenario's.
     """
 
     exact: bool = struct.field(pytree_node=False)
@@ -35,10 +33,12 @@ class Posterior(struct.PyTreeNode):
 
 def weighed_chains(belief: Belief, observation: Observation) -> list[Chain]:
     """The chains with the evidence of spills, each summing to 1."""
-    source, _ = edge_ends(belief.reach.size)
+    size = len(belief.reach)
     by_source = _spill_evidence(belief, observation, _flat_tolerance(belief), settled=False)
-    fit = (by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor)[source][None]
-    return [chain.times(fit, fit).normalised() for chain in belief.chains]
+    fit = by_source / jnp.maximum(jnp.max(by_source), 1e-30) + belief.prior.floor
+    rows = (jnp.arange(size), observation.changes.component)
+    fits = [hypotheses(size).by_source(fit, sites) for sites in rows]
+    return [chain.times(*fits).normalised() for chain in belief.chains]
 
 
 @jax.jit
@@ -48,36 +48,35 @@ def posterior(belief: Belief, observation: Observation) -> Posterior:
 
 
 def marginals_of(belief: Belief, chains: list[Chain], observation: Observation) -> Posterior:
-    size = belief.reach.size
-    source, target = edge_ends(size)
+    size, sites = len(belief.reach), observation.changes.component
     past = Windows.of(observation).due_by(observation.tick)
     waking = [
-        chain.cured * chain.wake_chance(worlds, observation.changes.component, 1 - past, past)
+        chain.cured * chain.wake_chance(worlds, sites, 1 - past, past)
         for chain, worlds in zip(chains, belief.worlds(observation), strict=True)
     ]
-    edges = jnp.mean(jnp.stack([c.live.sum(axis=0) + c.cured.sum(axis=0) for c in chains]), axis=0)
-    no_spill, tolerance = _spill_marginals(belief, observation, edges)
+    each = [hypotheses(size).pairs(chain.live, chain.cured, sites) for chain in chains]
+    edges, sources = (jnp.mean(jnp.stack(part), axis=0) for part in zip(*each, strict=True))
+    no_spill, tolerance = _spill_marginals(belief, observation, sources)
 
     repaired = ~observation.failures.replan_owed * 1.0
     for c, chain in enumerate(chains):
-        repaired *= jnp.sum((chain.cured - waking[c]) * (no_spill[None] if c == 0 else 1))
-    by_pair = np.zeros((size, size), np.int32)
-    by_pair[source[1:], target[1:]] = np.arange(1, source.size)
+        is_quiet = hypotheses(size).by_source(no_spill, sites) if c == 0 else 1
+        repaired *= jnp.sum((chain.cured - waking[c]) * is_quiet)
     return Posterior(
         exact=belief.prior.is_exact,
         live=jnp.stack([jnp.sum(c.live, axis=1, keepdims=True) * c.kind for c in chains]),
         cured_by=jnp.stack([jnp.sum(chain.cured, axis=1) for chain in chains]),
-        edge=jnp.where(bits.unpack(belief.found, size), 1, edges[by_pair] * (by_pair > 0)),
+        edge=jnp.where(bits.unpack(belief.found, size), 1, edges),
         tolerance=tolerance,
         wake_pending=jnp.stack([jnp.sum(weights) for weights in waking]),
-        spill_pending=jnp.sum(edges * (1 - no_spill)),
+        spill_pending=jnp.sum(sources * (1 - no_spill)),
         repaired=repaired,
     )
 
 
 def _flat_tolerance(belief: Belief) -> Array:
     levels = 2 * belief.prior.tolerance_noise + 1
-    return jnp.full((belief.reach.size, levels), 1 / levels)
+    return jnp.full((len(belief.reach), levels), 1 / levels)
 
 
 def _spill_evidence(
@@ -87,17 +86,18 @@ def _spill_evidence(
     return spills.evidence(belief.spills, observation, known_sources, tolerance, settled)
 
 
-def _spill_marginals(belief: Belief, observation: Observation, edges: Array) -> tuple[Array, Array]:
-    """P(no spill is queued | edge), float32[E], and the tolerances' marginals, float32[N, L]."""
-    size, flat = belief.reach.size, _flat_tolerance(belief)
-    source, _ = edge_ends(size)
+def _spill_marginals(
+    belief: Belief, observation: Observation, sources: Array
+) -> tuple[Array, Array]:
+    """P(no spill is queued | the edge's source), float32[N + 1] like the chances of `sources`, and
+    the tolerances' marginals, float32[N, L]."""
+    flat = _flat_tolerance(belief)
     seen, pull_back = jax.vjp(lambda t: _spill_evidence(belief, observation, t, False), flat)
     settled = _spill_evidence(belief, observation, flat, settled=True)
     explained = seen > 1e-20
     safe = jnp.where(explained, seen, 1)
     # The likelihood is linear in each component's prior, so its gradient is the update.
-    sources = matmul(edges, np.float32(source[:, None] % (size + 1) == np.arange(size + 1)))
     (update,) = pull_back(jnp.where(explained, sources / safe, 0))
     update += 1e-9
     no_spill = jnp.where(explained, settled / safe, 1)
-    return no_spill[source], update / jnp.sum(update, axis=1, keepdims=True)
+    return no_spill, update / jnp.sum(update, axis=1, keepdims=True)

@@ -1,6 +1,5 @@
 """The generator's prior, worked out from a config and the documented graph."""
 
-import functools
 import itertools
 
 import jax.numpy as jnp
@@ -8,9 +7,11 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from bdr_agents.inference.edges import hypotheses, normalised
 from bdr_jax.core.config import Config
+from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.tables import NONE, Family
+from bdr_jax.core.tables import DOCUMENTED, Family
 
 # No hypothesis is ever ruled out altogether, so that a scenario from outside the prior leaves a
 # belief to act on. The approximate filter needs more room for its own mistakes.
@@ -23,6 +24,7 @@ class Prior(struct.PyTreeNode):
     chain_length: int = struct.field(pytree_node=False)
     max_edges: int = struct.field(pytree_node=False)
     tolerance_noise: int = struct.field(pytree_node=False)
+    is_large: bool = struct.field(pytree_node=False)  # Too large for a hypothesis for every edge.
 
     traits: Array  # float32[2, 2, 2]: given a vague kind or not, P(widens, cascades)
     edge_chance: Array  # float32[]
@@ -37,6 +39,7 @@ class Prior(struct.PyTreeNode):
             chain_length=config.chain_length,
             max_edges=config.max_undocumented_edges,
             tolerance_noise=config.tolerance_noise,
+            is_large=config.num_components > bits.WORD,
             traits=jnp.asarray(_traits(config), jnp.float32),
             edge_chance=jnp.float32(has_edges * config.undocumented_edge_chance / 100),
             second_fault_chance=jnp.float32(config.second_fault_chance / 100),
@@ -45,10 +48,12 @@ class Prior(struct.PyTreeNode):
 
     @property
     def is_exact(self) -> bool:
-        return self.num_chains == 1 and self.max_edges <= 1
+        return self.num_chains == 1 and self.max_edges <= 1 and not self.is_large
 
     @property
     def floor(self) -> float:
+        if self.is_large:  # It is added for every site.
+            return APPROXIMATE_FLOOR / 10
         return EXACT_FLOOR if self.is_exact else APPROXIMATE_FLOOR
 
 
@@ -65,42 +70,16 @@ def _traits(config: Config) -> np.ndarray:
     return joint / joint.sum(axis=(1, 2), keepdims=True)
 
 
-@functools.cache
-def edge_ends(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The source and the target, each int32[E], of each edge hypothesis; -1 for the first."""
-    sources, targets = np.nonzero(~np.eye(size, dtype=bool))
-    return np.r_[NONE, sources].astype(np.int32), np.r_[NONE, targets].astype(np.int32)
-
-
-def reach_by_edge(reach: Array) -> Array:
-    """uint32[N] -> uint32[N, E]: the closure with each edge added."""
-    source, target = edge_ends(reach.size)
-    return reach[:, None] | bits.when(bits.has(reach[:, None], source), reach[target])
-
-
-def edge_given_source(reach: Array) -> Array:
-    """float32[N, E]: uniform over the edges from each component to one that is unrelated to it."""
-    source, target = edge_ends(reach.size)
-    unrelated = ~bits.has(reach[source], target) & ~bits.has(reach[target], source)
-    widens = (source == np.arange(reach.size)[:, None]) & unrelated[None]
-    return widens / jnp.maximum(jnp.sum(widens, axis=1, keepdims=True), 1)
-
-
-def stray_edge(reach: Array, chance: Array) -> Array:
-    """float32[E]: the prior of an edge that is drawn with no regard to the fault."""
-    edges = _normalised(jnp.sum(edge_given_source(reach), axis=0))
-    return (chance * edges).at[0].set(1 - chance)
-
-
-def first_faults(prior: Prior, documented: Array, vague_kind: Array) -> tuple[Array, Array]:
+def first_faults(prior: Prior, observation: Observation) -> tuple[Array, Array]:
     """P(site, edge) and P(a fault follows | site, edge) for each chain, both float32[C, N, E]."""
-    size, reach = documented.size, graphs.closure(documented)
-    stray = stray_edge(reach, prior.edge_chance)[None]
-    anywhere = stray * jnp.full((size, 1), 1 / size)
-    upstream = stray * _normalised((documented != 0) * 1.0)[:, None]
-    widening = _normalised(edge_given_source(reach))
+    documented, present = bits.pack(observation.graph == DOCUMENTED), observation.present
+    edges, reach = hypotheses(len(documented)), graphs.closure(documented)
+    stray = edges.stray(reach, present, prior.edge_chance)
+    anywhere = stray * normalised(present * 1.0)[:, None]
+    upstream = stray * normalised((documented != 0) * 1.0)[:, None]
+    widening = normalised(edges.from_site(reach, present))
 
-    traits = prior.traits[vague_kind.astype(jnp.int32)]
+    traits = prior.traits[observation.terms.vague_kind.astype(jnp.int32)]
     cascading = traits[1, 1] * widening + traits[0, 1] * upstream
     first = cascading + traits[1, 0] * widening + traits[0, 0] * anywhere
     first += prior.floor * 1e-3 * anywhere
@@ -109,7 +88,3 @@ def first_faults(prior: Prior, documented: Array, vague_kind: Array) -> tuple[Ar
     certain = jnp.stack([cascades] + [jnp.zeros_like(cascades)] * (prior.num_chains - 1))
     follows = certain + (1 - certain) * prior.second_fault_chance
     return weights, follows * (prior.chain_length > 1)
-
-
-def _normalised(weights: Array) -> Array:
-    return weights / jnp.maximum(jnp.sum(weights), 1e-30)

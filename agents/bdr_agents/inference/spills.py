@@ -46,7 +46,11 @@ def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
 
 
 def evidence(
-    spills: Spills, observation: Observation, known_sources: Array, tolerance: Array, settled: bool
+    spills: Spills,
+    observation: Observation,
+    known_sources: bits.Set,
+    tolerance: Array,
+    settled: bool,
 ) -> Array:
     """float32[N + 1]: how well the spills seen fit each source of the edge, and last no edge.
 

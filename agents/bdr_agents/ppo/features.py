@@ -37,6 +37,7 @@ class GraphFeatures(struct.PyTreeNode):
     strategies: Array  # float32[S, .]
     system: Array  # float32[.]
     suspect: Array  # float32[N]: one-hot, or all zero
+    present: Array | None = None  # bool[N]: it is not padding. None where no system is padded.
 
 
 def graph_features(observation: Observation) -> GraphFeatures:
@@ -59,6 +60,7 @@ def compact_features(observation: Observation) -> GraphFeatures:
         strategies=strategies,
         system=_joined([*_system(observation), *chosen], ()),
         suspect=(np.arange(size) == plan.suspect).astype(jnp.float32),
+        present=None if observation.terms.num_components is None else observation.present,
     )
 
 
@@ -107,7 +109,7 @@ def _neighbour_sums(graph: Array, signals: Array) -> list[Array]:
     """Sums of `signals`, int16[K, N], over direct dependencies, all below, and all above."""
     size, direct = graph.shape[0], graph != 0
     reach = graphs.closure_by_doubling(bits.pack(direct))
-    below = bits.unpack(reach & ~bits.only(np.arange(size)), size)
+    below = bits.unpack(reach & ~graphs.themselves(size), size)
 
     def summed(related: Array, axis: int) -> Array:
         terms = jnp.where(related[None], jnp.expand_dims(signals, 2 - axis), np.int16(0))

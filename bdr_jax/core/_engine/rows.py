@@ -16,6 +16,7 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 
 from bdr_jax.core._engine.staging import kept
+from bdr_jax.core.ops.bits import WORD, Set, Wide
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.rules import observing
 
@@ -66,11 +67,13 @@ def _interleaved(values: Array, count: int) -> Array:
     return columns.get(mode="promise_in_bounds", wrap_negative_indices=False).T
 
 
-def table(value: Callable[..., Array], size: int, *sets: Array, onto: Array | None = None) -> Array:
+def table(value: Callable[..., Array], size: int, *sets: Set, onto: Array | None = None) -> Array:
     """As `observing.table`. The cells of the table `onto`, if given, are the first argument."""
     given = [] if onto is None else [onto]
     if not on_cpu():
         return observing.table(functools.partial(value, *given), size, *sets)
+    if isinstance(sets[0], Wide):
+        return _table_by_word(value, size, [each.words for each in sets], onto)
     width = _widest_factor(size)
     shifts = np.arange(0, size, width, dtype=np.uint32)[None]
     places = (1 << np.arange(width)).astype(np.uint8)[None]
@@ -90,6 +93,15 @@ def table(value: Callable[..., Array], size: int, *sets: Array, onto: Array | No
         return spread(*jax.tree.map(for_each_row, tuple(mapped), arrays)), True
 
     return spread(given, sets)
+
+
+def _table_by_word(
+    value: Callable[..., Array], size: int, words: list[Array], onto: Array | None
+) -> Array:
+    if onto is not None:
+        whole = jnp.pad(onto, [(0, 0)] * (onto.ndim - 1) + [(0, -size % WORD)])
+        onto = whole.reshape(*words[0].shape, WORD)
+    return table(value, WORD, *words, onto=onto).reshape(*words[0].shape[:-1], -1)[..., :size]
 
 
 def _widest_factor(number: int) -> int:

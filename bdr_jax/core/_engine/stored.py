@@ -10,6 +10,7 @@ from jax import Array
 
 from bdr_jax.core._engine.packing import Packing, join
 from bdr_jax.core.fields import Field, Sizes, declared
+from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
@@ -51,7 +52,7 @@ def from_words(words: Words) -> Episode:
     return Episode(state.replace(scenario=scenario, reach=reach), scenario_id)
 
 
-def fixed_fields(sizes: Sizes, fixed: Array) -> tuple[Scenario, Array, Array]:
+def fixed_fields(sizes: Sizes, fixed: Array) -> tuple[Scenario, Set, Array]:
     """From uint32[K], the scenario, its reach and its id."""
     packing = _fixed_packing(sizes)
     return packing.record(packing.split(fixed))

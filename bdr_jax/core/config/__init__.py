@@ -15,10 +15,12 @@ from bdr_jax.core.config.specs import (
     StrategySpec,
     SymptomProfile,
 )
+from bdr_jax.core.ops.bits import WORD
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import (
     MAX_AMOUNT,
     MAX_COMPONENTS,
+    MAX_EDGES,
     MAX_TOTAL,
     Family,
     Kind,
@@ -39,8 +41,8 @@ from bdr_jax.limits import (
 )
 
 
-def _weights(count: int) -> Each:
-    return Each(Whole(0, MAX_AMOUNT), Whole(count, count))
+def _weights(count: int, optional: int = 0) -> Each:
+    return Each(Whole(0, MAX_AMOUNT), Whole(count - optional, count))
 
 
 def _up_to(most: int, kind: type) -> Each:
@@ -57,9 +59,11 @@ class Config:
 
     # These, the active sensors and the numbers of branches, strategies and profiles set shapes.
     num_components: Annotated[int, Whole(4, MAX_COMPONENTS)] = 16
+    min_components: Annotated[int | None, Whole(4, MAX_COMPONENTS)] = None
+    max_documented_edges: Annotated[int | None, Whole(1, MAX_EDGES)] = None
     concurrent_faults: Annotated[int, Whole(1, 4)] = 1
     max_faults: Annotated[int, Whole(1, 12)] = 3
-    max_undocumented_edges: Annotated[int, Whole(0, 8)] = 1
+    max_undocumented_edges: Annotated[int, Whole(0, 128)] = 1
     max_changes: Annotated[int, Whole(1, 12)] = 6
 
     budget: Annotated[int, Whole(1, MAX_TOTAL)] = 90
@@ -67,9 +71,10 @@ class Config:
 
     family_weights: Annotated[tuple[int, ...], _weights(len(Family))] = (1, 1, 1)
     mixed_family_chance: Percent = 0
-    topology_weights: Annotated[tuple[int, ...], _weights(len(Topology))] = (1, 1, 1, 1, 1)
+    topology_weights: Annotated[tuple[int, ...], _weights(len(Topology), 1)] = (1, 1, 1, 1, 1)
     topology_width: Annotated[Range, Span(Whole(2, 16))] = (2, 4)
     extra_edge_chance: Percent = 10
+    cycle_chance: Percent = 0
     undocumented_edge_chance: Percent = 50
     second_fault_chance: Percent = 70
     further_fault_chance: Percent = 20
@@ -107,6 +112,14 @@ class Config:
         """The most faults that follow one another from one first fault."""
         return self.max_faults // self.concurrent_faults
 
+    @property
+    def edge_slots(self) -> tuple[int, int]:
+        """Of a scenario's lists of documented and undocumented edges; 0 where it has tables."""
+        if self.num_components <= WORD:
+            return 0, 0
+        documented = self.max_documented_edges or 3 * self.num_components
+        return documented, max(self.max_undocumented_edges, 1)
+
     @staticmethod
     def for_tier(tier: str) -> "Config":
         if not isinstance(tier, str) or tier.lower() not in TIERS:
@@ -141,6 +154,8 @@ def _check_consistent(config: Config) -> None:
     for place, values in weights.items():
         if not 1 <= sum(values) <= MAX_AMOUNT:
             raise InputError(f"{place}: expected weights with a sum from 1 to {MAX_AMOUNT}")
+    if (config.min_components or 0) > config.num_components:
+        raise InputError("min_components: must be at most num_components")
     if config.max_faults % config.concurrent_faults:
         raise InputError("max_faults: must be a multiple of concurrent_faults")
     if config.max_changes < config.max_faults:

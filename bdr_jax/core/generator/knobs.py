@@ -11,7 +11,7 @@ from jax import Array
 from bdr_jax.core.config import Config
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import SENSORS
-from bdr_jax.core.tables import Kind
+from bdr_jax.core.tables import MAX_DRAWN_EDGES, Kind
 
 
 class Knobs(struct.PyTreeNode):
@@ -21,6 +21,12 @@ class Knobs(struct.PyTreeNode):
     num_chains: int = struct.field(pytree_node=False)
     chain_length: int = struct.field(pytree_node=False)
     max_undocumented_edges: int = struct.field(pytree_node=False)
+    edge_slots: tuple[int, int] = struct.field(pytree_node=False)
+
+    # Each is None where it is off, and then costs nothing.
+    min_components: Array | None  # []
+    cycle_chance: Array | None  # []
+    own_edges: Array | None  # []: `max_undocumented_edges` before the system joined a fleet
 
     terms: Terms  # With the generator's draws still to be filled in.
     vague_sensor_error: Array  # [R]
@@ -35,7 +41,7 @@ class Knobs(struct.PyTreeNode):
     # From here on, each is the config's field of that name.
     family_weights: Array  # [3]
     mixed_family_chance: Array  # []
-    topology_weights: Array  # [5]
+    topology_weights: Array  # [5], or [6] with `services`
     topology_width: Array  # [2]
     extra_edge_chance: Array  # []
     undocumented_edge_chance: Array  # []
@@ -62,7 +68,11 @@ def knobs_of(config: Config) -> Knobs:
         num_components=config.num_components,
         num_chains=config.concurrent_faults,
         chain_length=config.chain_length,
-        max_undocumented_edges=config.max_undocumented_edges,
+        max_undocumented_edges=min(config.max_undocumented_edges, MAX_DRAWN_EDGES),
+        edge_slots=config.edge_slots,
+        min_components=_ints(config.min_components) if config.min_components else None,
+        cycle_chance=_ints(config.cycle_chance) if config.cycle_chance else None,
+        own_edges=None,
         terms=_fixed_terms(config),
         vague_sensor_error=_ints(sensors.errors(vague=True)),
         vague_probe_kind_error=_ints(sensors.vague_probe_kind_error),

@@ -42,7 +42,7 @@ def _other_kind(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
 
 def _moved_fault(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
     sites = scenario.hidden.fault_site
-    free = bits.first(knobs.num_components) & ~bits.union(bits.only(sites).ravel())
+    free = scenario.public.terms.present(knobs.num_components) & ~_fault_sites(knobs, scenario)
     moves = _one_of(draws, sites != NONE) & (free != 0)
     return _with_hidden(scenario, fault_site=jnp.where(moves, draws.member(free), sites))
 
@@ -53,7 +53,7 @@ def _resized_chain(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
     chain = below(draws.words(), knobs.num_chains)
     length = jnp.sum(sites[chain] != NONE)
     last = sites[chain, length - 1]
-    site = draws.member(true_reach(scenario)[last] & ~bits.only(last))
+    site = draws.member(true_reach(scenario)[last] & ~bits.only(last, knobs.num_components))
     grows = draws.happens(50) & (length > 0) & (site != NONE)
     place = jnp.where(grows, length, jnp.maximum(length - 1, 1))
     chains, places = np.indices(sites.shape)
@@ -68,28 +68,35 @@ def _resized_chain(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
 
 def _toggled_edge(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
     """A documented or an undocumented edge comes or goes. A new one closes no cycle."""
-    documented, undocumented = scenario.public.dependants, scenario.hidden.undocumented
-    size, is_hidden, adds = knobs.num_components, draws.happens(50), draws.happens(50)
-    upstream = graphs.transposed(true_reach(scenario))
-    absent = bits.first(size) & ~upstream & ~documented & ~undocumented
-    has_room = jnp.sum(bits.count(undocumented)) < knobs.max_undocumented_edges
-    later = ~bits.first(np.arange(size))
-    options = jnp.where(
-        is_hidden,
-        jnp.where(adds & has_room, absent, undocumented),
-        jnp.where(adds, absent & later, documented),
+    public, size = scenario.public, knobs.num_components
+    documented, undocumented = map(
+        graphs.table_of, (public.dependants, scenario.hidden.undocumented)
     )
-    source = draws.member(bits.pack(options != 0))
-    edge = bits.when(np.arange(size) == source, bits.only(draws.member(options[source])))
-    public = scenario.public.replace(dependants=documented ^ bits.when(~is_hidden, edge))
-    undocumented ^= bits.when(is_hidden, edge)
-    return _with_hidden(scenario.replace(public=public), undocumented=undocumented)
+    is_hidden, adds, present = draws.happens(50), draws.happens(50), public.terms.present(size)
+    upstream = graphs.transposed(true_reach(scenario))
+    absent = bits.when(
+        bits.unpack(present, size), present & ~upstream & ~documented & ~undocumented
+    )
+    has_room = jnp.sum(bits.count(undocumented)) < knobs.max_undocumented_edges
+    has_slot = jnp.sum(bits.count(documented)) < (knobs.edge_slots[0] or size * size)
+    later = ~bits.first(np.arange(size), size)
+    options = bits.where(
+        is_hidden,
+        bits.where(adds & has_room, absent, undocumented),
+        bits.where(adds & has_slot, absent & later, documented),
+    )
+    source = draws.member(graphs.sources(options))
+    edge = bits.when(np.arange(size) == source, bits.only(draws.member(options[source]), size))
+    tables = documented ^ bits.when(~is_hidden, edge), undocumented ^ bits.when(is_hidden, edge)
+    documented, undocumented = map(graphs.stored, tables, knobs.edge_slots)
+    edited = scenario.replace(public=public.replace(dependants=documented))
+    return _with_hidden(edited, undocumented=undocumented)
 
 
 def _other_tolerance(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
     """At the site of a fault, where it matters most."""
-    public, sites = scenario.public, scenario.hidden.fault_site
-    here = np.arange(knobs.num_components) == draws.member(bits.union(bits.only(sites).ravel()))
+    public = scenario.public
+    here = np.arange(knobs.num_components) == draws.member(_fault_sites(knobs, scenario))
     hint = draws.within(knobs.tolerance_hint)
     tolerance = hint + between(draws.words(), -knobs.tolerance_noise, knobs.tolerance_noise)
     return _with_hidden(
@@ -103,6 +110,10 @@ def _other_tolerance(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario
 def _other_prices(knobs: Knobs, draws: Draws, scenario: Scenario) -> Scenario:
     terms = scenario.public.terms.replace(**generator.draw_costs_and_risks(knobs, draws))
     return scenario.replace(public=scenario.public.replace(terms=terms))
+
+
+def _fault_sites(knobs: Knobs, scenario: Scenario) -> bits.Set:
+    return bits.union(bits.only(scenario.hidden.fault_site.ravel(), knobs.num_components))
 
 
 def _one_of(draws: Draws, flags: Array) -> Array:

@@ -14,6 +14,7 @@ from bdr_jax.core.ops import bits
 from bdr_jax.errors import InputError
 
 TRAINING_BIT = 0x8000_0000  # Set in the first word of every training key, and of no other split's.
+_STRIDE = np.uint32(0x9E3779B9)
 _BLOCK = 40  # Words that are hashed together, which is less code to compile than each by itself.
 
 
@@ -76,7 +77,7 @@ def _mix(word: Array) -> Array:
 def word_at(stream: Array, counter: ArrayLike) -> Array:
     """The uint32 that `stream` (uint32[2]) holds at each `counter`."""
     library: Any = jnp if isinstance(counter, Array) else np
-    offset = library.multiply(library.asarray(counter).astype(np.uint32), np.uint32(0x9E3779B9))
+    offset = library.multiply(library.asarray(counter).astype(np.uint32), _STRIDE)
     return _mix(_mix(stream[0] + offset) ^ stream[1])
 
 
@@ -98,8 +99,13 @@ def between(word: Array, low: ArrayLike, high: ArrayLike) -> Array:
 
 
 def rules_word(stream: Array, epoch: ArrayLike, channel: ArrayLike, index: ArrayLike) -> Array:
-    """The word behind a sensor's error or a delay."""
-    return word_at(stream, (jnp.asarray(epoch, np.int32) * 16 + channel) * 32 + index)
+    """The word behind a sensor's error or a delay.
+
+    An epoch has 32 words for each channel. Every further 32 indices lie far beyond the last epoch.
+    """
+    numbers: Any = index
+    place = (numbers & 31) + (numbers >> 5 << 24)
+    return word_at(stream, (jnp.asarray(epoch, np.int32) * 16 + channel) * 32 + place)
 
 
 class Draws:
@@ -109,6 +115,13 @@ class Draws:
         self._stream = stream
         self._position = 0
         self._blocks: dict[int, Array] = {}
+
+    def moved(self, words: ArrayLike) -> "Draws":
+        """Draws that go on so many words further along, or back. The number may be traced."""
+        shift = jnp.asarray(words).astype(np.uint32) * _STRIDE
+        draws = Draws(self._stream + shift * np.array([1, 0], np.uint32))
+        draws._position = self._position
+        return draws
 
     def words(self, shape: tuple[int, ...] = ()) -> Array:
         start, self._position = self._position, self._position + math.prod(shape)
@@ -132,7 +145,7 @@ class Draws:
         drawn = below(self.words(), ends[-1])
         return sum(((drawn >= end).astype(np.int32) for end in ends[:-1]), jnp.int32(0))
 
-    def member(self, members: Array) -> Array:
+    def member(self, members: bits.Set) -> Array:
         """A uniform member of a set, or -1 if it is empty."""
         rank = below(self.words(), bits.count(members))
         return jnp.where(members == 0, -1, bits.nth(members, rank))

@@ -1,51 +1,189 @@
-"""Graphs as uint32[N]: for each component, the set of those that depend on it."""
+"""Graphs of who depends on whom.
+
+A *table* is [N] sets: the dependants of each component. It grows with the square of N, so above 32
+components a scenario and an observation hold `Edges` instead. A `Graph` is either.
+"""
+
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
 from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.bits import Set, Wide
 from bdr_jax.core.ops.devices import on_cpu
 
-
-def dependants_of(members: Array, dependants: Array) -> Array:
-    """All that depend directly on one of `members`, for sets of any shape."""
-    return bits.union(bits.when(bits.unpack(members, len(dependants)), dependants))
+Graph = Any
 
 
-def closure(dependants: Array) -> Array:
+class Edges(struct.PyTreeNode):
+    """`target` depends on `source`. Edges are sorted by both, and any spare slots then hold 0."""
+
+    source: Array  # int32[K]
+    target: Array  # int32[K]
+    size: int = struct.field(pytree_node=False)  # N
+
+    @property
+    def is_used(self) -> Array:
+        return self.source != self.target
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, component: Array) -> Set:
+        """As a table would answer, for one component."""
+        return self.among(self.target, self.source == component)
+
+    def among(self, ends: Array, chosen: Array) -> Set:
+        return bits.union(bits.only(jnp.where(chosen & self.is_used, ends, -1), self.size))
+
+
+def slots(graph: Graph) -> int:
+    """The most edges that a list holds; 0 for a table."""
+    return graph.source.shape[-1] if isinstance(graph, Edges) else 0
+
+
+def stored(table: Set, slots: int) -> Graph:
+    """As a scenario holds it. A list drops the edges that come after its last slot."""
+    if not isinstance(table, Wide):
+        return table
+    counts, slot = bits.count(table), np.arange(slots, dtype=np.int32)
+    ends = jnp.cumsum(counts)
+    source = jnp.minimum(
+        jnp.searchsorted(ends, slot, "right", method="scan_unrolled"), len(ends) - 1
+    )
+    target = bits.nth(Wide(jnp.asarray(table.words)[source]), (counts - ends)[source] + slot)
+    is_used = slot < ends[-1]
+    return Edges(jnp.where(is_used, source, 0), jnp.where(is_used, target, 0), len(table))
+
+
+def table_of(graph: Graph) -> Set:
+    if not isinstance(graph, Edges):
+        return graph
+    blank = jnp.zeros((graph.size, bits.words_for(graph.size)), np.uint32)
+    bit = bits.when(graph.is_used, bits.only(graph.target & bits.WORD - 1))
+    return Wide(blank.at[graph.source, graph.target >> 5].add(bit))
+
+
+def flags_of(graph: Graph) -> Array:
+    """bool[N, N]."""
+    return bits.unpack(table_of(graph), len(graph))
+
+
+def marked(*layers: tuple[Edges, int]) -> Array:
+    """int8[..., N, N], with each list's mark at its edges. Lists may have leading axes."""
+
+    def of_one(*ends: Array) -> Array:
+        cells = jnp.zeros((layers[0][0].size,) * 2, np.int8)
+        for source, target, (_, mark) in zip(ends[::2], ends[1::2], layers, strict=True):
+            cells = cells.at[source, target].set((source != target) * np.int8(mark))
+        return cells
+
+    signature = ",".join(f"(k{n}),(k{n})" for n in range(len(layers))) + "->(n,n)"
+    ends = [end for edges, _ in layers for end in (edges.source, edges.target)]
+    return jnp.vectorize(of_one, signature=signature)(*ends)
+
+
+def joined(first: Graph, second: Graph) -> Graph:
+    """Of two graphs that share no edge. A list comes out unsorted."""
+    return jax.tree.map(jnp.append, first, second) if isinstance(first, Edges) else first | second
+
+
+def dependants_of(members: Set, graph: Graph) -> Set:
+    """All that depend directly on one of `members`. With a table, these may have any shape."""
+    if isinstance(graph, Edges):
+        return graph.among(graph.target, bits.has(members, graph.source))
+    return bits.union(bits.when(bits.unpack(members, len(graph)), graph))
+
+
+def depends_on_any(component: Array, members: Set, graph: Graph) -> Array:
+    if isinstance(graph, Edges):
+        is_its_own = graph.is_used & (graph.target == component)
+        return jnp.any(is_its_own & bits.has(members, graph.source))
+    return bits.has(dependants_of(members, graph), component)
+
+
+def serves_any(members: Set, graph: Graph) -> Array:
+    """bool[N]: one of `members` depends directly on it."""
+    if isinstance(graph, Edges):
+        return bits.unpack(graph.among(graph.source, bits.has(members, graph.target)), graph.size)
+    return graph & members != 0
+
+
+def sources(graph: Graph) -> Set:
+    """All that have a dependant."""
+    return graph.among(graph.source, graph.is_used) if slots(graph) else bits.pack(graph != 0)
+
+
+def targets(graph: Graph) -> Set:
+    """All that depend on something."""
+    return graph.among(graph.target, graph.is_used) if slots(graph) else bits.union(graph)
+
+
+def touching(members: Set, graph: Graph) -> Graph:
+    """The edges with an end among `members`. They move up, so that no gap tells of the others."""
+    if not isinstance(graph, Edges):
+        return jnp.where(bits.unpack(members, len(graph)), graph, graph & members)
+    stays = bits.has(members, graph.source) | bits.has(members, graph.target)
+    slot = np.arange(slots(graph))
+    rank = jnp.sum(stays[None] & (slot[None] < slot[:, None]), axis=1, dtype=np.int32)
+    moves = stays[None] & (rank[None] == slot[:, None])
+    return jax.tree.map(lambda ends: jnp.max(jnp.where(moves, ends[None], 0), axis=1), graph)
+
+
+def closure(table: Set) -> Set:
     """Each component with all that depend on it, however indirectly."""
     if not on_cpu():
-        return closure_by_doubling(dependants)
+        return closure_by_doubling(table)
 
-    def pass_through(via: Array, reach: Array) -> Array:
+    def pass_through(via: Array, reach: Set) -> Set:
         return reach | bits.when(bits.has(reach, via), reach[via])
 
-    size = len(dependants)
-    return jax.lax.fori_loop(0, size, pass_through, dependants | bits.only(np.arange(size)))
+    return jax.lax.fori_loop(0, len(table), pass_through, table | themselves(len(table)))
 
 
-def closure_by_doubling(dependants: Array) -> Array:
+def closure_by_doubling(table: Set) -> Set:
     """Doubling the length of the paths is more arithmetic, in a few kernels and with no loop."""
-    reach = dependants | bits.only(np.arange(len(dependants)))
-    for _ in range((len(dependants) - 2).bit_length()):
+    reach = table | themselves(len(table))
+    for _ in range((len(table) - 2).bit_length()):
         reach = dependants_of(reach, reach)
     return reach
 
 
-def documented_closure(dependants: Array) -> Array:
-    """`closure` in one pass, which will do when every edge runs to a higher number."""
-    reach = bits.only(np.arange(len(dependants)))
-    for via in range(len(dependants) - 1):
-        reach |= bits.when(bits.has(reach, via), dependants[via])
+def forward_closure(table: Set) -> Set:
+    """`closure`, which is quicker when every edge runs to a higher number."""
+    if isinstance(table, Wide):
+        return closure(table)
+    reach = themselves(len(table))
+    for via in range(len(table) - 1):
+        reach |= bits.when(bits.has(reach, via), table[via])
     return reach
 
 
-def with_edge(reach: Array, source: Array, target: Array) -> Array:
+def themselves(size: int) -> Set:
+    """The table in which each component has only itself."""
+    return bits.only(np.arange(size), size)
+
+
+def with_edge(reach: Set, source: Array, target: Array) -> Set:
     """The closure once `target` depends on `source`; a negative source adds nothing."""
     return reach | bits.when(bits.has(reach, source), reach[target])
 
 
-def transposed(graph: Array) -> Array:
-    """The graph with every edge turned round."""
-    return bits.pack(bits.has(graph, np.arange(len(graph))[:, None]))
+def transposed(table: Set) -> Set:
+    """The table with every edge turned round."""
+    size = len(table)
+    if not isinstance(table, Wide):
+        return bits.pack(bits.has(table, np.arange(size)[:, None]))
+    # Each block of 32 by 32 swaps its quarters, then the quarters of those, down to single bits.
+    width = bits.words_for(size)
+    words = jnp.pad(table.words, ((0, -size % bits.WORD), (0, 0)))
+    for half in (16, 8, 4, 2, 1):
+        low_bits = bits.constant([not bit & half for bit in range(bits.WORD)])
+        upper, lower = jnp.unstack(words.reshape(-1, 2, half, width), axis=1)
+        swapped = (upper >> half ^ lower) & low_bits
+        words = jnp.stack([upper ^ swapped << half, lower ^ swapped], axis=1)
+    return Wide(words.reshape(width, bits.WORD, width).transpose().reshape(-1, width)[:size])

@@ -1,11 +1,13 @@
 """Helpers over pytrees of arrays."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from bdr_jax.core.ops import bits
 
 Tree = TypeVar("Tree")
 
@@ -13,13 +15,14 @@ Tree = TypeVar("Tree")
 def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
     """`jnp.where` on every leaf, with `condition` over the leading axes."""
 
-    def choose(first: Array, second: Array) -> Array:
+    def choose(first: Any, second: Any) -> Any:
         if first is second:
             return first
-        extra_axes = max(jnp.ndim(first), jnp.ndim(second)) - condition.ndim
-        return jnp.where(condition.reshape(condition.shape + (1,) * extra_axes), first, second)
+        where: Any = bits.where if isinstance(first, bits.Wide) else jnp.where
+        extra_axes = max(np.ndim(first), np.ndim(second)) - condition.ndim
+        return where(condition.reshape(condition.shape + (1,) * extra_axes), first, second)
 
-    return jax.tree.map(choose, if_true, if_false)
+    return jax.tree.map(choose, if_true, if_false, is_leaf=lambda x: isinstance(x, bits.Wide))
 
 
 def row(batch: Tree, index: int | slice | Array | np.ndarray) -> Tree:

@@ -16,8 +16,11 @@ from bdr_jax.core.state import Chains, Changes, Failures, Plan, Queue, State
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
 
 _NONE: Any = np.int32(NONE)
-_NOTHING: Any = bits.EMPTY
-NO_ENTRY = Queue(due=_NONE, type=_NONE, site=_NONE, cause=_NONE, damage=_NOTHING, debt=0 * _NONE)
+
+
+def _no_entry(state: State) -> Queue:
+    nobody = bits.first(0, state.size)
+    return Queue(due=_NONE, type=_NONE, site=_NONE, cause=_NONE, damage=nobody, debt=0 * _NONE)
 
 
 def repeats_choice(plan: Plan, move: Move) -> Array:
@@ -74,14 +77,16 @@ def _with_faults(state: State, cures: Array, masks: Array) -> Queue:
     """The queue once a cure has queued its chain's next fault, and a mask a relapse."""
     queue, target, due = state.queue, state.plan.suspect, _due(state, Channel.FAULT_DELAY)
     next_site, _ = fault_at(state, state.chains.cured + 1)
-    relapse = _entry(state, due, Consequence.RELAPSE, target, bits.only(target), _debt(state))
+    relapse = _entry(
+        state, due, Consequence.RELAPSE, target, bits.only(target, state.size), _debt(state)
+    )
     for chain in range(len(cures)):
         slot, woken = np.arange(len(queue.due)) == chain, next_site[chain]
-        wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken), 0)
+        wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken, state.size), 0)
         # A fault comes back only once, so of its relapses only the earliest is kept.
         pending = state.queue.due[chain]
         relapses = masks[chain] & ((pending == NONE) | (due < pending))
-        entry = select(cures[chain], select(woken == NONE, NO_ENTRY, wake), relapse)
+        entry = select(cures[chain], select(woken == NONE, _no_entry(state), wake), relapse)
         queue = select(slot & (cures[chain] | relapses), entry, queue)
     return queue
 
@@ -96,14 +101,14 @@ def _with_spill(state: State, queue: Queue, executes: Array) -> Queue:
 
     near = state.scenario.public.dependants[target] | hidden.undocumented[target]
     is_wide = terms.branch_wide_spill[plan.branch]
-    damage = jnp.where(is_wide, state.reach[target], near | bits.only(target))
+    damage = bits.where(is_wide, state.reach[target], near | bits.only(target, state.size))
     due, debt = _due(state, Channel.SPILL_DELAY), _debt(state) + terms.spill_penalty
     slot = np.arange(len(queue.due)) == len(state.chains.live) + state.changes.count
     return select(slot & spills, _entry(state, due, Consequence.SPILL, target, damage, debt), queue)
 
 
 def _entry(
-    state: State, due: Array, type: Consequence, site: Array, damage: Array, debt: ArrayLike
+    state: State, due: Array, type: Consequence, site: Array, damage: bits.Set, debt: ArrayLike
 ) -> Queue:
     return Queue(due, jnp.int32(type), site, state.tick, damage, jnp.int32(debt))
 
@@ -158,5 +163,5 @@ def landed(state: State, running: Array) -> tuple[State, Array]:
             replan_owed=failures.replan_owed | jnp.any(counts > 0),
         ),
         chains=chains.replace(live=chains.live | wakes, masked=bits.when(~wakes, chains.masked)),
-        queue=select(lands, NO_ENTRY, queue),
+        queue=select(lands, _no_entry(state), queue),
     ), counts

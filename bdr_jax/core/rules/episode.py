@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from bdr_jax.core.fields import Sizes, declared
 from bdr_jax.core.ops import graphs
+from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.rules.reward import RewardWeights, reward
 from bdr_jax.core.rules.sensors import Votes
 from bdr_jax.core.rules.tick import advance
@@ -16,12 +17,13 @@ from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Status
 
 
-def true_reach(scenario: Scenario) -> Array:
-    """uint32[N]."""
-    return graphs.closure(scenario.public.dependants | scenario.hidden.undocumented)
+def true_reach(scenario: Scenario) -> Set:
+    """[N] sets."""
+    graph = graphs.joined(scenario.public.dependants, scenario.hidden.undocumented)
+    return graphs.closure(graphs.table_of(graph))
 
 
-def initial_state(scenario: Scenario, reach: Array, sizes: Sizes) -> State:
+def initial_state(scenario: Scenario, reach: Set, sizes: Sizes) -> State:
     """Whatever can be none is none, the rest is zero, and each chain's first fault is live."""
     blank = jax.tree.map(
         lambda field: jnp.full(field.shape, NONE if field.low == NONE else 0, field.dtype),

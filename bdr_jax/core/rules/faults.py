@@ -16,10 +16,10 @@ class Faults(NamedTuple):
 
     site: Array  # int32[C]
     kind: Array  # int32[C]
-    degraded: Array  # [C] sets, masked or not; empty unless the fault is live
+    degraded: bits.Set  # [C] sets, masked or not; empty unless the fault is live
     exposed: Array  # bool[C]: live, with no mask over its site
-    exposed_sites: Array  # set
-    symptoms: Array  # set
+    exposed_sites: bits.Set
+    symptoms: bits.Set
 
 
 def fault_at(state: State, stage: Array) -> tuple[Array, Array]:
@@ -40,7 +40,7 @@ def current_faults(state: State) -> Faults:
         kind=kind,
         degraded=degraded,
         exposed=exposed,
-        exposed_sites=bits.union(bits.when(exposed, bits.only(site))),
+        exposed_sites=bits.union(bits.when(exposed, bits.only(site, state.size))),
         symptoms=bits.union(degraded & ~chains.masked),
     )
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -30,6 +31,7 @@ class Options(NamedTuple):
 
     verbs: Array
     choices: Array  # The branches, and then the strategies.
+    components: Array | None  # How many can be named, if some are padding.
 
 
 def change_price(state: State) -> Array:
@@ -64,20 +66,23 @@ def open_options(state: State) -> Options:
         | bits.only(Verb.WAIT)
         | bits.only(Verb.FINAL_VERIFY)
     )
-    return Options(verbs, bits.when(~state.failures.replan_owed, choices))
+    return Options(verbs, bits.when(~state.failures.replan_owed, choices), terms.num_components)
 
 
 def shown_options(state: State, finished: Array) -> Options:
     """A finished episode allows `wait` alone, so that a masked softmax stays finite."""
-    verbs, choices = open_options(state)
-    return Options(jnp.where(finished, bits.only(Verb.WAIT), verbs), bits.when(~finished, choices))
+    options = open_options(state)
+    return options._replace(
+        verbs=jnp.where(finished, bits.only(Verb.WAIT), options.verbs),
+        choices=bits.when(~finished, options.choices),
+    )
 
 
 def mask_of(space: ActionSpace, options: Options) -> Array:
     """Options [...] -> bool[..., A]."""
-    each = Options(options.verbs[..., None], options.choices[..., None])
+    each = jax.tree.map(lambda leaf: leaf[..., None], options)
     actions = np.arange(space.size).reshape((1,) * options.verbs.ndim + (-1,))
-    return _allows(space, each, actions, space.verbs[actions])
+    return _allows(space, each, actions, space.verbs[actions], space.arguments[actions])
 
 
 def meaning(space: ActionSpace, action: Array) -> tuple[Array, Array]:
@@ -91,11 +96,14 @@ def decode(state: State, action: Array) -> Move:
     space = state.sizes.space
     in_range = (action >= 0) & (action < space.size)
     verb, argument = meaning(space, action)
-    valid = in_range & _allows(space, open_options(state), action, verb)
+    valid = in_range & _allows(space, open_options(state), action, verb, argument)
     return Move(jnp.where(in_range, action, NONE), jnp.where(valid, verb, NONE), argument)
 
 
-def _allows(space: ActionSpace, options: Options, action: Any, verb: Any) -> Array:
+def _allows(space: ActionSpace, options: Options, action: Any, verb: Any, argument: Any) -> Array:
     is_choice = (verb == Verb.SELECT_BRANCH) | (verb == Verb.SELECT_STRATEGY)
     chosen = bits.has(options.choices, action - space.start(Verb.SELECT_BRANCH))
-    return jnp.where(is_choice, chosen, bits.has(options.verbs, verb))
+    is_open = bits.has(options.verbs, verb)
+    if options.components is not None:  # A verb that names no component has the argument 0.
+        is_open &= argument < options.components
+    return jnp.where(is_choice, chosen, is_open)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.observation import Ledger, Observation, Shown, Sight, Truth
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.legality import meaning
 from bdr_jax.core.rules.sensors import cells_asked
@@ -20,8 +20,7 @@ def see(state: State, mode: str) -> Sight:
     found = state.scenario.hidden.undocumented
     if mode != "full":
         # An undocumented edge shows once either of its ends has been inspected.
-        inspected = evidence.asked[Reading.DEPENDENCY]
-        found = jnp.where(bits.unpack(inspected, state.size), found, found & inspected)
+        found = graphs.touching(evidence.asked[Reading.DEPENDENCY], found)
     return Sight(
         documented=state.scenario.public.dependants,
         found=found,
@@ -39,17 +38,21 @@ def see(state: State, mode: str) -> Sight:
     )
 
 
-def table(value: Callable[..., Array], size: int, *sets: Array) -> Array:
+def table(value: Callable[..., Array], size: int, *sets: bits.Set) -> Array:
     """Sets [..., K] -> [..., K, size]: in each cell, `value` of whether each set holds it."""
     return value(*(bits.unpack(each, size) for each in sets))
 
 
 def spread_out(sight: Sight, table: Callable[..., Array] = table) -> Observation:
     """With the sets as tables, under any leading axes."""
-    evidence, size = sight.evidence, sight.documented.shape[-1]
+    evidence, size = sight.evidence, sight.tolerance_hint.shape[-1]
     answers = table(_answer, size, evidence.asked, evidence.yes)
+    if graphs.slots(sight.documented):
+        graph = graphs.marked((sight.documented, DOCUMENTED), (sight.found, UNDOCUMENTED))
+    else:
+        graph = table(_edge, size, sight.documented, sight.found)
     return Observation(
-        graph=table(_edge, size, sight.documented, sight.found),
+        graph=graph,
         ledger=Ledger(
             answers=answers,
             tally=answers if evidence.tally is None else evidence.tally,

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from bdr_jax.core.fields import COMPONENTS
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.chance import below, rules_word
 from bdr_jax.core.rules import truths
 from bdr_jax.core.rules.faults import Faults, current_faults
@@ -22,8 +22,8 @@ from bdr_jax.core.tables import COIN, Reading, Verb
 class Answer(NamedTuple):
     """What one action learnt, by row of the ledger; nothing unless it is a query."""
 
-    asked: Array  # [R] sets
-    yes: Array  # [R] sets
+    asked: bits.Set  # [R]
+    yes: bits.Set  # [R]
     finds_problem: Array  # bool[]: what `query_validation` would say
 
 
@@ -31,18 +31,18 @@ def ask(state: State, move: Move) -> Answer:
     faults = current_faults(state)
     says_yes, kind_bit = _about_component(state, faults, move)
     asked = cells_asked(state, move.verb, move.argument, says_yes)
-    said = jnp.where(move.verb == Verb.INSPECT_SYSTEM, _alarms(state, faults), _all_if(says_yes))
-    said = jnp.where(np.arange(len(asked)) == Reading.PROBE_KIND, _all_if(kind_bit), said)
+    said = bits.where(move.verb == Verb.INSPECT_SYSTEM, _alarms(state, faults), _all_if(says_yes))
+    said = bits.where(np.arange(len(asked)) == Reading.PROBE_KIND, _all_if(kind_bit), said)
     return Answer(asked, asked & said, _finds_problem(state, faults))
 
 
-def cells_asked(state: State, verb: Array, component: Array, says_yes: Array) -> Array:
+def cells_asked(state: State, verb: Array, component: Array, says_yes: Array) -> bits.Set:
     """[R] sets: the cells of the ledger that an action answers."""
     reading = np.arange(state.terms.sensors.rows)
     tells_kind = (verb == Verb.PROBE_STATE) & says_yes
     rows = jnp.where(reading == Reading.PROBE_KIND, tells_kind, reading == verb)
-    columns = jnp.where(verb == Verb.INSPECT_SYSTEM, bits.first(state.size), bits.only(component))
-    return bits.when(rows, columns)
+    everyone, one = state.terms.present(state.size), bits.only(component, state.size)
+    return bits.when(rows, bits.where(verb == Verb.INSPECT_SYSTEM, everyone, one))
 
 
 def _all_if(condition: Array) -> Array:
@@ -53,10 +53,10 @@ def _roll(state: State, channel: ArrayLike, index: ArrayLike) -> Array:
     return below(rules_word(state.scenario.hidden.chance, state.epoch, channel, index), 100)
 
 
-def _alarms(state: State, faults: Faults) -> Array:
+def _alarms(state: State, faults: Faults) -> bits.Set:
     """The set of components that the board shows alarmed."""
     terms, size = state.terms, state.size
-    is_neighbour = state.scenario.public.dependants & faults.exposed_sites != 0
+    is_neighbour = graphs.serves_any(faults.exposed_sites, state.scenario.public.dependants)
     false = jnp.where(is_neighbour, terms.neighbour_alarm, terms.false_alarm)
     missed = terms.sensor_error[Verb.INSPECT_SYSTEM]
     error = jnp.where(bits.unpack(faults.symptoms, size), missed, false)
@@ -103,8 +103,8 @@ def _finds_problem(state: State, faults: Faults) -> Array:
 class Votes(struct.PyTreeNode):
     """What a tick adds to the tally, by row. A cell that is in both goes back to 0."""
 
-    yes: Annotated[Array, COMPONENTS, "R"]
-    no: Annotated[Array, COMPONENTS, "R"]
+    yes: Annotated[bits.Set, COMPONENTS, "R"]
+    no: Annotated[bits.Set, COMPONENTS, "R"]
 
 
 def repeats_query(evidence: Evidence, move: Move) -> Array:
@@ -136,7 +136,7 @@ def aged(evidence: Evidence, event: Array) -> Evidence:
 def votes_of(before: Evidence, answer: Answer, new_fault: Array) -> Votes:
     """The tally takes answers that are not repeats. A new fault voids it, but for the edges."""
     independent = answer.asked & ~before.fresh
-    void = bits.when(_is_noisy(before) & new_fault, bits.first(before.tally.shape[-1]))
+    void = bits.when(_is_noisy(before) & new_fault, bits.everyone(before.tally.shape[-1]))
     return Votes(independent & answer.yes | void, independent & ~answer.yes | void)
 
 

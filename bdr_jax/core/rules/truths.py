@@ -12,8 +12,12 @@ def metrics(state: State, faults: Faults, asked: Array) -> Array:
 
 
 def component(state: State, faults: Faults, asked: Array) -> Array:
-    explained = graphs.dependants_of(faults.symptoms, state.scenario.public.dependants)
-    return bits.has(faults.symptoms & ~explained, asked)
+    """In a cycle, a site's dependencies show its own fault, which does not explain it away."""
+    own = bits.union(bits.when(faults.exposed & (faults.site == asked), faults.degraded))
+    explained = graphs.depends_on_any(
+        asked, faults.symptoms & ~own, state.scenario.public.dependants
+    )
+    return bits.has(faults.symptoms, asked) & ~explained
 
 
 def probe(state: State, faults: Faults, asked: Array) -> Array:
@@ -22,4 +26,4 @@ def probe(state: State, faults: Faults, asked: Array) -> Array:
 
 def dependency(state: State, faults: Faults, asked: Array) -> Array:
     undocumented = state.scenario.hidden.undocumented
-    return bits.has(bits.pack(undocumented != 0) | bits.union(undocumented), asked)
+    return bits.has(graphs.sources(undocumented) | graphs.targets(undocumented), asked)

@@ -22,6 +22,7 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.generator import generate_with_reach
 from bdr_jax.core.generator.mutation import with_fresh_noise
+from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.ops.chance import below_any, word_at
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.ops.trees import row, select
@@ -29,7 +30,6 @@ from bdr_jax.core.rules.episode import initial_state, true_reach, void_unless
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.core.sources.systems import ScenarioEnv, repeat_with_reach
-from bdr_jax.errors import InputError
 
 _WEIGHT_UNITS = 2**31  # Whole numbers add up alike on every device, and fit a uint32.
 _LARGEST_WEIGHT = 1e37  # The reciprocal of a larger one is rounded to 0.
@@ -46,7 +46,7 @@ class Source(struct.PyTreeNode):
         """That of one key, uint32[2]."""
         return fixed_fields(self.sizes, self.started(key[None]).fixed[:, 0])[0]
 
-    def _first(self, scenario: Scenario, reach: Array, id: Array, valid: Any = True) -> Words:
+    def _first(self, scenario: Scenario, reach: Set, id: Array, valid: Any = True) -> Words:
         return to_words(Episode(void_unless(valid, initial_state(scenario, reach, self.sizes)), id))
 
 
@@ -121,7 +121,7 @@ def started_on(scenarios: Scenario, ids: Array, valid: Array, sizes: Sizes) -> W
     return in_lanes(_first_of, Source(sizes), to_lanes(own))
 
 
-def _first_of(source: Source, own: tuple[Scenario, Array, Array, Array]) -> Words:
+def _first_of(source: Source, own: tuple[Scenario, Set, Array, Array]) -> Words:
     return source._first(*own)
 
 
@@ -131,7 +131,7 @@ def id_of_key(key: Array) -> Array:
 
 
 def source_of(given: Env | Pool | Sequence[Env]) -> Source:
-    """Several environments must be entries of scenario files."""
+    """Several environments must be entries of scenario files, as `fleet.alike` gives them."""
     if isinstance(given, Pool):
         return _table(given)
     envs = [given] if isinstance(given, Env) else list(given)
@@ -148,24 +148,7 @@ def source_of(given: Env | Pool | Sequence[Env]) -> Source:
     return Custom(sizes, first.generate)
 
 
-def check_share_a_batch(envs: Sequence[ScenarioEnv]) -> None:
-    def frame(env: ScenarioEnv) -> tuple[Any, ...]:
-        config = env.config
-        weights = (config.cost_weight, config.tick_weight, config.invalid_weight)
-        counts = (config.max_undocumented_edges, len(config.symptom_profiles))
-        return Sizes.of(config), env.action_names, weights, counts
-
-    for env in envs:
-        if frame(env) != frame(envs[0]):
-            raise InputError(
-                f"tier: the scenarios {envs[0].scenario_id} and {env.scenario_id} differ in their "
-                "sizes, actions or reward weights, so they cannot share a batch; pick one, as in "
-                f"FILE#{env.scenario_id}"
-            )
-
-
 def _systems(sizes: Sizes, envs: list[Any]) -> Systems:
-    check_share_a_batch(envs)
     entries = [Raveled.of((env.template, _true_reach(env.template.given))) for env in envs]
     return Systems(sizes, jax.tree.map(lambda *rows: np.stack(rows), *entries))
 

@@ -15,7 +15,8 @@ from jax import Array
 from bdr_jax.core import generator
 from bdr_jax.core.env import Env
 from bdr_jax.core.generator.knobs import Knobs
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
+from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.ops.chance import Draws, below, checked_key, independent_streams
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.rules.episode import true_reach
@@ -28,7 +29,11 @@ class Template(struct.PyTreeNode):
     given: Scenario  # A tolerance that is open holds -1.
     edges_given: Array  # bool[]
     faults_given: Array  # bool[]
-    widening_sites: Array  # set: where a given undocumented edge widens a fault's reach
+    widening_sites: Set  # Where a given undocumented edge widens a fault's reach
+
+    @property
+    def keeps_graph(self) -> Array:
+        return self.faults_given | self.edges_given
 
 
 def seed_key(seed: int) -> Array:
@@ -73,11 +78,14 @@ def repeat(template: Template, key: Array) -> Scenario:
     return repeat_with_reach(template, true_reach(template.given), key)[0]
 
 
-def repeat_with_reach(template: Template, reach: Array, key: Array) -> tuple[Scenario, Array]:
+def repeat_with_reach(template: Template, reach: Set, key: Array) -> tuple[Scenario, Set]:
     """Takes the closure of the graph that the file gives, and gives that of the repeat's."""
     knobs, given = template.knobs, template.given
     _, stream, chance = independent_streams(key, 3)
-    drawn, drawn_reach = generator.complete(knobs, given.public, given.labels, stream, chance)
+    # If the file gives undocumented edges, nothing is kept of this that depends on the graph.
+    drawn, drawn_reach = generator.complete(
+        knobs, given.public, reach, given.labels, stream, chance
+    )
     tolerance = jnp.where(
         given.hidden.tolerance == NONE,
         jnp.maximum(drawn.hidden.tolerance, 0),
@@ -88,19 +96,19 @@ def repeat_with_reach(template: Template, reach: Array, key: Array) -> tuple[Sce
         template.faults_given, given, select(template.edges_given, on_given_edges, drawn)
     )
     hidden = scenario.hidden.replace(tolerance=tolerance, chance=chance)
-    keeps_graph = template.faults_given | template.edges_given
-    return scenario.replace(hidden=hidden), jnp.where(keeps_graph, reach, drawn_reach)
+    return scenario.replace(hidden=hidden), bits.where(template.keeps_graph, reach, drawn_reach)
 
 
-def _on_given_edges(template: Template, drawn: Scenario, reach: Array, stream: Array) -> Scenario:
+def _on_given_edges(template: Template, drawn: Scenario, reach: Set, stream: Array) -> Scenario:
     """Faults of the drawn family on the file's true graph, where the generator would add edges."""
     knobs, draws, family = template.knobs, Draws(stream), drawn.labels.family
     documented, undocumented = drawn.public.dependants, template.given.hidden.undocumented
     widens = (family == Family.DEPENDENCY) | draws.happens(knobs.mixed_family_chance)
     cascades = (family == Family.CASCADE) | draws.happens(knobs.mixed_family_chance)
-    sites = jnp.where(cascades, bits.pack(documented != 0), bits.first(knobs.num_components))
-    first_site = draws.member(jnp.where(widens, template.widening_sites, sites))
-    site = generator.draw_chains(knobs, first_site, cascades, reach, draws)
+    present = drawn.public.terms.present(knobs.num_components)
+    sites = bits.where(cascades, graphs.sources(documented), present)
+    first_site = draws.member(bits.where(widens, template.widening_sites, sites))
+    site = generator.draw_chains(knobs, present, first_site, cascades, reach, draws)
     kind = jnp.where(site == NONE, np.int32(NONE), below(draws.words(site.shape), len(Kind)))
     hidden = drawn.hidden.replace(undocumented=undocumented, fault_site=site, fault_kind=kind)
     return drawn.replace(hidden=hidden)

@@ -83,4 +83,5 @@ def _scenario_env(listing: Listing, modes: Options, knobs: Options) -> ScenarioE
 
 def generated_names(config: Config) -> tuple[str, ...]:
     """Padded, so that the order of the names is the order of the numbers."""
-    return tuple(f"component_{index:02}" for index in range(config.num_components))
+    digits = max(len(str(config.num_components - 1)), 2)
+    return tuple(f"component_{index:0{digits}}" for index in range(config.num_components))

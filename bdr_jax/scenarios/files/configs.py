@@ -37,12 +37,16 @@ def fitted_config(
         fields = _fields(entry, knobs)
         asked = {name: fields.get(name, getattr(tier, name)) for name in Allowance._fields}
         allowance = Allowance(*(LIMITS[name].check(name, value) for name, value in asked.items()))
-        if fields.get("num_components", size) != size:
-            raise InputError(f"num_components: the scenario lists {size}; leave this field out")
+        for name, implied in {"num_components": size, "min_components": None}.items():
+            if fields.get(name, implied) != implied:
+                raise InputError(f"{name}: the scenario lists {size}; leave this field out")
     roomy = changed_config(entry, knobs, num_components=size, budget=MAX_TOTAL, deadline=MAX_TOTAL)
     changes: dict[str, Any] = {
         "max_undocumented_edges": max(roomy.max_undocumented_edges, system.num_undocumented_edges)
     }
+    if roomy.edge_slots[0]:
+        asked_slots = roomy.max_documented_edges or 1
+        changes["max_documented_edges"] = max(asked_slots, system.num_documented_edges)
     if system.chains is None:
         changes |= _drawable_families(entry, system, roomy)
     else:

@@ -11,6 +11,7 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.sources.systems import ScenarioEnv, seed_key
 from bdr_jax.core.tables import NONE, Family, Kind, Topology
+from bdr_jax.reference.world import World
 from bdr_jax.scenarios.files.building import generated_names
 from bdr_jax.versions import RULES, SCENARIO_FILE
 
@@ -43,13 +44,15 @@ def _body(config: Config, scenario: Scenario, names: tuple[str, ...]) -> dict[st
     plain = jax.tree.map(lambda leaf: leaf.tolist(), jax.device_get(scenario))
     public, hidden, labels = plain.public, plain.hidden, plain.labels
 
-    def needs(dependants: list[int], component: int) -> list[str]:
-        return [name for name, ones in zip(names, dependants, strict=True) if ones >> component & 1]
+    world = World(jax.device_get(scenario))
+
+    def needs(dependants: list[set[int]], component: int) -> list[str]:
+        return [names[other] for other in world.components if component in dependants[other]]
 
     components = []
-    for index, name in enumerate(names):
-        component: dict[str, Any] = {"name": name, "depends_on": needs(public.dependants, index)}
-        if undocumented := needs(hidden.undocumented, index):
+    for index, name in enumerate(names[: len(world.components)]):
+        component: dict[str, Any] = {"name": name, "depends_on": needs(world.documented, index)}
+        if undocumented := needs(world.undocumented, index):
             component["undocumented_depends_on"] = undocumented
         component["tolerance"] = hidden.tolerance[index]
         component["tolerance_hint"] = public.tolerance_hint[index]
@@ -80,7 +83,8 @@ def _body(config: Config, scenario: Scenario, names: tuple[str, ...]) -> dict[st
 def _pinned_config(config: Config, terms: Terms) -> dict[str, Any]:
     """Each range of costs and risks shrinks to the value that the scenario drew from it."""
     fields = json.loads(json.dumps(config.to_dict()))  # Lists for tuples, as a file has them.
-    del fields["num_components"]  # The list of components says it, and may be edited.
+    for size in ("num_components", "min_components", "max_documented_edges"):
+        del fields[size]  # The list of components says it, and may be edited.
     for specs, costs, risks in (
         (fields["branches"], terms.branch_cost, terms.branch_risk),
         (fields["strategies"], terms.strategy_cost, terms.strategy_risk),

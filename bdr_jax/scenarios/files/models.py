@@ -12,6 +12,7 @@ from bdr_jax.printing import JOINERS, is_printable
 
 MAX_FAULTS = LIMITS["max_faults"].most
 MAX_HINT = LIMITS["tolerance_hint"].ends.most
+MAX_NAME = 253  # As long as a host name can be.
 _MAX_TOLERANCE = MAX_HINT + LIMITS["tolerance_noise"].most
 _MAX_CHAINS = LIMITS["concurrent_faults"].most
 _CONFIG_DEPTH = 5
@@ -65,7 +66,7 @@ def _one_of(names: tuple[str, ...]) -> BeforeValidator:
 
 
 _WHOLE = BeforeValidator(_whole)
-Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_clean_name)]
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_clean_name)]
 Names = Annotated[list[Name], Field(max_length=MAX_COMPONENTS)]
 Word = Annotated[int, Field(ge=0, lt=2**32), _WHOLE]
 Version = Annotated[int, _WHOLE]

@@ -1,4 +1,4 @@
-"""Reads a file and checks all that needs no arrays: versions, fields, names and cycles."""
+"""Reads a file and checks all that needs no arrays: versions, fields, names and edges."""
 
 from pathlib import Path
 from typing import Any, NamedTuple

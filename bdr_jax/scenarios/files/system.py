@@ -1,11 +1,9 @@
 """Turns an entry's names into the game's numbers, and refuses a graph that is not sound."""
 
-import graphlib
-import heapq
 from dataclasses import dataclass
 
 from bdr_jax.core.config import LIMITS
-from bdr_jax.core.tables import Family, Kind
+from bdr_jax.core.tables import MAX_EDGES, Family, Kind
 from bdr_jax.errors import InputError
 from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.models import MAX_FAULTS, Chain, Component, Entry
@@ -30,15 +28,25 @@ class System:
     def num_undocumented_edges(self) -> int:
         return sum(members.bit_count() for members in self.undocumented or ())
 
+    @property
+    def num_documented_edges(self) -> int:
+        return sum(members.bit_count() for members in self.documented)
+
     def widening_sites(self) -> int:
         """The set where a fault of the dependency family can lie."""
-        size, reach = len(self.components), list(self.documented)
-        for c in reversed(range(size)):
-            for dependant in range(c + 1, size):
-                reach[c] |= reach[dependant] if reach[c] >> dependant & 1 else 0
-        later = [(1 << size) - (2 << c) for c in range(size)]
-        targets = later if self.undocumented is None else self.undocumented
-        return sum(1 << c for c in range(size) if targets[c] & ~reach[c])
+        size, reach = len(self.components), closure(self.documented)
+        if self.undocumented is not None:
+            return sum(1 << c for c in range(size) if self.undocumented[c] & ~reach[c])
+        # In the game's order, a later component that is not downstream is not upstream either.
+        return sum(1 << c for c in range(size) if (1 << size) - (2 << c) & ~reach[c])
+
+
+def closure(dependants: list[int]) -> list[int]:
+    """Each component with all that depend on it, however indirectly."""
+    reach = [members | 1 << c for c, members in enumerate(dependants)]
+    for via in range(len(reach)):
+        reach = [members | reach[via] if members >> via & 1 else members for members in reach]
+    return reach
 
 
 def system_of(entry: Entry) -> System | None:
@@ -47,10 +55,10 @@ def system_of(entry: Entry) -> System | None:
         if entry.faults is not None:
             raise InputError("components: this field is required, since the faults name them")
         return None
-    _check_names(components)
     documented = {c.name: c.depends_on for c in components}
     undocumented = {c.name: c.undocumented_depends_on or [] for c in components}
     _check_edges(documented, undocumented)
+    _check_names(components)
 
     order = _game_order(documented)
     by_name = {component.name: component for component in components}
@@ -76,6 +84,8 @@ def _check_names(components: list[Component]) -> None:
             for position, need in enumerate(needs):
                 place = f"components[{index}].{field}[{position}]"
                 _check_known(place, need, names)
+                if need == component.name:
+                    raise InputError(f"{place}: {need!r} cannot depend on itself")
                 if need in needs[:position]:
                     raise InputError(f"{place}: the name {need!r} is listed twice")
                 if field != "depends_on" and need in component.depends_on:
@@ -91,31 +101,35 @@ def _check_known(place: str, name: str, names: list[str]) -> None:
 
 
 def _check_edges(documented: Needs, undocumented: Needs) -> None:
-    true_graph = {name: documented[name] + undocumented[name] for name in documented}
-    try:
-        graphlib.TopologicalSorter(true_graph).prepare()
-    except graphlib.CycleError as error:
-        cycle = " -> ".join(reversed(error.args[1]))
-        raise InputError(f"components: a cycle, where each depends on the next: {cycle}") from None
-    count, most = sum(map(len, undocumented.values())), LIMITS["max_undocumented_edges"].most
-    if count > most:
-        raise InputError(
-            f"components: expected at most {most} undocumented dependencies, got {count}"
-        )
+    limits = {
+        "documented": (documented, MAX_EDGES),
+        "undocumented": (undocumented, LIMITS["max_undocumented_edges"].most),
+    }
+    for kind, (needs, most) in limits.items():
+        if (count := sum(map(len, needs.values()))) > most:
+            raise InputError(
+                f"components: expected at most {most} {kind} dependencies, got {count}"
+            )
 
 
 def _game_order(documented: Needs) -> list[str]:
-    """Dependencies first, and ties by name: neither the hidden half nor the listing has a say."""
-    sorter = graphlib.TopologicalSorter(documented)
-    sorter.prepare()
-    order: list[str] = []
-    ready: list[str] = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, name)
-        order.append(heapq.heappop(ready))
-        sorter.done(order[-1])
-    return order
+    """Dependencies first, and ties by name: neither the hidden half nor the listing has a say.
+
+    The members of a cycle tie with one another, once all that any of them needs has gone before.
+    """
+    names = sorted(documented)
+    reach = closure(_dependants(documented, names))
+    upstream = [
+        {o for o, below in enumerate(reach) if below >> c & 1 and not reach[c] >> o & 1}
+        for c in range(len(names))
+    ]
+    order: list[int] = []
+    while len(order) < len(names):
+        placed = set(order)
+        order.append(
+            next(c for c, needs in enumerate(upstream) if c not in placed and needs <= placed)
+        )
+    return [names[c] for c in order]
 
 
 def _dependants(needs: Needs, order: list[str]) -> list[int]:

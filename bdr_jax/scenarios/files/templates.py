@@ -10,6 +10,7 @@ from jax import Array
 from bdr_jax.core import generator
 from bdr_jax.core.config import Config
 from bdr_jax.core.generator.knobs import Knobs, knobs_of
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.chance import Draws, between, independent_streams
 from bdr_jax.core.scenario import Hidden, Labels, Public, Scenario, Terms
 from bdr_jax.core.sources.systems import Template, seed_key
@@ -28,15 +29,20 @@ def generated_template(entry: Entry, config: Config) -> Template:
     knobs = _narrowed_knobs(entry, config)
     public, labels = jax.device_get(_draw_public(knobs, seed_key(entry.seed)))
     given = Scenario(public=public, hidden=_hidden(config, None), labels=labels)
-    no = _array(False, bool)
-    return Template(knobs, given, no, no, _array(0, np.uint32))
+    no, nowhere = _array(False, bool), bits.of_integers(0, config.num_components)
+    return Template(_for_repeats(knobs), given, no, no, nowhere)
 
 
 def system_template(entry: Entry, system: System, config: Config, allowance: Allowance) -> Template:
     knobs = _narrowed_knobs(entry, config)
     # Without its sizes, so that one compile serves systems of every size.
-    sizeless = knobs.replace(
-        num_components=MAX_COMPONENTS, num_chains=1, chain_length=1, max_undocumented_edges=0
+    size = config.num_components
+    sizeless = _for_repeats(knobs).replace(
+        num_components=bits.WORD if size <= bits.WORD else MAX_COMPONENTS,
+        num_chains=1,
+        chain_length=1,
+        max_undocumented_edges=0,
+        edge_slots=(1, 1),
     )
     vague_kind = entry.vague_kind
     if vague_kind is None and system.chains is not None:
@@ -46,7 +52,7 @@ def system_template(entry: Entry, system: System, config: Config, allowance: All
         _draw_terms(sizeless, vague, seed_key(entry.seed))
     )
     public = Public(
-        dependants=_array(system.documented, np.uint32),
+        dependants=_graph(system.documented, config.edge_slots[0]),
         tolerance_hint=_hints(system, hints, offsets),
         terms=terms.replace(budget=_array(allowance.budget), deadline=_array(allowance.deadline)),
     )
@@ -56,16 +62,33 @@ def system_template(entry: Entry, system: System, config: Config, allowance: All
         symptom_profile=profile,
     )
     return Template(
-        knobs=knobs,
+        knobs=_for_repeats(knobs),
         given=Scenario(public=public, hidden=_hidden(config, system), labels=labels),
         edges_given=_array(system.undocumented is not None, bool),
         faults_given=_array(system.chains is not None, bool),
-        widening_sites=_array(system.widening_sites(), np.uint32),
+        widening_sites=bits.of_integers(system.widening_sites(), size),
     )
 
 
 def _array(values: Any, dtype: Any = np.int32) -> Any:
     return np.asarray(values, dtype)
+
+
+def _graph(dependants: list[int], slots: int) -> graphs.Graph:
+    size = len(dependants)
+    if not slots:
+        return bits.of_integers(dependants, size)
+    edges = [
+        (i, j) for i, members in enumerate(dependants) for j in range(size) if members >> j & 1
+    ]
+    source, target = _array(edges + [(0, 0)] * (slots - len(edges))).T
+    return graphs.Edges(source, target, size)
+
+
+def _for_repeats(knobs: Knobs) -> Knobs:
+    """A repeat draws no graph, so entries can share a batch however theirs were drawn."""
+    weights = knobs.topology_weights[: Topology.SERVICES]
+    return knobs.replace(topology_weights=weights, min_components=None, cycle_chance=None)
 
 
 @functools.lru_cache(maxsize=64)
@@ -103,14 +126,14 @@ def _draw_public(knobs: Knobs, key: Array) -> tuple[Public, Labels]:
 
 @jax.jit
 def _draw_terms(knobs: Knobs, vague: Array, key: Array) -> tuple[Terms, Array, Array, Array, Array]:
-    """Terms, family, profile, and int32[32] hints and their errors. `vague` is 0, 1 or -1."""
+    """Terms, family, profile, and int32[N] hints and their errors. `vague` is 0, 1 or -1."""
     public_stream = independent_streams(key, 3)[0]
     public, labels = generator.draw_public(knobs, public_stream)
     draws = Draws(independent_streams(public_stream, 1)[0])
     vague_kind = (vague == 1) | ((vague == NONE) & public.terms.vague_kind)
     terms = generator.draw_terms(knobs, labels.symptom_profile, vague_kind, draws)
     noise = knobs.tolerance_noise
-    offsets = between(draws.words((MAX_COMPONENTS,)), -noise, noise)
+    offsets = between(draws.words((knobs.num_components,)), -noise, noise)
     return terms, labels.family, labels.symptom_profile, public.tolerance_hint, offsets
 
 
@@ -136,7 +159,7 @@ def _hidden(config: Config, system: System | None) -> Hidden:
         undocumented = system.undocumented or undocumented
         tolerance = [NONE if c.tolerance is None else c.tolerance for c in system.components]
     return Hidden(
-        undocumented=_array(undocumented, np.uint32),
+        undocumented=_graph(undocumented, config.edge_slots[1]),
         fault_site=_array(faults[..., 0]),
         fault_kind=_array(faults[..., 1]),
         tolerance=_array(tolerance),

@@ -13,7 +13,7 @@ from bdr_agents.inference.marginals import posterior
 from bdr_agents.inference.prior import Prior
 from bdr_agents.moves import last_move
 from bdr_jax.core.env import Env, TimeStep
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import graphs
 from bdr_jax.core.ops.devices import spread
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.rules.faults import current_faults
@@ -89,7 +89,7 @@ def _claims(belief: Belief, state: State, timestep: TimeStep) -> dict[str, tuple
     marginals, faults, size = (
         posterior(belief, timestep.observation),
         current_faults(state),
-        state.reach.size,
+        state.size,
     )
     at_site = state.chains.live[:, None] & (faults.site[:, None] == np.arange(size))
     is_fault = at_site[:, :, None] & (faults.kind[:, None, None] == np.arange(len(Kind)))
@@ -97,7 +97,7 @@ def _claims(belief: Belief, state: State, timestep: TimeStep) -> dict[str, tuple
     return {
         "site": (jnp.minimum(jnp.sum(live, axis=1), 1), jnp.any(at_site, axis=0)),
         "site and kind": (live, jnp.any(is_fault, axis=0)),
-        "edge": (marginals.edge, bits.unpack(state.scenario.hidden.undocumented, size)),
+        "edge": (marginals.edge, graphs.flags_of(state.scenario.hidden.undocumented)),
         "repaired": (marginals.repaired, is_repaired(state)),
     }
 

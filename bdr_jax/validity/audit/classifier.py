@@ -14,6 +14,7 @@ from jax import Array
 from bdr_agents.inference.prior import Prior, first_faults
 from bdr_jax.core.env import Env
 from bdr_jax.core.flat import component_features, global_features
+from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import Kind
@@ -74,15 +75,15 @@ def first_look(env: Env, steps: int) -> Iterator[Finding]:
 def _cases(stepper: Stepper, prior: Prior, scenarios: Scenario) -> _Cases:
     first = stepper.start(scenarios).timestep
 
-    def log_prior(documented: Array, vague_kind: Array) -> Array:
-        sites = jnp.sum(first_faults(prior, documented, vague_kind)[0][0], axis=1)
-        return jnp.repeat(jnp.log(sites), len(Kind))
+    def log_prior(observation: Observation) -> Array:
+        sites = jnp.sum(first_faults(prior, observation)[0][0], axis=1)
+        return jnp.repeat(jnp.log(jnp.maximum(sites, 1e-30)), len(Kind))
 
-    hidden, public, seen = scenarios.hidden, scenarios.public, first.observation
+    hidden, seen = scenarios.hidden, first.observation
     return _Cases(
         components=jax.vmap(component_features)(seen),
         shared=jnp.concatenate([jax.vmap(global_features)(seen), first.action_mask], axis=1),
-        log_prior=jax.vmap(log_prior)(public.dependants, public.terms.vague_kind),
+        log_prior=jax.vmap(log_prior)(seen),
         answer=hidden.fault_site[:, 0, 0] * len(Kind) + hidden.fault_kind[:, 0, 0],
     )
 

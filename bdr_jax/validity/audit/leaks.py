@@ -4,6 +4,7 @@ Two scenarios that differ only in hidden fields are twins. As long as they have 
 answers, they must give the same observations.
 """
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from jax import Array
 from bdr_jax.core import generator
 from bdr_jax.core.env import Env, TimeStep
 from bdr_jax.core.generator.knobs import Knobs, knobs_of
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Kind, Reading
@@ -90,9 +91,11 @@ def _twins(env: Env, scenarios: Scenario) -> Iterator[Scenario]:
 
 
 @jax.jit
-def _redrawn(knobs: Knobs, scenarios: Scenario, streams: Array) -> Scenario:
-    complete = jax.vmap(generator.complete, (None, 0, 0, 0, 0))
-    return complete(knobs, scenarios.public, scenarios.labels, streams, scenarios.hidden.chance)[0]
+@functools.partial(jax.vmap, in_axes=(None, 0, 0))
+def _redrawn(knobs: Knobs, scenario: Scenario, stream: Array) -> Scenario:
+    public, chance = scenario.public, scenario.hidden.chance
+    reach = graphs.closure(graphs.table_of(public.dependants))
+    return generator.complete(knobs, public, reach, scenario.labels, stream, chance)[0]
 
 
 @jax.jit
@@ -112,10 +115,11 @@ def _compare(
 
 def _answers(state: State) -> tuple[Array, ...]:
     """What the world has told the agent, read from the state and not from the view under test."""
-    evidence, graph = state.evidence, bits.unpack(state.true_dependants, state.size)
+    evidence, graph = state.evidence, graphs.flags_of(state.true_dependants)
     inspected = bits.unpack(evidence.asked[Reading.DEPENDENCY], state.size)
     edges = graph & (inspected[:, None] | inspected[None])
-    return evidence.asked, evidence.yes, evidence.validation, edges, state.failures.count
+    answers = (bits.unpack(sets, state.size) for sets in (evidence.asked, evidence.yes))
+    return *answers, evidence.validation, edges, state.failures.count
 
 
 def _equal(first: tuple[Array, ...], second: tuple[Array, ...]) -> Array:

@@ -25,6 +25,7 @@ from bdr_jax.core.columns import kept
 from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Kind, Verb
 
 _CHOICES = (Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY)
+_NO_CHANCE = -1e4  # The site logit of padding, whose actions the mask rules out.
 
 
 class GraphActor(nn.Module):
@@ -49,7 +50,10 @@ class GraphActor(nn.Module):
             )
             local += 2 * remembered
 
-        site_logits = held(Dense(1, 0.1, use_bias=False, name="site")(local)[0])
+        site_logits = Dense(1, 0.1, use_bias=False, name="site")(local)[0]
+        if seen.present is not None:
+            site_logits = jnp.where(seen.present, site_logits, _NO_CHANCE)
+        site_logits = held(site_logits)
         belief = held(nn.softmax(site_logits, axis=0))
         views = [pooled(local, by) for by in (belief, seen.suspect)]
         odds = [2 * jnp.sum(belief * by, axis=0, keepdims=True) for by in (belief, seen.suspect)]
@@ -73,6 +77,8 @@ class GraphActor(nn.Module):
         component_verbs = [verb for verb in known if verb.takes_component]
         plain_verbs = [verb for verb in known if verb not in (*component_verbs, *_CHOICES)]
         verbs, log_size = len(component_verbs), np.log(self.space.num_components)
+        if seen.present is not None:
+            log_size = jnp.log(jnp.sum(seen.present, axis=0, keepdims=True, dtype=np.float32))
         widths = [len(plain_verbs), verbs, verbs, seen.branches.shape[1], len(Kind)]
         outputs = Dense(sum(widths) + seen.strategies.shape[1], NEAR_ZERO, name="heads")(decision)
         plain, anywhere, at_suspect, wanted_branch, kind_logits, wanted_strategy = map(
@@ -83,7 +89,7 @@ class GraphActor(nn.Module):
         trust = self.param("trust", nn.initializers.zeros, (verbs,))
         by_component = held(
             Dense(verbs, NEAR_ZERO, use_bias=False, name="verbs")(local)
-            + (anywhere[:, None] - log_size)
+            + (anywhere - log_size)[:, None]
             + at_suspect[:, None] * seen.suspect[None]
             + product(trust[None], surprise.reshape(1, -1)).reshape(verbs, *surprise.shape)
         )
