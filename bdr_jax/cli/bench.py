@@ -45,8 +45,8 @@ def bench(
         list[str] | None,
         Option(
             help="What to set beside make_batched: rivals, sources, oracle, limits, adapters, "
-            "tiers or batches. With --target, what to count: step, sources, rivals, ppo or sweep. "
-            "Repeatable. Default: all."
+            "tiers, batches or sizes. With --target, what to count: step, sources, rivals, ppo or "
+            "sweep. Repeatable. Default: all."
         ),
     ] = None,
     target: Annotated[

@@ -21,7 +21,10 @@ def parity(
     steps: Annotated[int, Option("--steps", "-n", help="Steps to compare, in all.")] = 1_000_000,
     tier: Annotated[
         list[str] | None,
-        Option(help="A tier, a config or a scenario file; repeatable. Default: all four tiers."),
+        Option(
+            help="A tier, a config or a scenario file; repeatable. Default: all four tiers. "
+            "Or `sizes`: from 4 to 256 components, with cycles and padding."
+        ),
     ] = None,
     seed: Annotated[int, Option(help="Seeds the scenarios and the players.")] = 0,
     as_json: JsonFlag = False,

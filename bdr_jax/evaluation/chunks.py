@@ -22,6 +22,7 @@ from bdr_jax.evaluation.user_agents.playing import UserPlayer
 from bdr_jax.scenarios.splits import Draw, agent_keys
 
 LARGE_BATCH = 4096
+_MOST_FOR_LARGE_BATCH = 64  # Components. Observations and beliefs grow with their square.
 GROUP = 16  # Small chunks that a quick agent plays as one batch.
 MOST_THREADS = 4  # Each holds a chunk in memory, and all of them share the interpreter's lock.
 
@@ -104,10 +105,12 @@ def grouping_pays(chunks: int, size: int, agents: int) -> bool:
     return size < LARGE_BATCH and chunks > GROUP // 2 and chunks * agents >= 3 * GROUP
 
 
-def chunk_size(episodes: int) -> int:
+def chunk_size(episodes: int, components: int) -> int:
     """Few sizes, because each is a compile."""
     devices = jax.local_device_count()
     per_device = -(-episodes // devices)
+    if components > _MOST_FOR_LARGE_BATCH:
+        return SMALL_BATCH * devices
     if per_device > (LARGE_BATCH // 2 if jax.default_backend() == "cpu" else SMALL_BATCH):
         return LARGE_BATCH * devices
     return SMALL_BATCH * devices

@@ -135,7 +135,10 @@ class Scorer:
         )
 
     def _score(self, entrant: Entrant, player: Player, part: Part) -> None:
-        size, quick = chunk_size(part.episodes), set(_QUICK) & set(self.names)
+        size, quick = (
+            chunk_size(part.episodes, part.env.config.num_components),
+            set(_QUICK) & set(self.names),
+        )
         count = -(-part.episodes // size) * len(self.settings)
         grouped = entrant.name in quick and grouping_pays(count, size, len(quick))
         with closing(self._played(entrant, player, self._chunks(part), grouped)) as finished:
@@ -175,7 +178,7 @@ class Scorer:
     def _chunks(self, part: Part) -> Iterator[Chunk]:
         """Drawn anew for each agent, which is cheap beside playing, and keeps memory flat."""
         env, episodes = part.env, part.episodes
-        seed, size = self.about["seed"], chunk_size(episodes)
+        seed, size = self.about["seed"], chunk_size(episodes, env.config.num_components)
         draw = drawer(env, self.about["split"], seed, self.secret)
         for start in range(0, episodes, size):
             # The last chunk is filled up with later scenarios, so that all share one compile.

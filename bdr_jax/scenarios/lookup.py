@@ -34,8 +34,8 @@ def environments(tier: TierLike, **options: Any) -> dict[str, Env]:
     """The environments that `tier` stands for, by name.
 
     A tier, a `Config` (named `custom`) or a config file (named by its stem) gives one `Env`. A
-    scenario file gives a `ScenarioEnv` for each id; `FILE#ID` or a public id gives just that one.
-    The name of a group gives its public scenarios.
+    scenario file or a folder of them gives a `ScenarioEnv` for each id; `FILE#ID` or a public id
+    gives just that one. The name of a group gives its public scenarios.
     """
     if isinstance(tier, str) and tier.lower() in GROUPS:
         return {name: single_environment(name, **options) for name in GROUPS[tier.lower()]}
@@ -137,20 +137,16 @@ def _file_of(tier: str | Path) -> tuple[str, str | None]:
             return str(public_paths()[name]), None
     if isinstance(tier, str | os.PathLike):
         tier = os.fspath(tier)
-        if _is_file(tier):
+        if os.path.exists(tier):
             return tier, None
         path, _, scenario_id = tier.rpartition("#")
-        if _is_file(path):
+        if os.path.exists(path):
             return path, scenario_id
     raise InputError(
         f"tier: unknown tier {tier!r}, and no such file; choose from {', '.join(TIERS)}, "
-        "the path of a config file or a scenario file (FILE or FILE#ID), "
+        "the path of a config file, a scenario file (FILE or FILE#ID) or a folder of those, "
         f"or a public scenario: {', '.join(public_paths())}"
     )
-
-
-def _is_file(path: str) -> bool:
-    return os.path.exists(path) and not os.path.isdir(path)  # A pipe will do.
 
 
 def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Reads a file and checks all that needs no arrays: versions, fields, names and edges."""
 
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,13 +25,35 @@ class Listing(NamedTuple):
 
 
 def read(path: str | Path) -> ConfigFile | dict[str, Listing]:
-    """A config file, or the entries of a scenario file by their ids."""
+    """A config file, or by their ids the entries of a scenario file or of a folder of them."""
+    if os.path.isdir(path):
+        return _of_folder(path)
     data = read_yaml(path) if is_yaml(path) else read_json(path)
     with within(f"{path}: "):
         document = _parsed(data)
         if isinstance(document, Entry):
             return {document.scenario_id: Listing(f"{path}: ", document, system_of(document))}
     return document if isinstance(document, ConfigFile) else _listings(document, f"{path}: ")
+
+
+def files_in(folder: str | Path) -> list[Path]:
+    """Its JSON and YAML files, apart from hidden ones."""
+    found = (path for path in Path(folder).iterdir() if not path.name.startswith("."))
+    return sorted(p for p in found if p.is_file() and (is_yaml(p) or p.suffix.lower() == ".json"))
+
+
+def _of_folder(folder: str | Path) -> dict[str, Listing]:
+    found: dict[str, Listing] = {}
+    for path in files_in(folder):
+        for name, listing in read_scenarios(path).items():
+            if name in found:
+                raise InputError(
+                    f"{listing.place}scenario_id: another file in the folder has the id {name!r}"
+                )
+            found[name] = listing
+    if not found:
+        raise InputError(f"{folder}: this folder holds no scenario file, in JSON or YAML")
+    return found
 
 
 def read_scenarios(path: str | Path) -> dict[str, Listing]:

@@ -17,8 +17,9 @@ from bdr_jax.scenarios.lookup import TierLike, single_environment
 from bdr_jax.validity.bench import rivals, subjects
 from bdr_jax.validity.bench.timing import Subject, in_turn
 
-PARTS = ("rivals", "sources", "oracle", "limits", "adapters", "tiers", "batches")
+PARTS = ("rivals", "sources", "oracle", "limits", "adapters", "tiers", "batches", "sizes")
 BATCH_SIZES = (1, 16, 256, 4096, 65_536)
+SYSTEM_SIZES = (16, 64, 256)
 
 _CORE = "make_batched"
 _PACKED = "make_batched, packed"
@@ -117,6 +118,15 @@ def _entries(batch: BatchedEnv, steps: int) -> dict[str, list[_Entry]]:
             played(f"{_CORE}, {name}", make(config), size)
             for name, config in TIERS.items()
             if config != env.config
+        ],
+        "sizes": [
+            _Entry(
+                f"{_PACKED}, {components} components, {source}",
+                functools.partial(subjects.of_size, env, components, source, size, steps),
+                "pydantic" if source == "file" else None,
+            )
+            for source in ("file", "generator")
+            for components in SYSTEM_SIZES
         ],
         "batches": [
             played(f"{_CORE}, batch of {other:,}", env, other)

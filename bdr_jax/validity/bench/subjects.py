@@ -9,13 +9,15 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.batched import BatchedEnv
-from bdr_jax.core.env import Env
+from bdr_jax.core.env import Env, make
 from bdr_jax.core.ops.chance import next_keys
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.sources.pool import Pool
+from bdr_jax.core.tables import Topology
 from bdr_jax.errors import Disagreement
 from bdr_jax.reference import oracle
 from bdr_jax.reference.game import Game
+from bdr_jax.scenarios.lookup import stored_systems
 from bdr_jax.validity.bench.rivals import gymnax_environment
 from bdr_jax.validity.bench.timing import Step, Subject, looped, random_actions, scanned
 
@@ -28,6 +30,24 @@ _POOL_SCENARIOS = 16_384
 def random_play(batch: BatchedEnv, steps: int) -> Subject:
     state, _ = batch.reset(jax.random.key(0))
     return scanned(stepper(batch), state, random_actions(steps, batch.num_envs, batch.num_actions))
+
+
+def of_size(env: Env, components: int, source: str, num_envs: int, steps: int) -> Subject:
+    """Packed, on graphs like those of real systems: new ones, or the one that a file holds."""
+    config = env.config.replace(
+        num_components=components,
+        min_components=None,
+        max_documented_edges=2 * components,
+        topology_weights=[int(topology == Topology.SERVICES) for topology in Topology],
+    )
+    sized = make(config)
+    if source == "file":
+        from bdr_jax.scenarios.files.export import generated_entry
+
+        full = generated_entry(sized, seed=0, scenario_id="system")
+        graph = [{key: c[key] for key in ("name", "depends_on")} for c in full["components"]]
+        (sized,) = stored_systems([{"scenario_id": "system", "components": graph}])
+    return random_play(BatchedEnv(sized, num_envs, packed=True), steps)
 
 
 def pool_of(env: Env) -> Pool:

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.batched import BatchedEnv
+from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.chance import next_keys
 from bdr_jax.core.ops.trees import row
@@ -28,6 +29,19 @@ ROUNDS = 2  # Episodes in each row, so that the later ones begin by an auto-rese
 EPISODES = ROWS * ROUNDS
 SOURCES = ("generator", "pool", "systems")
 _SYSTEMS = 8
+
+_VARIED = Config(topology_weights=(1, 1, 1, 1, 1, 3), cycle_chance=15, max_undocumented_edges=3)
+# Either side of the width of a word, and the largest. Each padded one draws every size from 4 up.
+SIZES = {
+    "4": _VARIED.replace(num_components=4, cycle_chance=50),
+    "4 to 32": _VARIED.replace(num_components=32, min_components=4),
+    "33": _VARIED.replace(
+        num_components=33, concurrent_faults=2, max_faults=4, budget=180, deadline=110
+    ),
+    "4 to 70": _VARIED.replace(num_components=70, min_components=4),
+    "256": _VARIED.replace(num_components=256, max_undocumented_edges=1),
+    "4 to 256": _VARIED.replace(num_components=256, min_components=4),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +90,14 @@ class Case:
         return stored_systems(entries)
 
 
-def cases(named: Mapping[str, Env]) -> Iterator[Case]:
+def cases(named: Mapping[str, Env], halved: bool = False) -> Iterator[Case]:
     """Four for each tier, since each costs compiles. The last of them has a cap on its steps.
 
     A tier meets every mode and every kind of source, and four tiers meet every pair of modes.
+    With `halved`, neighbours share the four between them.
     """
     for shift, (tier, env) in enumerate(named.items()):
-        for i in range(len(REWARD_MODES)):
+        for i in range(len(REWARD_MODES))[slice(shift % 2, None, 2) if halved else slice(None)]:
             modes = dataclasses.replace(
                 env,
                 observation_mode=OBSERVATION_MODES[(i + 1) % len(OBSERVATION_MODES)],

@@ -3,9 +3,13 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from bdr_jax.core.tables import Consequence, Receipt, Status
+from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.env import Env
+from bdr_jax.core.ops.bits import WORD
+from bdr_jax.core.tables import Consequence, Receipt, Status, Verb
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.state import Outcome, Record
+from bdr_jax.reference.state import Outcome
+from bdr_jax.scenarios.splits import is_from_file
 
 ENDINGS = [status.label for status in Status if status != Status.RUNNING]
 
@@ -13,9 +17,12 @@ ENDINGS = [status.label for status in Status if status != Status.RUNNING]
 class Coverage:
     """`counts[group][name]`. A verb or an action counts only when it was valid."""
 
-    def __init__(self, action_names: Mapping[str, Sequence[str]], sources: Sequence[str]) -> None:
-        """`action_names` gives the actions of each tier."""
-        self._action_names = action_names
+    def __init__(self, envs: Mapping[str, Env], sources: Sequence[str]) -> None:
+        """`envs` has the environment of each tier."""
+        self._action_names = action_names = {
+            tier: _action_groups(env) for tier, env in envs.items()
+        }
+        configs = [env.config for env in envs.values() if not is_from_file(env)]
         groups: dict[str, Sequence[str]] = {
             "verb": [name.partition("(")[0] for names in action_names.values() for name in names],
             "receipt": ["accepted", "redundant", "masked", "out_of_range"],
@@ -25,6 +32,12 @@ class Coverage:
             "source": sources,
             "ending": [*ENDINGS, "truncated"],
         }
+        systems = ["change_in_cycle"] * any(config.cycle_chance for config in configs)
+        systems += ["padding_named"] * any(
+            (config.min_components or config.num_components) < config.num_components
+            for config in configs
+        )
+        groups["situation"] = [*groups["situation"], *systems]
         groups |= {f"action.{tier}": names for tier, names in action_names.items()}
         self.counts = {group: dict.fromkeys(names, 0) for group, names in groups.items()}
 
@@ -46,8 +59,9 @@ class Coverage:
             counts["outcome"]["spill"] += change.spilled
         for landing in record.landings:
             counts["consequence"][landing.type.label] += 1
-        for situation, arose in _situations(record).items():
-            counts["situation"][situation] += arose
+        for situation, arose in _situations(game).items():
+            if situation in counts["situation"]:
+                counts["situation"][situation] += arose
         counts["ending"]["truncated" if game.truncated else game.status.label] += 1
 
     def missing(self) -> tuple[str, ...]:
@@ -59,7 +73,19 @@ class Coverage:
         )
 
 
-def _situations(record: Record) -> dict[str, bool]:
+def _action_groups(env: Env) -> Sequence[str]:
+    """By action, what it counts towards. Where components are many or rare, 32 count as one."""
+    if env.config.num_components <= WORD and env.config.min_components is None:
+        return env.action_names
+    space = ActionSpace.of(env.config)
+    return [
+        f"{Verb(verb).label}({argument // WORD * WORD} on)" if Verb(verb).takes_component else name
+        for name, verb, argument in zip(env.action_names, space.verbs, space.arguments, strict=True)
+    ]
+
+
+def _situations(game: Game) -> dict[str, bool]:
+    record, world = game.record, game.world
     by_cause = sorted(record.landings, key=lambda landing: landing.cause)
     return {
         "several_changes_in_flight": any(
@@ -70,4 +96,15 @@ def _situations(record: Record) -> dict[str, bool]:
             for landing in record.landings
         ),
         "second_recovery": len(record.recoveries) >= 2,
+        "change_in_cycle": any(
+            change.at_live_site and change.component in world.reach(other)
+            for change in record.changes
+            for other in world.dependants(change.component)
+        ),
+        "padding_named": any(
+            step.verb is not None
+            and step.verb.takes_component
+            and step.argument not in world.components
+            for step in record.steps
+        ),
     }

@@ -26,10 +26,11 @@ from bdr_jax.reference.game import Game
 from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.validity.parity import columns
-from bdr_jax.validity.parity.cases import EPISODES, ROUNDS, ROWS, Case, cases
+from bdr_jax.validity.parity.cases import EPISODES, ROUNDS, ROWS, SIZES, Case, cases
 from bdr_jax.validity.parity.coverage import Coverage
 from bdr_jax.validity.parity.players import any_action, choose_player
 
+ALL_SIZES = "sizes"  # In place of a tier.
 STEPS_FOR_FULL_COVERAGE = 100_000
 STEPS_AFTER_THE_END = 2
 _BEFORE = ("state", "timestep.observation", "timestep.action_mask")
@@ -101,14 +102,16 @@ def check_parity(
 ) -> ParityResult:
     """Compare the engines on whole episodes, until `steps` are played or they disagree.
 
-    `tiers` is a list of tiers and files, or configs of your own by name. `on_progress` is given
-    the number of steps in each batch that has been compared.
+    `tiers` is a list of tiers and files, or configs of your own by name, or `["sizes"]`.
+    `on_progress` is given the number of steps in each batch that has been compared.
     """
     steps = check_count("steps", steps)
     seed = check_count("seed", seed, least=0)
-    listed = list(cases(_named(tiers)))
-    names = {case.tier: case.env.action_names for case in listed}
-    coverage = Coverage(names, [case.kind for case in listed])
+    if not isinstance(tiers, Mapping) and list(tiers) == [ALL_SIZES]:
+        listed = list(cases(_named(SIZES), halved=True))
+    else:
+        listed = list(cases(_named(tiers)))
+    coverage = Coverage({case.tier: case.env for case in listed}, [case.kind for case in listed])
     rng = Random(seed)
     played = episodes = 0
     mismatch = None
