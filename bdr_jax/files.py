@@ -2,11 +2,14 @@
 
 import io
 import json
+import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,14 @@ from bdr_jax.errors import InputError
 MAX_FILE_BYTES = 16 * 2**20
 MAX_YAML_BYTES = 2**20  # It takes seconds to read.
 _MOST_YAML_VALUES = 1_000_000
+_DEEPEST_YAML = 100
+_YAML_TOO_DEEP = f"the YAML is nested too deeply, over {_DEEPEST_YAML} levels"
 _LONGEST_MESSAGE = 600  # A message may quote a value, and a value may be megabytes long.
+_NOT_SPACE = re.compile(r"\S")
+# The start of a parser's message, as far as it quotes only a key or YAML's own syntax.
+_WITHOUT_QUOTED_VALUES = re.compile(
+    r"""found duplicate key "[^"]*"|(?:[^'"]|'(?:<[a-z ]+>|[-,:?\[\]{}]|\\t)')*"""
+)
 
 
 @contextmanager
@@ -37,34 +47,57 @@ def is_yaml(path: str | Path) -> bool:
 
 def read_json(path: str | Path) -> Any:
     """The file's one JSON value. A byte-order mark and UTF-16 are fine; a repeated key is not."""
-    return parse_json(_read(path, MAX_FILE_BYTES), str(path))
+    return parse_json(read_text(path, MAX_FILE_BYTES), str(path))
 
 
 def read_yaml(path: str | Path) -> Any:
     """As `read_json`. It is YAML 1.2, in which `no` is a name and `1e-3` a number."""
-    from ruamel.yaml import YAML, YAMLError
-
-    raw = _read(path, MAX_YAML_BYTES)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of style, in terms of its own interface.
-            documents = [d for d in YAML(typ="safe", pure=True).load_all(raw) if d is not None]
-        too_many = any(islice(_values(documents), _MOST_YAML_VALUES, None))
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
-        # A bad date or tag fails with one of Python's own errors.
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        cause = str(getattr(error, "problem", None) or error).partition("\n")[0][:200]
-        if "\u00a0".encode() in raw:
-            cause += "; the file has no-break spaces, which YAML does not take for spaces"
-        raise InputError(f"{path}: not valid YAML{where}: {cause}") from None
-    except RecursionError:
-        raise InputError(f"{path}: the YAML is nested too deeply") from None
-    if too_many:
-        raise InputError(f"{path}: its aliases expand to over {_MOST_YAML_VALUES:,} values")
+    documents = parse_yaml(read_text(path, MAX_YAML_BYTES), str(path))
     if len(documents) != 1:
         cause = "it holds several documents; give one" if documents else "it is empty"
         raise InputError(f"{path}: {cause}")
     return documents[0]
+
+
+def read_text(path: str | Path, most_bytes: int, place: str | None = None) -> str:
+    """Messages call the file `place`, if that is given."""
+    place = place or str(path)
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size  # It is 0 for a pipe.
+            raw = b"" if size > most_bytes else file.read(size or most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{place}: cannot read it: {error.strerror}") from None
+    if max(size, len(raw)) > most_bytes:
+        raise InputError(f"{place}: the file is over {most_bytes >> 20:,} MB")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{place}: not UTF-8 text, at byte {error.start}") from None
+    if re.match(r"\s*```", text):
+        raise InputError(f"{place}: it is in a Markdown code fence; remove the lines with ```")
+    return text
+
+
+def parse_yaml(text: str, place: str, constructor: type | None = None) -> list[Any]:
+    """The documents that are not empty. `constructor` stands in for ruamel's safe one."""
+    from ruamel.yaml import YAML, YAMLError
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = constructor or yaml.Constructor
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of style, in terms of its own interface.
+            roots = list(yaml.compose_all(text))
+            _check_expansion(roots, place)
+            documents = [yaml.constructor.construct_document(root) for root in roots]
+    except InputError:
+        raise
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
+        # A bad date or tag fails with one of Python's own errors.
+        raise InputError(f"{place}: {_yaml_fault(error, text)}") from None
+    except RecursionError:
+        raise InputError(f"{place}: {_YAML_TOO_DEEP}") from None
+    return [document for document in documents if document is not None]
 
 
 def yaml_text(value: Any) -> str:
@@ -76,41 +109,64 @@ def yaml_text(value: Any) -> str:
     return text.getvalue()
 
 
-def _values(data: Any) -> Iterator[bool]:
-    """One item for each value, as often as aliases repeat it."""
-    waiting = [data]
-    while waiting:
-        value = waiting.pop()
-        parts = value.values() if isinstance(value, dict) else value
-        for part in parts if isinstance(value, dict | list) else ():
-            waiting.append(part)
-            yield True
+def _check_expansion(roots: list[Any], place: str) -> None:
+    """Before anything is built, since `<<` copies what it merges."""
+    level, count, depth = roots, 0, 0
+    while level:
+        inner: list[Any] = []
+        for node in level:
+            if node.id != "scalar":
+                inner += chain.from_iterable(node.value) if node.id == "mapping" else node.value
+            if count + len(inner) > _MOST_YAML_VALUES:
+                raise InputError(
+                    f"{place}: its aliases expand to over {_MOST_YAML_VALUES:,} values"
+                )
+        level, count, depth = inner, count + len(inner), depth + 1
+    if depth > _DEEPEST_YAML:
+        raise InputError(f"{place}: {_YAML_TOO_DEEP}")
 
 
-def _read(path: str | Path, most: int) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            raw = file.read(most + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
-    if len(raw) > most:
-        raise InputError(f"{path}: the file is over {most >> 20} MB")
-    if raw.lstrip().startswith(b"```"):
-        raise InputError(f"{path}: it is in a Markdown code fence; remove the lines with ```")
-    return raw
+def _yaml_fault(error: Exception, text: str) -> str:
+    """It leaves out what the parser quotes from the file, which may be a password."""
+    mark = getattr(error, "problem_mark", None)
+    where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+    problem = str(getattr(error, "problem", None) or error).partition("\n")[0]
+    cause = _WITHOUT_QUOTED_VALUES.findall(problem)[0].strip()[:200]
+    if "\u00a0" in text:
+        cause += "; the file has no-break spaces, which YAML does not take for spaces"
+    elif re.search(r"\{\{-? *(\.Values|\.Release|include|if)\b", text):
+        cause += "; if it is a Helm template, render it first with helm template"
+    return f"not valid YAML{where}: {cause}"
 
 
 def parse_json(raw: bytes | str, place: str) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in members:
-                raise InputError(f"{place}: the key {key!r} appears twice in one object")
-            members[key] = value
-        return members
+    with _reading_json(place):
+        return json.loads(raw, object_pairs_hook=partial(_without_repeats, place))
 
+
+def parse_json_values(text: str, place: str, trim: Callable[[dict[str, Any]], Any]) -> list[Any]:
+    """One value or several, as in JSON Lines. `trim` gives what to keep of each object."""
+    decoder = json.JSONDecoder(object_pairs_hook=lambda pairs: trim(_without_repeats(place, pairs)))
+    values, end = [], 0
+    with _reading_json(place):
+        while start := _NOT_SPACE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    return values
+
+
+def _without_repeats(place: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"{place}: the key {key!r} appears twice in one object")
+    return members
+
+
+@contextmanager
+def _reading_json(place: str) -> Iterator[None]:
     try:
-        return json.loads(raw, object_pairs_hook=without_repeats)
+        yield
     except json.JSONDecodeError as error:
         raise InputError(f"{place}: {_json_fault(error)}") from None
     except UnicodeDecodeError as error:

@@ -1,4 +1,4 @@
-"""`bdr scenarios`: list, show, check and export scenario files."""
+"""`bdr scenarios`: list, show, check, export and import scenario files."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from bdr_jax.cli.importing import import_files
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, command_line, print_json, print_table, say
 from bdr_jax.errors import InputError
 from bdr_jax.files import is_yaml, yaml_text
@@ -16,7 +17,7 @@ LAST_SEED = 2**32 - 1
 
 RevealFlag = Annotated[bool, Option("--reveal", help="Include what an agent may not see.")]
 
-app = typer.Typer(help="List, show, check and export scenarios.", no_args_is_help=True)
+app = typer.Typer(help="List, show, check, export and import scenarios.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -137,6 +138,9 @@ def export(
         return
     write_text(out, yaml_text(data) if is_yaml(out) else to_text(data), overwrite)
     say(f"wrote {out}", stderr=True)
+
+
+app.command("import")(import_files)
 
 
 def _exported(source: str, seed: int | None, out: Path | None) -> dict[str, Any]:
