@@ -80,12 +80,11 @@ def play(
 
 def _take_turns(episode: "TextEpisode") -> None:
     from bdr_jax.core.tables import NONE
-    from bdr_jax.text.rules import rules
 
     if sys.stdin.isatty():
         with suppress(ImportError):
             import readline  # noqa: F401  Importing it gives `input` a history.
-    free = {"help": rules(episode.names.sensors, _HOW_TO_PLAY), "map": episode.briefing}
+    free = {"help": episode.rules_with(_HOW_TO_PLAY), "map": episode.briefing}
     _show(f"{free['help']}\n\n{episode.briefing}\n\n{episode.observation(cue='')}")
     while not episode.finished:
         line = _ask()

@@ -40,7 +40,7 @@ def evidence_needed(readings: int) -> str:
 
 def _services(seen: Seen, names: Names) -> list[str]:
     lines = ["Services (the tolerance is an estimate):"]
-    for c, hint in enumerate(seen["tolerance_hint"]):
+    for c, hint in enumerate(seen["tolerance_hint"][: len(names.components)]):
         upstream = np.flatnonzero(seen["graph"][:, c] == DOCUMENTED).tolist()
         needs = listed(map(names.component, upstream))
         lines.append(f"  {c} {names.component(c)}: tolerance {hint}; depends on {needs}")

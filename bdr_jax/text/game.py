@@ -1,6 +1,6 @@
 """One episode in text. The NumPy reference plays it, so a turn compiles nothing."""
 
-import dataclasses
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from bdr_jax.core.env import Env, checked_for
@@ -17,7 +17,7 @@ from bdr_jax.text.notebook import Notebook
 from bdr_jax.text.replies import CUE, Unclear
 from bdr_jax.text.rules import REPLY_IN_TEXT, REPLY_WITH_NOTEBOOK, rules
 from bdr_jax.text.view import refusal, view
-from bdr_jax.trajectories.environment import StoredEnv
+from bdr_jax.trajectories.environment import StoredEnv, given_names, own_size
 from bdr_jax.versions import TEXT
 
 _ENDINGS = {
@@ -39,9 +39,10 @@ class TextEpisode:
         if stored.observation_mode == "full":
             raise InputError("observation: full shows the hidden half, so it has no text view")
         self.stored, self.scenario = stored, scenario
-        names = stored.component_names, stored.branch_names, stored.strategy_names
-        self.names = Names(*names, scenario.public.terms.sensors)
         self.game = Game(stored.for_reference(), scenario)
+        world, count = self.game.world, len(self.game.world.components)
+        names = stored.component_names[:count], stored.branch_names, stored.strategy_names
+        self.names = Names(*names, world.sensors, padding=world.size - count)
         self.briefing = story + briefing(self.game.observation(), self.names)
         self.notebook: Notebook | None = None
         self.version = TEXT.current
@@ -50,8 +51,8 @@ class TextEpisode:
     @staticmethod
     def of(env: Env, scenario: Scenario, notebook: int | None = None) -> "TextEpisode":
         """`notebook` is the size of the player's notebook, in characters, if it has one."""
-        names = getattr(env, "component_names", None) or service_names(env.config.num_components)
-        stored = dataclasses.replace(StoredEnv.of(env), component_names=names)
+        count = own_size(scenario.public.terms, env.config.num_components)
+        stored = StoredEnv.of(env, given_names(env, count) or service_names(count))
         parts = (" ".join(getattr(env, part, "").split()) for part in ("title", "description"))
         story = " - ".join(filter(None, parts))
         episode = TextEpisode(stored, scenario, f"Incident: {story}\n\n" if story else "")
@@ -60,7 +61,11 @@ class TextEpisode:
 
     @property
     def rules(self) -> str:
-        return rules(self.names.sensors, REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
+        return self.rules_with(REPLY_WITH_NOTEBOOK if self.notebook else REPLY_IN_TEXT)
+
+    def rules_with(self, how_to_reply: str) -> str:
+        # A cycle that an undocumented edge closes is hidden, so the rules must not tell of it.
+        return rules(self.names.sensors, how_to_reply, _has_cycle(self.game.world.documented))
 
     @property
     def finished(self) -> bool:
@@ -110,6 +115,14 @@ class TextEpisode:
             "progress_rate": sum(chain.cured for chain in game.chains) / max(faults, 1),
             "grounding": (game.tick - game.counters.invalid_actions) / max(game.tick, 1),
         }
+
+
+def _has_cycle(dependants: list[set[int]]) -> bool:
+    try:
+        TopologicalSorter(dict(enumerate(dependants))).prepare()
+    except CycleError:
+        return True
+    return False
 
 
 class TextGame:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
@@ -20,7 +21,11 @@ _PLAIN = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 def service_names(count: int) -> tuple[str, ...]:
     """Names for a generated system. They depend on its size alone, so they tell nothing."""
     last = len(_SERVICES) - 1
-    return tuple(_SERVICES[round(index * last / (count - 1))] for index in range(count))
+    if count <= len(_SERVICES):
+        return tuple(_SERVICES[round(index * last / max(count - 1, 1))] for index in range(count))
+    copies = Counter(_SERVICES[index * len(_SERVICES) // count] for index in range(count))
+    # All are numbered, since a bare `cache` would be too easy to write for `cache_2`.
+    return tuple(f"{name}_{n}" for name, total in copies.items() for n in range(1, total + 1))
 
 
 def shown(name: str) -> str:
@@ -35,10 +40,11 @@ class Names:
     branches: tuple[str, ...]
     strategies: tuple[str, ...]
     sensors: ActiveSensors = DEFAULT_SENSORS
+    padding: int = 0  # Components that have actions, but no name that a player could use.
 
     @property
     def space(self) -> ActionSpace:
-        sizes = len(self.components), len(self.branches), len(self.strategies)
+        sizes = len(self.components) + self.padding, len(self.branches), len(self.strategies)
         return action_space(*sizes, self.sensors)
 
     def component(self, index: int) -> str:
@@ -54,7 +60,9 @@ class Names:
     def action(self, number: int) -> str:
         verb, argument = self.space.meanings[number]
         choices = self.arguments(verb)
-        return f"{verb.label}({shown(choices[argument])})" if choices else verb.label
+        if not choices:
+            return verb.label
+        return f"{verb.label}({shown(choices[argument]) if argument < len(choices) else argument})"
 
 
 def argument_kind(verb: Verb) -> str | None:

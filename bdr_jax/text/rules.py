@@ -1,4 +1,4 @@
-"""The rules as a player is told them. They depend only on which sensors there are."""
+"""The rules as a player is told them. They depend only on the sensors and on documented cycles."""
 
 from bdr_jax.core.tables import ALL_SENSORS, ActiveSensors, Verb
 from bdr_jax.text.names import argument_kind
@@ -36,6 +36,11 @@ has an undocumented dependant and you never ran inspect_dependency on that servi
 A change's cost, risk, delay and recovery are its branch's plus its strategy's. One made at tick t \
 lands at tick t + 1 + delay. A failure spreads every tick until you recover."""
 
+_CYCLES = "Some services here depend on one another in a cycle, and so are degraded together."
+_LOCAL_IN_A_CYCLE = """\
+At the site of a fault that is not masked, inspect_component leaves out the dependencies that this \
+fault degrades, so it can find the trouble local even in a cycle."""
+
 REPLY_IN_TEXT = """\
 You may reason first. End each reply with one line that gives exactly one action, such as:
 Action: inspect_system
@@ -52,9 +57,13 @@ Take each action by calling its tool. A reply with no tool call, or an action th
 wastes its tick."""
 
 
-def rules(sensors: ActiveSensors, how_to_reply: str) -> str:
+def rules(sensors: ActiveSensors, how_to_reply: str, has_cycle: bool) -> str:
     lines = [f"- {signature(verb)}: {ACTIONS[verb]}" for verb in sensors.verbs]
-    return "\n\n".join([_GAME, "\n".join(["Actions:", *lines]), how_to_reply])
+    parts = [_GAME, "\n".join(["Actions:", *lines])]
+    if has_cycle:
+        can_ask = Verb.INSPECT_COMPONENT in sensors.verbs
+        parts.append(f"{_CYCLES} {_LOCAL_IN_A_CYCLE}" if can_ask else _CYCLES)
+    return "\n\n".join([*parts, how_to_reply])
 
 
 def signature(verb: Verb) -> str:

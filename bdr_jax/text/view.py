@@ -82,7 +82,9 @@ def _pages(seen: Seen) -> list[str]:
 
 def _evidence(seen: Seen, names: Names) -> Iterator[str]:
     ledger = seen["ledger"]
-    answers, tally, fresh = (ledger[part].tolist() for part in ("answers", "tally", "fresh"))
+    answers, tally, fresh = (
+        ledger[part][:, : len(names.components)].tolist() for part in ("answers", "tally", "fresh")
+    )
     if any(answers[Reading.ALARM]):
         yield from _alarms(answers[Reading.ALARM], tally[Reading.ALARM], fresh[0][0], names)
     for c in range(len(names.components)):
@@ -158,12 +160,14 @@ def _allowed(mask: Sequence[bool], names: Names) -> Iterator[str]:
         if valid and choices and not verb.takes_component:
             yield f"{verb.label}({'|'.join(choices[each] for each in valid)})"
         elif valid:
-            yield verb.label  # No rule of validity asks which component.
+            yield verb.label  # It is allowed for all services or for none.
 
 
 def refusal(before: Seen, names: Names, action: int) -> str:
     verb, argument = names.space.meanings[action]
     failures = before["failures"]
+    if verb.takes_component and argument >= len(names.components):
+        return "there is no such service"
     if verb == Verb.QUERY_VALIDATION and not before["changes"]["count"]:
         return "no change has been made"
     if verb.is_query:

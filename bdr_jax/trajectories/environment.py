@@ -13,14 +13,17 @@ from bdr_jax.core.config import LIMITS
 from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Field, Sizes, declared
 from bdr_jax.core.ops.bits import WORD
-from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, MAX_EDGES, ActiveSensors
 from bdr_jax.limits import SomeOf
 
 
 @dataclass(frozen=True)
 class StoredEnv:
-    """`config` is the prior, as plain data. A replay reads only which sensors it has active."""
+    """`config` is the prior, as plain data. A replay reads only which sensors it has active.
+
+    `component_names` has all N, with padding called by its number.
+    """
 
     observation_mode: str
     reward_mode: str
@@ -36,10 +39,10 @@ class StoredEnv:
     config: dict[str, Any]
 
     @staticmethod
-    def of(env: Env) -> "StoredEnv":
+    def of(env: Env, names: tuple[str, ...]) -> "StoredEnv":
+        """Components beyond `names` go by their numbers."""
         config = env.config
-        names = getattr(env, "component_names", ())
-        names += tuple(range(len(names), config.num_components))  # Padding goes by its number too.
+        numbers = map(str, range(len(names), config.num_components))
         return StoredEnv(
             observation_mode=env.observation_mode,
             reward_mode=env.reward_mode,
@@ -49,7 +52,7 @@ class StoredEnv:
             cost_weight=config.cost_weight,
             tick_weight=config.tick_weight,
             invalid_weight=config.invalid_weight,
-            component_names=tuple(map(str, names)),
+            component_names=(*names, *numbers),
             branch_names=tuple(branch.name for branch in config.branches),
             strategy_names=tuple(strategy.name for strategy in config.strategies),
             config=json.loads(json.dumps(config.to_dict())),  # Lists for tuples, as in a file.
@@ -71,18 +74,30 @@ class StoredEnv:
         return cast(Env, SimpleNamespace(**vars(self) | {"config": self}))
 
 
+def own_size(terms: Terms, size: int) -> int:
+    """How many of `size` components are not padding."""
+    return size if terms.num_components is None else int(terms.num_components)
+
+
+def given_names(env: Env, count: int) -> tuple[str, ...]:
+    """Those of a scenario file for a system of `count` components, or else none.
+
+    A padded environment can also play systems of other sizes, which its names do not describe.
+    """
+    names = getattr(env, "component_names", ())
+    is_listed = getattr(env, "entry", {}).get("components") is not None
+    return names[:count] if len(names) == count or (len(names) > count and not is_listed) else ()
+
+
 def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
     """The names give most sizes, and the scenario the rest. It may be malformed."""
     chains = length = 1
-    slots, is_padded = [int(len(environment.component_names) > WORD)] * 2, False
+    is_padded, has_lists = False, len(environment.component_names) > WORD
     with suppress(LookupError, TypeError):
         sites = scenario["hidden"]["fault_site"]
         chains, length = len(sites), len(sites[0]) or 1
     with suppress(LookupError, TypeError):
         is_padded = "num_components" in scenario["public"]["terms"]
-    with suppress(LookupError, TypeError):
-        graphs = scenario["public"]["dependants"], scenario["hidden"]["undocumented"]
-        slots = [slots[0] * min(len(graph["source"]) or 1, MAX_EDGES) for graph in graphs]
     return Sizes(
         components=len(environment.component_names),
         branches=len(environment.branch_names),
@@ -91,10 +106,16 @@ def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
         chain_length=min(length, LIMITS["max_faults"].most),
         changes=environment.max_changes,
         sensors=_active_sensors(environment.config),
-        documented_edges=slots[0],
-        undocumented_edges=slots[1],
+        documented_edges=_slots(scenario, "public", "dependants") if has_lists else 0,
+        undocumented_edges=_slots(scenario, "hidden", "undocumented") if has_lists else 0,
         padded=is_padded,
     )
+
+
+def _slots(scenario: Any, half: str, graph: str) -> int:
+    with suppress(LookupError, TypeError):
+        return min(len(scenario[half][graph]["source"]) or 1, MAX_EDGES)
+    return 1
 
 
 def _active_sensors(config: dict[str, Any]) -> ActiveSensors:

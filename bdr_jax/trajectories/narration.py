@@ -21,7 +21,7 @@ def narrate(trajectory: Trajectory) -> dict[str, Any]:
         "labels": trajectory.labels,
         "budget": world.budget,
         "deadline": world.deadline,
-        "component_names": list(names),
+        "component_names": list(names[: len(world.components)]),
         "faults": [
             [{"site": fault.site, "kind": Kind(fault.kind).label} for fault in chain]
             for chain in world.chains

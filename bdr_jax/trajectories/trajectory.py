@@ -19,7 +19,13 @@ from bdr_jax.limits import INT32_MAX, check_kind, refuse
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.state import Entry, Landing, Outcome
 from bdr_jax.reference.verifier import as_integers, audit
-from bdr_jax.trajectories.environment import StoredEnv, scenario_from_dict, scenario_to_dict
+from bdr_jax.trajectories.environment import (
+    StoredEnv,
+    given_names,
+    own_size,
+    scenario_from_dict,
+    scenario_to_dict,
+)
 
 _ROUNDING = 1e-9  # A later release may add the terms of a reward in another order.
 _MAX_DEPTH = 16
@@ -78,7 +84,8 @@ def record(
     `labels` is any data that JSON can hold, such as the agent, tier, split and episode number.
     """
     scenario = checked_for(env, scenario)
-    return record_stored(StoredEnv.of(env), scenario, actions, labels)
+    names = given_names(env, own_size(scenario.public.terms, env.config.num_components))
+    return record_stored(StoredEnv.of(env, names), scenario, actions, labels)
 
 
 def record_stored(

@@ -11,6 +11,7 @@ from bdr_jax.core.tables import ActiveSensors, Consequence, Kind, Reading
 
 Seen = Mapping[str, Any]  # A `ledger` observation, as nested dicts.
 _SECOND_FAULT = 0.5  # Its prior odds.
+_MOST_LOG_ODDS = 600  # A float overflows at 709, which hundreds of alarms can add up to.
 
 
 @dataclass
@@ -71,10 +72,14 @@ class Casebook:
         """float[N, K]: how much likelier the readings are with that fault than with none.
 
         A second fault is allowed for. Otherwise two faults would look like one that is upstream
-        of both, whatever its own sensors said.
+        of both, whatever its own sensors said. N leaves out any padding.
         """
-        reach = _closure(seen["graph"] != 0)
-        symptom, own = self._log_odds(seen)
+        count = seen["terms"].get("num_components") or len(seen["graph"])
+        reach = _closure(seen["graph"][:count, :count] != 0)
+        symptom, own = (odds[:count] for odds in self._log_odds(seen))
+        symptom *= _MOST_LOG_ODDS / max(
+            symptom.clip(0).sum(), -symptom.clip(None, 0).sum(), _MOST_LOG_ODDS
+        )
         alone = np.exp((reach @ symptom)[:, None] + own)
         for repair in self.repairs[self._tried_from :]:
             alone[repair.component, [k for k in Kind if repair.cures >> k & 1]] = 0

@@ -89,7 +89,7 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
             yield IncidentTask(data, config.task)
 
     def _system_prompt(self, episode: TextEpisode) -> str:
-        with_tools = rules.rules(episode.names.sensors, rules.REPLY_WITH_TOOLS)
+        with_tools = episode.rules_with(rules.REPLY_WITH_TOOLS)
         told = episode.rules if self.config.mode == "text" else with_tools
         return "\n\n".join([told, *[PLAYBOOK] * self.config.playbook, episode.briefing])
 
