@@ -16,12 +16,14 @@ from bdr_agents.ppo import loss
 from bdr_agents.ppo.model import Params
 from bdr_agents.ppo.rollout import blank_memories
 from bdr_jax.core.columns import to_columns
+from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.runner import Runner
 from bdr_jax.core.scenario import Scenario
-from bdr_jax.core.tables import NONE
+from bdr_jax.core.tables import NONE, Verb
 from bdr_jax.errors import InputError
+from bdr_jax.files import within
 from bdr_jax.limits import check_kind
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import holds_run, stored_plan
@@ -48,6 +50,7 @@ def advantages(
     It uses the critic of the run's last checkpoint, with the run's reward and discount, over the
     whole episode and before normalising. `seed` defaults to the run's first. With `gae_lambda=0`
     the result is the one-step errors of the critic. A run of your own `network` needs that again.
+    A run with padding also takes episodes of smaller systems.
     """
     folder = Path(run)
     if not holds_run(folder):
@@ -65,9 +68,8 @@ def advantages(
 
     found: list[np.ndarray] = []
     remaining = iter(episodes)
-    while batch := list(islice(remaining, _BATCH)):
-        for number, episode in enumerate(batch, len(found)):
-            _check_fits(number, episode, plan)
+    while given := list(islice(remaining, _BATCH)):
+        batch = [_fitted(f"episodes[{n}]", e, program.env) for n, e in enumerate(given, len(found))]
         estimated = np.asarray(estimate(params, *_stacked(batch)))
         found += [estimated[: len(episode.actions), i].copy() for i, episode in enumerate(batch)]
     return found
@@ -86,12 +88,21 @@ def _last_params(folder: Path, plan: Plan, seed: int | None) -> Params:
     return row(jax.device_get(params), 0 if seed is None else seeds.index(seed))
 
 
-def _check_fits(number: int, episode: Any, plan: Plan) -> None:
-    check_kind(f"episodes[{number}]", episode, Trajectory, "a Trajectory")
-    if stored_sizes(episode.environment, scenario_to_dict(episode.scenario)) != Sizes.of(
-        plan.config
-    ):
-        raise InputError(f"episodes[{number}]: it does not have the sizes of the run's tier")
+def _fitted(place: str, episode: Any, env: Env) -> Trajectory:
+    """With its scenario and actions in the sizes of `env`, which may pad a smaller system."""
+    check_kind(place, episode, Trajectory, "a Trajectory")
+    own = stored_sizes(episode.environment, scenario_to_dict(episode.scenario))
+    sizes = Sizes.of(env.config)
+    if own == sizes:
+        return episode
+    if not sizes.padded:
+        raise InputError(f"{place}: it does not have the sizes of the run's tier")
+    with within(f"{place}."):
+        scenario = jax.device_get(env.pad(episode.scenario))
+    old, new = own.space, sizes.space
+    numbers = (np.array([new.start(verb) for verb in Verb])[old.verbs] + old.arguments).tolist()
+    actions = tuple(numbers[a] if 0 <= a < old.size else NONE for a in episode.actions)
+    return dataclasses.replace(episode, scenario=scenario, actions=actions)
 
 
 def _stacked(batch: list[Trajectory]) -> tuple[Scenario, np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import stored_plan
 from bdr_jax.training.trainer import StageTrainer
+from fleet_samples import path, won
 
 STORED = Path(__file__).parents[1] / "data" / "run_v1"
 
@@ -62,3 +63,13 @@ def test_bad_arguments_are_named(tmp_path):
     }.items():
         with pytest.raises(InputError, match=message):
             bdr_jax.advantages(**{"run": STORED, "episodes": []} | arguments)
+
+
+@pytest.mark.slow
+def test_a_padded_run_takes_smaller_systems_as_if_they_were_padded(tmp_path):
+    small = {"num_envs": 16, "rollout_length": 4, "width": 8, "component_width": 8}
+    bdr_jax.train(path(), out=tmp_path / "run", steps=256, validations=0, **small)
+    own, padded, wide = bdr_jax.advantages(tmp_path / "run", map(won, ("small", "padded", "wide")))
+    np.testing.assert_allclose(own, padded, atol=1e-6)
+    assert own.any()
+    assert np.isfinite(wide).sum() == len(won("wide").actions)
