@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,35 +18,63 @@ from bdr_jax.reference.game import Game
 from bdr_jax.reference.state import Chain
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.trajectories.narration import narrate
+from bdr_jax.viewer.grid import MOST_LAYERED, packed
+from bdr_jax.viewer.layers import Edge, cycles_of
 from bdr_jax.viewer.layout import layered
 
 _LEAST_EDGE_CHANCE = 0.05
+# In letters: a page's width, a line of a name, and the space from one name to the next.
+_PAGE, _LINE, _GAP = 196, 22, 9
 _update = jax.jit(update_belief)
 
 
 def episode_data(trajectory: Trajectory) -> dict[str, Any]:
-    """Frame t is the game after t steps."""
+    """Frame t is the game after t steps. Padding is left out."""
     story, environment = narrate(trajectory), trajectory.environment
     game = Game(environment.for_reference(), trajectory.scenario)
     world, frames = game.world, [_frame(game)]
     for step in story["steps"]:
+        suspect = game.suspect
         game.step(step["action"])
         frames.append(_frame(game))
-        verb = game.record.steps[-1].verb
-        step["lane"] = "idle" if verb is None or step["receipt"] == "invalid" else _lane(verb)
+        played = game.record.steps[-1]
+        verb = Verb.WAIT if played.verb is None or step["receipt"] == "invalid" else played.verb
+        changed = suspect if verb == Verb.EXECUTE else None
+        step["lane"] = _lane(verb)
+        step["component"] = played.argument if verb.takes_component else changed
     edges = [(i, j) for i, others in enumerate(world.documented) for j in sorted(others)]
+    count = len(world.components)
     return story | {
         "edits": trajectory.edits(),
         "branch_names": environment.branch_names,
         "strategy_names": environment.strategy_names,
         "kinds": Kind.labels(),
         "readings": {sensor.reading: row for row, sensor in world.sensors.readings.items()},
-        "tolerance": world.tolerance,
-        "tolerance_hint": world.tolerance_hint,
-        "layout": dataclasses.asdict(layered(len(world.components), edges)),
-        "frames": frames,
+        "tolerance": world.tolerance[:count],
+        "tolerance_hint": world.tolerance_hint[:count],
+        "edges": edges,
+        "cycles": cycles_of(count, edges),
+        **_places(story["component_names"], edges),
+        "frames": _with_only_new_evidence(frames),
         "posterior": beliefs(trajectory, [step["action"] for step in story["steps"]]),
     }
+
+
+def _places(names: list[str], edges: list[Edge]) -> dict[str, Any]:
+    if len(names) <= MOST_LAYERED:
+        return {"layout": dataclasses.asdict(layered(len(names), edges))}
+    line = min(max(map(len, names)), _LINE)
+    columns = min(_PAGE // (line + _GAP), math.ceil(1.2 * math.sqrt(len(names))))
+    return {"grid": dataclasses.asdict(packed(len(names), edges, columns))}
+
+
+def _with_only_new_evidence(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Whole ledgers would be most of a large system's page. No cell is ever unasked again."""
+    earlier = [set(), *(set(frame["evidence"]) for frame in frames)]
+    return [
+        frame | {"evidence": [cell for cell in frame["evidence"] if cell not in known]}
+        for frame, known in zip(frames, earlier, strict=False)
+    ]
 
 
 def _lane(verb: Verb) -> str:
@@ -65,7 +94,7 @@ def _frame(game: Game) -> dict[str, Any]:
     return {
         "budget_left": game.budget_left,
         "evidence": [
-            [*cell, answer, ledger.tally.get(cell, 0), cell in ledger.fresh]
+            (*cell, answer, ledger.tally.get(cell, 0), cell in ledger.fresh)
             for cell, answer in ledger.answers.items()
         ],
         "just_answered": list(game.just_answered),
@@ -128,7 +157,7 @@ def _belief_frame(chances: Posterior) -> dict[str, Any]:
     live = summed * (at_site / np.maximum(summed.sum(axis=1), 1e-30))[:, None]
     likely = np.argwhere(chances.edge >= _LEAST_EDGE_CHANCE).tolist()
     return {
-        "live": live.round(3).tolist(),
+        "live": {c: kinds for c, kinds in enumerate(live.round(3).tolist()) if any(kinds)},
         "edges": [[i, j, round(float(chances.edge[i, j]), 3)] for i, j in likely],
         "repaired": round(float(chances.repaired), 3),
     }

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise
 from statistics import fmean
 
+from bdr_jax.viewer.layers import Edge, layers_of
+
 _SWEEPS = 8
 _LANE_ROOM = 0.3  # Of a component's.
 
 # A layer and a component: the component itself or, in later layers, the lane of its long edges.
+# An edge that runs back has a lane apart from those, numbered from N up.
 _Stop = tuple[int, int]
 
 
@@ -32,16 +35,14 @@ class Layout:
     breadth: float  # The highest `across`, of components and routes.
 
 
-def layered(size: int, edges: Sequence[tuple[int, int]]) -> Layout:
-    """Each edge runs from a component to a dependant with a higher number."""
+def layered(size: int, edges: Sequence[Edge]) -> Layout:
+    """An edge that closes a cycle runs back through the layers."""
     layer = _layers(size, edges)
-    paths = {
-        (i, j): [*((at, i) for at in range(layer[i], layer[j])), (layer[j], j)] for i, j in edges
-    }
+    paths = {(i, j): _stops(i, j, layer) for i, j in edges}
     homes = [(layer[c], c) for c in range(size)]
     room = {stop: _LANE_ROOM for path in paths.values() for stop in path}
     room |= dict.fromkeys(homes, 1.0)
-    place = _untangled(room, {link for path in paths.values() for link in pairwise(path)})
+    place = _untangled(room, {link for path in paths.values() for link in pairwise(sorted(path))})
     least = min(place.values())
     across = {stop: round(value - least, 6) for stop, value in place.items()}
     return Layout(
@@ -52,10 +53,15 @@ def layered(size: int, edges: Sequence[tuple[int, int]]) -> Layout:
     )
 
 
-def _layers(size: int, edges: Sequence[tuple[int, int]]) -> list[int]:
-    layer = [0] * size
-    for i, j in sorted(edges):
-        layer[j] = max(layer[j], layer[i] + 1)
+def _stops(source: int, target: int, layer: list[int]) -> list[_Stop]:
+    first, last = layer[source], layer[target]
+    step, lane = (1, source) if first < last else (-1, len(layer) + source)
+    between = [(at, lane) for at in range(first + step, last, step)]
+    return [(first, source), *between, (last, target)]
+
+
+def _layers(size: int, edges: Sequence[Edge]) -> list[int]:
+    layer = layers_of(size, edges)
     # What depends on nothing moves up to its nearest dependant, which shortens its edges.
     for root in {i for i, _ in edges} - {j for _, j in edges}:
         layer[root] = min(layer[j] for i, j in edges if i == root) - 1

@@ -16,7 +16,7 @@ from bdr_jax.outputs import write_text
 from bdr_jax.trajectories import Trajectory
 from bdr_jax.viewer.frames import episode_data
 
-_SCRIPTS = ("elements", "graph", "timeline", "panels", "controls")
+_SCRIPTS = ("elements", "layers", "grid", "graph", "tracing", "timeline", "panels", "controls")
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,14 @@ def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> Episo
     data = episode_data(trajectory)
     tick = check_count("tick", tick, least=0, most=len(data["steps"]))
     data["start"] = {"tick": tick, "truth": bool(truth)}
-    rows = max(len(data["component_names"]), 12)
-    # A sandboxed frame cannot size itself. This fits a narrow one, with the lists below the table.
-    return EpisodePage(_page(data), 820 + 23 * rows + round(44 * data["layout"]["breadth"]))
+    return EpisodePage(_page(data), _height(data))
+
+
+def _height(data: dict[str, Any]) -> int:
+    """A sandboxed frame cannot size itself. This fits a narrow one, with the lists at the end."""
+    if "grid" in data:
+        return 2000  # Its graph scrolls, and its table starts with a few rows.
+    return 820 + 23 * max(len(data["component_names"]), 12) + round(44 * data["layout"]["breadth"])
 
 
 def _page(data: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """What goes into the page. `test_viewer_in_browser.py` tests what comes out."""
 
 import dataclasses
-from itertools import combinations
+from itertools import combinations, permutations
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 import bdr_jax
 from bdr_jax import InputError
 from bdr_jax.viewer.frames import episode_data
+from bdr_jax.viewer.grid import packed
+from bdr_jax.viewer.layers import cycles_of
 from bdr_jax.viewer.layout import layered
+from fleet_samples import won
 from viewed import episode_with_a_relapse
 
 
@@ -25,17 +28,54 @@ def with_config(episode, **changes):
     return dataclasses.replace(episode, environment=changed)
 
 
-@settings(max_examples=40)
-@given(st.sets(st.sampled_from(list(combinations(range(12), 2)))))
+def in_one_cycle(size, edges, *components):
+    return any(set(components) <= set(cycle) for cycle in cycles_of(size, edges))
+
+
+def graphs(size):
+    """With cycles and without."""
+    pairs = (list(choose(range(size), 2)) for choose in (combinations, permutations))
+    return st.one_of(*(st.sets(st.sampled_from(each)) for each in pairs))
+
+
+@settings(max_examples=60)
+@given(graphs(12))
 def test_no_two_components_meet_and_no_edge_runs_through_one(edges):
     layout = layered(12, sorted(edges))
     homes = list(zip(layout.layer, layout.across, strict=True))
     assert all(a != b or abs(x - y) > 0.999 for (a, x), (b, y) in combinations(homes, 2))
     assert {(route.source, route.target) for route in layout.routes} == edges
     for route in layout.routes:
-        first, *between, last = enumerate(route.across, layout.layer[route.source])
+        start, end = layout.layer[route.source], layout.layer[route.target]
+        step = 1 if start < end else -1
+        assert step == 1 or in_one_cycle(12, edges, route.source, route.target)
+        first, *between, last = zip(range(start, end + step, step), route.across, strict=True)
         assert (first, last) == (homes[route.source], homes[route.target])
         assert all(a != b or abs(x - y) > 0.6 for a, x in between for b, y in homes)
+
+
+@settings(max_examples=60)
+@given(graphs(40), st.integers(1, 12))
+def test_a_grid_gives_each_component_a_cell_and_only_cycles_run_back(edges, columns):
+    grid = packed(40, sorted(edges), columns)
+    assert len(set(zip(grid.column, grid.row, strict=True))) == 40
+    assert max(grid.column) < columns
+    assert {c for c in range(40) if grid.row[c] < grid.linked_rows} == set().union(*edges)
+    assert all(grid.column[i] <= grid.column[j] or in_one_cycle(40, edges, i, j) for i, j in edges)
+
+
+def test_the_deepest_and_the_most_cyclic_systems_make_compact_grids():
+    chain = [(c, c + 1) for c in range(255)]
+    assert cycles_of(256, chain) == []
+    assert cycles_of(256, [*chain, (255, 0)]) == [list(range(256))]
+    assert all(packed(256, edges, 16).linked_rows <= 20 for edges in (chain, [*chain, (255, 0)]))
+
+
+def test_padding_is_not_drawn():
+    small, padded = (episode_data(with_config(won(name), novel=1)) for name in ("small", "padded"))
+    for step in small["steps"] + padded["steps"]:
+        del step["action"]
+    assert padded == small
 
 
 @pytest.mark.parametrize(

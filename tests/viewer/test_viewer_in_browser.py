@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
+from fleet_samples import LONGEST, SMALL, WIDE, won
 from viewed import IMAGE, SCRIPT, episode_with_a_relapse
 
 pytestmark = pytest.mark.slow
@@ -195,10 +196,80 @@ def test_no_label_overlaps_or_is_cut_off(visit, tier, tmp_path):
     for number, episode in enumerate(bdr_jax.read_trajectories(file)):
         tick = len(episode.actions) * (number + 1) // 6
         bdr_jax.view(episode, tick=tick, truth=True).save(tmp_path / f"{number}.html")
-        texts = visit(tmp_path / f"{number}.html").evaluate(TEXT_BOXES)
-        assert len(texts) > 100
-        for text, box, frames in texts:
-            assert np.all(np.subtract(box, frames) * [1, 1, -1, -1] > -1), f"{text} is cut off"
-        for (one, a, _), (two, b, _) in combinations(texts, 2):
-            shared = [min(a[i + 2], b[i + 2]) - max(a[i], b[i]) for i in (0, 1)]
-            assert min(shared) < 1.5, f"{one} overlaps {two}"
+        assert_legible(visit(tmp_path / f"{number}.html"))
+
+
+def assert_legible(page):
+    texts = page.evaluate(TEXT_BOXES)
+    assert len(texts) > 100
+    for text, box, frames in texts:
+        assert np.all(np.subtract(box, frames) * [1, 1, -1, -1] > -1), f"{text} is cut off"
+    for (one, a, _), (two, b, _) in combinations(texts, 2):
+        shared = [min(a[i + 2], b[i + 2]) - max(a[i], b[i]) for i in (0, 1)]
+        assert min(shared) < 1.5, f"{one} overlaps {two}"
+
+
+@pytest.fixture(scope="module")
+def wide_page():
+    return bdr_jax.view(won("wide"), tick=2)
+
+
+@pytest.fixture
+def wide(visit, wide_page, tmp_path):
+    wide_page.save(tmp_path / "wide.html")
+    return visit(tmp_path / "wide.html")
+
+
+def test_a_wide_system_fits_the_page_at_full_size_with_no_label_overlapping(wide):
+    wide.set_viewport_size({"width": 1240, "height": 1400})
+    wide.check("#truth")
+    wide.check("#all-rows")
+    assert wide.locator("#graph .node").count() == wide.locator("tbody tr").count() == 68
+    width, scale = wide.locator("#graph svg").evaluate(
+        "picture => [picture.getBoundingClientRect().width, picture.getScreenCTM().a]"
+    )
+    assert width < 1240
+    assert scale > 0.9
+    wide.locator("#graph").evaluate("graph => graph.style.maxHeight = 'none'")
+    assert_legible(wide)
+
+
+def test_a_service_is_traced_by_the_last_action_a_search_or_a_click(wide):
+    def listed(side):
+        return set(wide.locator(f"#{side} button").evaluate_all("all => all.map(b => b.title)"))
+
+    traced, last = wide.locator("#trace .traced"), won("wide").environment.component_names[-1]
+    expect(traced).to_have_text(last)
+    assert wide.locator("tbody tr").count() < 15
+
+    wide.locator("#find").press_sequentially("auth")  # Its "t" must not show the truth.
+    expect(traced).to_have_text("auth")
+    dependants = {name for name, needs in WIDE.items() if "auth" in needs}
+    assert (listed("needs"), listed("dependants")) == (set(WIDE["auth"]), dependants)
+    assert wide.locator("#graph .edge.serves").count() == len(dependants)
+    assert wide.locator(TRUTH_ONLY).count() == 0
+    wide.check("#truth")
+    assert listed("dependants") == dependants | {"cron"}
+    expect(wide.locator("#landmarks .site")).to_have_text("auth")
+
+    wide.locator("#graph .node", has_text="very-long").click()
+    expect(traced).to_have_text(LONGEST)
+    wide.keyboard.press("Escape")
+    expect(traced).to_have_text(last)
+
+
+def test_the_graph_scrolls_to_the_traced_service(wide):
+    wide.set_viewport_size({"width": 700, "height": 600})
+    wide.fill("#find", "cron")
+    frame, box = (wide.locator(each).bounding_box() for each in ("#graph", "#graph .node.traced"))
+    for start, length in (("x", "width"), ("y", "height")):
+        assert 0 <= box[start] - frame[start] <= frame[length] - box[length]
+    assert wide.locator("#graph").evaluate("graph => graph.scrollTop") > 0
+
+
+def test_a_padded_system_shows_its_own_services_its_cycle_and_a_posterior(visit, tmp_path):
+    bdr_jax.view(won("padded"), tick=2).save(tmp_path / "padded.html")
+    page = visit(tmp_path / "padded.html")
+    assert set(page.locator("#graph .node").all_text_contents()) == set(SMALL)
+    assert page.locator("#graph .edge.loop").count() == 2
+    assert page.locator("td.chance").count() == len(SMALL)

@@ -2,6 +2,7 @@
 
 const episode = JSON.parse(document.getElementById("episode").textContent);
 const names = episode.component_names;
+const isLarge = "grid" in episode;
 
 const byId = (id) => document.getElementById(id);
 const words = (label) => label.replaceAll("_", " ");
@@ -34,11 +35,17 @@ const diamond = (x, y, style, ...children) =>
 const cross = (x, y, ...children) =>
   svg("path", { class: "failure", d: `M${x} ${y - 2.5}l3.5 -3.5l2.5 2.5l-3.5 3.5l3.5 3.5l-2.5 2.5l-3.5 -3.5l-3.5 3.5l-2.5 -2.5l3.5 -3.5l-3.5 -3.5l2.5 -2.5z` }, children);
 
+// The game at a tick. Each stored frame has only the evidence that is new in it.
+function frameAt(tick) {
+  const cells = episode.frames.slice(0, tick + 1).flatMap((frame) => frame.evidence);
+  return { ...episode.frames[tick], evidence: new Map(cells.map((cell) => [`${cell[0]} ${cell[1]}`, cell])) };
+}
+
 // The ledger's cell for a reading, by its name, and a component; or null if it was never asked.
 function cellOf(frame, reading, component) {
   const row = episode.readings[reading];
   const isIt = ([r, c]) => r === row && c === component;
-  const cell = frame.evidence.find(isIt);
+  const cell = frame.evidence.get(`${row} ${component}`);
   if (!cell) return null;
   return { yes: cell[2] > 0, tally: cell[3], fresh: cell[4], latest: frame.just_answered.some(isIt) };
 }
@@ -48,11 +55,25 @@ const isFound = (frame, edge) => edge.some((end) => cellOf(frame, "dependency", 
 const faultsIn = (frame) =>
   episode.faults.flatMap((chain, k) => chain.map((fault, d) => ({ ...fault, state: frame.truth.faults[k][d] })));
 const isAwake = (fault) => fault.state === "live" || fault.state === "masked";
+const awakeSites = (frame) => [...new Set(faultsIn(frame).filter(isAwake).map((fault) => fault.site))];
 
-// Lines of a name, broken after a space, an underscore or a hyphen where there is one.
+const chanceAt = (belief, c) => sum(belief?.live[c] ?? []);
+const cycleOf = (c) => episode.cycles.find((members) => members.includes(c));
+
+// Both ends stay, since long names tend to share their start.
+function shortened(name, most) {
+  const letters = [...name];
+  return letters.length <= most ? name : `${letters.slice(0, most / 2).join("")}…${letters.slice(1 - most / 2).join("")}`;
+}
+
+// Lines of a name, broken after a space, an underscore or a hyphen where there is one. A word that
+// is too long is broken at its capitals and its punctuation, and failing that anywhere.
 function wrapped(name, columns) {
   const lines = [""];
-  for (const piece of name.match(new RegExp(`[^ _-]{1,${columns}}[ _-]?|[ _-]`, "gu")) ?? []) {
+  const pieces = shortened(name, 80).split(/(?<=[ _-])/u)
+    .flatMap((word) => (word.length > columns + 1 ? word.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[.:/])/u) : word))
+    .flatMap((part) => part.match(new RegExp(`[^ _-]{1,${columns}}[ _-]?|[ _-]`, "gu")) ?? []);
+  for (const piece of pieces) {
     if (lines.at(-1) && lines.at(-1).length + piece.length > columns) lines.push("");
     lines[lines.length - 1] += piece;
   }

@@ -24,7 +24,18 @@ function trueState(frame, c) {
   return [...faults, ...marks].join(", ");
 }
 
-function drawTable(frame, belief, truth) {
+// The likeliest first. Unless all are wanted, it has only those that something singles out.
+function rowsOfLargeSystem(frame, belief, truth, traced) {
+  const likeliest = [...names.keys()].sort((a, b) => chanceAt(belief, b) - chanceAt(belief, a));
+  if (byId("all-rows").checked) return likeliest;
+  const isAsked = (c) => COLUMNS.some((column) => column !== "alarm" && cellOf(frame, column, c));
+  const leading = likeliest.slice(0, 10).filter((c) => chanceAt(belief, c) > 0);
+  const marked = [frame.plan[0], traced, ...leading, ...(truth ? faultsIn(frame).map((fault) => fault.site) : [])];
+  return likeliest.filter((c) => marked.includes(c) || isAsked(c));
+}
+
+function drawTable(frame, belief, truth, traced) {
+  const rows = isLarge ? rowsOfLargeSystem(frame, belief, truth, traced) : [...names.keys()];
   const heading = (text, style = "") => html("th", { scope: "col", class: style }, text);
   const head = html("tr", {},
     heading("name"), COLUMNS.map((column) => heading(words(column))),
@@ -32,17 +43,19 @@ function drawTable(frame, belief, truth) {
     belief && heading("chance of a live fault", "chance"),
     truth && heading("truth", "state true"),
   );
-  const row = (name, c) => html("tr", { class: classes({ suspect: frame.plan[0] === c }) },
-    html("th", { scope: "row" }, html("bdi", {}, wrapped(name, 24).join("\n"))),
+  const row = (c) => html("tr", { class: classes({ suspect: frame.plan[0] === c, traced: traced === c }) },
+    html("th", { scope: "row", "data-component": c }, html("bdi", {}, wrapped(names[c], isLarge ? 34 : 24).join("\n"))),
     COLUMNS.map((column) => evidenceCell(cellOf(frame, column, c))),
     html("td", {}, `${episode.tolerance_hint[c]}`, truth && html("span", { class: "true" }, ` / ${episode.tolerance[c]}`)),
-    belief && chanceCell(belief.live[c]),
+    belief && chanceCell(belief.live[c] ?? episode.kinds.map(() => 0)),
     truth && html("td", { class: "state true" }, trueState(frame, c)),
   );
-  show("evidence", html("thead", {}, head), html("tbody", {}, names.map(row)));
+  show("evidence", html("thead", {}, head), html("tbody", {}, rows.map(row)));
   showKey("kind-key", belief ? episode.kinds.map((kind, k) => [words(kind), swatch(`kind${k}`)]) : []);
   const { problem, exact } = episode.posterior;
-  show("table-note", "An answer in italics is older than the last change, failure or recovery. ",
+  show("table-note",
+    rows.length < names.length && `These are ${rows.length} of ${names.length} services: the likeliest, and those that were asked about or are marked above. `,
+    "An answer in italics is older than the last change, failure or recovery. ",
     belief
       ? `The posterior is ${exact ? "exact" : "approximate"} under the generator's prior, which a scenario file or a shifted split need not follow.`
       : `There is no posterior: ${problem}.`);
