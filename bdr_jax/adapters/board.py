@@ -1,18 +1,20 @@
 """One observation as a table for a terminal. It shows nothing that the agent cannot see."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from bdr_jax.adapters.labels import labels
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import NONE, UNDOCUMENTED, Consequence, Receipt
 
 _ANSWERS = {1: "yes", -1: "no", 0: "."}
 
 
-def board(env: Env, seen: Observation) -> str:
-    """`seen` holds NumPy arrays."""
-    lines = [*summary(env, seen), "", *_aligned(_component_rows(env, seen))]
+def board(games: Sequence[Env], seen: Observation) -> str:
+    """`seen` holds NumPy arrays, and is of one of `games`."""
+    lines = [*summary(games[0], seen), "", *_aligned(_component_rows(labels(games, seen), seen))]
     return "\n".join(lines) + "\n"
 
 
@@ -42,7 +44,7 @@ def summary(env: Env, seen: Observation) -> list[str]:
     return lines
 
 
-def _component_rows(env: Env, seen: Observation) -> list[list[str]]:
+def _component_rows(names: list[str], seen: Observation) -> list[list[str]]:
     readings = dict(sorted(seen.terms.sensors.readings.items()))
     rows = [
         [
@@ -52,13 +54,13 @@ def _component_rows(env: Env, seen: Observation) -> list[list[str]]:
             "dependants (* undocumented)",
         ]
     ]
-    for index, edges in enumerate(np.asarray(seen.graph)):
-        name = f"{index} {env.component_names[index]}" if isinstance(env, ScenarioEnv) else index
+    for index, name in enumerate(names):
+        edges = seen.graph[index]
         answers = [
             _ANSWERS[answer] for answer in seen.ledger.answers[list(readings), index].tolist()
         ]
         dependants = [f"{j}{'*' * int(edges[j] == UNDOCUMENTED)}" for j in np.flatnonzero(edges)]
-        rows.append([str(name), *answers, str(seen.tolerance_hint[index]), " ".join(dependants)])
+        rows.append([name, *answers, str(seen.tolerance_hint[index]), " ".join(dependants)])
     return rows
 
 

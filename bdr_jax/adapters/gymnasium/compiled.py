@@ -37,7 +37,9 @@ class CompiledGame:
         self._names = names
         self.reset = jax.jit(self._reset)
         self.draw = jax.jit(lambda source, key: self._reset(source.scenario(key)))
-        self.step = jax.jit(_as_one_kernel(self._step))
+        # A list of edges is shown by a scatter, which XLA cannot put into that one kernel.
+        has_lists = any(game.config.edge_slots)
+        self.step = jax.jit(self._step if has_lists else _as_one_kernel(self._step))
         self.observed = jax.jit(lambda words: core.observed(game, self._state_of(words)))
 
     def __reduce__(self) -> tuple[Any, ...]:

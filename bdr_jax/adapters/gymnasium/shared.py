@@ -1,6 +1,6 @@
 """What the single and the vector environment have in common, so that they play alike."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -12,10 +12,19 @@ from bdr_jax.adapters.board import board
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import training_key
+from bdr_jax.core.sources import Source, source_of
+from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError, require
+from bdr_jax.scenarios.lookup import TierLike, batch_environments
 
 _RENDER_MODES = ("ansi", "rgb_array")
 METADATA = {"render_modes": list(_RENDER_MODES), "render_fps": 2}
+
+
+def games_and_source(tier: TierLike | Env | Pool, **options: Any) -> tuple[list[Env], Source]:
+    """As `batch_source`, with every system of a file, since a rendering needs their names."""
+    games = batch_environments(tier.env if isinstance(tier, Pool) else tier, **options)
+    return games, source_of(tier if isinstance(tier, Pool) else games)
 
 
 def observation_space(game: Env, flat: bool) -> gymnasium.Space:
@@ -34,14 +43,14 @@ def first_key(generator: np.random.Generator) -> np.ndarray:
     return training_key(generator.integers(2**32, size=2, dtype=np.uint32))
 
 
-def rendered(game: Env, seen: Observation, mode: str) -> str | np.ndarray:
+def rendered(games: Sequence[Env], seen: Observation, mode: str) -> str | np.ndarray:
     if mode == "ansi":
-        return board(game, seen)
+        return board(games, seen)
     # Only now, since Stable-Baselines3 asks for this mode whether or not it draws.
     require("matplotlib", "plots", "render_mode rgb_array")
     from bdr_jax.adapters.picture import picture
 
-    return picture(game, seen)
+    return picture(games, seen)
 
 
 def check_render_mode(mode: str | None) -> None:

@@ -26,7 +26,7 @@ from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import TierLike, batch_source
+from bdr_jax.scenarios.lookup import TierLike
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -46,7 +46,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         forks.check_usable()
         num_envs = check_count("num_envs", num_envs)
         shared.check_render_mode(render_mode)
-        self.game, self._source = batch_source(tier, **options)
+        self._games, self._source = shared.games_and_source(tier, **options)
+        self.game = self._games[0]
         if max_episode_steps not in (None, -1):  # To `gymnasium.make`, -1 is no limit.
             limit = check_count("max_episode_steps", max_episode_steps)
             limit = min(limit, self.game.max_steps or limit)
@@ -116,7 +117,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
             return None
         seen = jax.device_get(_observed(self._runner, self._running()))
         rows = (row(seen, index) for index in range(self.num_envs))
-        return tuple(shared.rendered(self.game, each, self.render_mode) for each in rows)
+        return tuple(shared.rendered(self._games, each, self.render_mode) for each in rows)
 
     def _running(self) -> BatchedState:
         forks.check_usable()
