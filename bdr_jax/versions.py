@@ -1,7 +1,7 @@
 """The version of everything that users store, and the one check that each stored version passes.
 
 Every version from 1 up to the current one opens. A later version of the rules or the generator
-only adds what a config must switch on, so it plays an earlier file's episodes unchanged.
+only adds what a config or a system must ask for, so it plays an earlier file's episodes unchanged.
 """
 
 from collections.abc import Callable, Sequence
@@ -43,8 +43,8 @@ class Versioned:
         return data
 
 
-RULES = Versioned("the rules", 1)
-GENERATOR = Versioned("the generator", 1)
+RULES = Versioned("the rules", 2)
+GENERATOR = Versioned("the generator", 2)
 TEXT = Versioned("the text", 2)
 
 SCENARIO_FILE = Versioned("the scenario and config file format", 1)

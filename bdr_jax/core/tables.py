@@ -9,6 +9,7 @@ from bdr_jax.limits import OneOf, Real
 TASK_ID = "branching-decision-recovery-v1"
 
 MAX_COMPONENTS = 256
+WORD = 32  # Up to this many components, a set is one uint32 and a graph is a table of them.
 MAX_EDGES = 4096  # Documented ones, which every episode of a large system holds in a list.
 MAX_DRAWN_EDGES = 8  # Undocumented ones. A file may give more.
 MAX_AMOUNT = 255  # The widest range that one draw covers.

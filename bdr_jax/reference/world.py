@@ -80,7 +80,8 @@ class World:
         ]
 
         self.sensors = public.terms.sensors
-        terms = {name: _plain(x) for name, x in vars(public.terms).items() if name != "sensors"}
+        given = {name: x for name, x in vars(public.terms).items() if x is not None}
+        terms = {name: _plain(x) for name, x in given.items() if name != "sensors"}
         self.terms = terms
         self.budget: int = terms["budget"]
         self.deadline: int = terms["deadline"]

@@ -21,7 +21,7 @@ from bdr_jax.core.config import TIERS
         ({"deadline": 20}, "deadline: 20 cannot solve every scenario"),
         ({"budget": 90.5}, "budget: expected a whole number"),
         ({"budgt": 90}, "budgt: unknown field; did you mean budget"),
-        ({"num_components": 33}, "num_components:"),
+        ({"num_components": 257}, "num_components:"),
         ({"max_changes": 2}, "max_changes:"),
         ({"max_faults": 1}, "max_faults: the cascade family"),
         ({"max_undocumented_edges": 0}, "max_undocumented_edges:"),

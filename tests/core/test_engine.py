@@ -99,7 +99,7 @@ def test_every_closure_follows_the_longest_path(size):
     expected = [2**size - 2**index for index in range(size)]
     with accelerator_path():
         assert jax.jit(graphs.closure)(line).tolist() == expected
-    for closure in (graphs.closure, graphs.documented_closure):
+    for closure in (graphs.closure, graphs.forward_closure):
         assert jax.jit(closure)(line).tolist() == expected
 
 

@@ -57,7 +57,7 @@ def test_a_cycle_degrades_together_and_the_sensors_still_tell_the_site(start, si
 
 def test_a_wrong_change_in_a_cycle_masks_all_of_it_until_the_relapse(start):
     episode = start(in_cycle(1)).do("inspect_history(3)", *change(3, "rollback", "direct"))
-    assert episode["state.chains.masked"] == [0b1110]
+    assert episode["state.chains.masked"] == [0b1110, 0]
     assert episode.do("probe_state(1)").answers(Reading.PROBE)[1] == -1
     assert episode.do(*wait(12), "probe_state(1)").answers(Reading.PROBE)[1] == 1
 

@@ -30,9 +30,7 @@ def refusal(source, **options):
 LINE = [{"name": f"c{i}", "depends_on": [f"c{i - 1}"] if i else []} for i in range(4)]
 FAULT = {"site": "db", "kind": "bad_release"}
 BAD_ENTRIES = [
-    (with_component(2, depends_on=["web"]), "components", "web -> api -> db -> web"),
-    (with_component(3, depends_on=["web"]), "components", "web -> api -> queue -> web"),
-    (with_component(2, depends_on=["db"]), "components", "db -> db"),
+    (with_component(2, depends_on=["db"]), "components[2].depends_on[0]", "depend on itself"),
     (with_component(0, depends_on=["API"]), "components[0].depends_on[0]", "did you mean api?"),
     (with_component(0, depends_on=["db", "db"]), "components[0].depends_on[1]", "listed twice"),
     (with_component(3, name="db"), "components[3].name", "'db' is used twice"),
@@ -44,7 +42,7 @@ BAD_ENTRIES = [
         "components[0].undocumented_depends_on[0]",
         "both documented and undocumented",
     ),
-    (shop(components=named(33)), "components", "at most 32 of them, got 33"),
+    (shop(components=named(257)), "components", "at most 256 of them, got 257"),
     (shop(components=named(3)), "components", "at least 4 of them, got 3"),
     (shop(components=None), "components", "required"),
     (shop(faults=[]), "faults", "at least 1"),

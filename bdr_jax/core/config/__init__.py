@@ -15,13 +15,13 @@ from bdr_jax.core.config.specs import (
     StrategySpec,
     SymptomProfile,
 )
-from bdr_jax.core.ops.bits import WORD
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import (
     MAX_AMOUNT,
     MAX_COMPONENTS,
     MAX_EDGES,
     MAX_TOTAL,
+    WORD,
     Family,
     Kind,
     Reading,

@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-WORD = 32
+from bdr_jax.core.tables import WORD
+
 EMPTY = np.uint32(0)
 
 Set = Any  # uint32[...] or a `Wide`. `EMPTY` and `~EMPTY` go with both.
