@@ -4,17 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from bdr_jax.errors import InputError
-from bdr_jax.scenarios.importers.formats import Source, records
+from bdr_jax.scenarios.importers.formats import Key, Source, objects_of_kinds
 from bdr_jax.scenarios.importers.graph import Graph, Notes, spelling, tidy
 from bdr_jax.scenarios.importers.nodes import Node
 
 _KINDS = ("component", "resource")
 
-Key = tuple[str, str, str]  # The kind, the namespace and the name, in lower case.
-
 
 def read_backstage(sources: list[Source], notes: Notes, infer_edges: bool) -> Graph:
-    entities = _entities(sources, notes)
+    entities = objects_of_kinds(_KINDS, sources, notes)
     names = _component_names(entities)
     graph = Graph(set(names.values()))
 
@@ -30,7 +28,7 @@ def read_backstage(sources: list[Source], notes: Notes, infer_edges: bool) -> Gr
 
     providers = defaultdict(list)
     for key, name in names.items():
-        graph.aliases[key[2]].add(name)
+        graph.aliases[key.name].add(name)
         for dependency in related(key, "dependsOn"):
             graph.add(name, dependency)
         for api in _apis(entities[key]["spec"]["providesApis"], key):
@@ -49,31 +47,11 @@ def read_backstage(sources: list[Source], notes: Notes, infer_edges: bool) -> Gr
     return graph
 
 
-def _entities(sources: list[Source], notes: Notes) -> dict[Key, Node]:
-    entities: dict[Key, Node] = {}
-    others: Counter[str] = Counter()
-    for document in (document for source in sources for document in source.documents):
-        for entity in records(document):
-            kind, metadata = entity["kind"].text(), entity["metadata"]
-            if not kind:
-                raise InputError(f"{entity}: the field kind is missing")
-            if spelling(kind) not in _KINDS:
-                others[kind] += 1
-                continue
-            namespace, name = metadata["namespace"].text() or "default", metadata["name"].name()
-            key = (spelling(kind), namespace.lower(), spelling(name))
-            if entities.get(key, entity).value != entity.value:
-                notes.warnings.add("only the last definition counts of", f"{kind} {name}")
-            entities[key] = entity
-    notes.dropped.add("entities of other kinds", *(f"{n} {kind}" for kind, n in others.items()))
-    return entities
-
-
 def _component_names(entities: dict[Key, Node]) -> dict[Key, str]:
     """A name that several entities share is written as a full reference."""
     uses = Counter(name for _, _, name in entities)
     return {
-        key: entity["metadata"]["name"].name() if uses[key[2]] == 1 else "{}:{}/{}".format(*key)
+        key: entity["metadata"]["name"].name() if uses[key.name] == 1 else "{}:{}/{}".format(*key)
         for key, entity in entities.items()
     }
 
@@ -96,4 +74,4 @@ def _keys(reference: Node, holder: Key, default_kinds: tuple[str, ...]) -> list[
     kind, _, rest = spelling(_written(reference)).rpartition(":")
     namespace, _, name = rest.rpartition("/")
     kinds = (kind.strip(),) if kind else default_kinds
-    return [(each, namespace.strip() or holder[1], tidy(name)) for each in kinds]
+    return [Key(each, namespace.strip() or holder.namespace, tidy(name)) for each in kinds]

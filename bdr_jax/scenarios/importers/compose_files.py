@@ -83,7 +83,7 @@ class Project:
             self._notes.dropped.add("files of variables that are missing", file.shown_path)
             return {}
         text = self._text(file, "variables")
-        return env_file_values(text, file.scope.variables, file.shown_path)
+        return env_file_values(text, file.scope.variables, file.shown_path, self._notes)
 
     def _with_variables(self, scope: Scope, files: list[Setting]) -> Scope:
         default = scope.setting(Node(".env", "the project's .env"))

@@ -1,12 +1,15 @@
 """Parses a file, and tells its format from what is in it."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bdr_jax.errors import InputError
 from bdr_jax.files import parse_json_values, read_text
+from bdr_jax.scenarios.importers.graph import Notes, spelling
 from bdr_jax.scenarios.importers.nodes import MAX_TEXT_BYTES, Node, roots, yaml_documents
 
 MAX_JSON_BYTES = 2 * 2**30  # A million spans, with their attributes.
@@ -83,6 +86,38 @@ def records(document: Node) -> list[Node]:
     return found
 
 
+class Key(NamedTuple):
+    """In lower case."""
+
+    kind: str
+    namespace: str
+    name: str
+
+
+def objects_of_kinds(
+    kinds: Collection[str], sources: list[Source], notes: Notes
+) -> dict[Key, Node]:
+    """Kubernetes and Backstage identify their objects in the same way."""
+    objects: dict[Key, Node] = {}
+    others: Counter[str] = Counter()
+    for record in (r for source in sources for each in source.documents for r in records(each)):
+        kind, metadata = record["kind"].text(), record["metadata"]
+        if not kind:
+            raise InputError(f"{record}: the field kind is missing")
+        # Knative has a Service of its own.
+        if spelling(kind) not in kinds or "knative" in record["apiVersion"].text():
+            others[kind] += 1
+            continue
+        namespace, name = metadata["namespace"].text() or "default", metadata["name"].name()
+        key = Key(*map(spelling, (kind, namespace, name)))
+        if objects.get(key, record).value != record.value:
+            heading = "these are defined again, and only the last definition counts"
+            notes.warnings.add(heading, f"{kind} {name}")
+        objects[key] = record
+    notes.dropped.add("objects of other kinds", *(f"{n} {kind}" for kind, n in others.items()))
+    return objects
+
+
 def _envelope(node: Node) -> str | None:
     if not node.is_mapping or "traceId" in node.value:  # Spares a million spans the search.
         return None
@@ -116,11 +151,10 @@ def _format_of(documents: list[Node], place: str) -> str:
             raise InputError(f"{place}: this is a scenario file already; pass it to --tier")
         if document.has("services") or document.has("include"):
             return "compose"
-        objects = records(document)
-        if not objects:
-            raise InputError(f"{document}: it lists nothing")
-        if found := next(filter(None, map(_format_of_record, objects)), None):
+        if found := next(filter(None, map(_format_of_record, records(document))), None):
             return found
+    if not any(map(records, documents)):
+        raise InputError(f"{place}: it lists nothing")
     raise InputError(
         f"{place}: cannot tell its format, since it has none of the fields services, kind, "
         f"resourceSpans, spans, traceId and parent; the formats are {', '.join(FORMATS)}"
@@ -142,7 +176,8 @@ def _format_of_record(record: Node) -> str | None:
         version = record["apiVersion"].text().lower()
         is_entity = "backstage.io" in version or record["kind"].text().lower() == "component"
         return "backstage" if is_entity and "kustomize" not in version else "kubernetes"
-    return "compose" if is_first_compose_format(record) else None
+    is_override = any(map(record.has, ("configs", "networks", "secrets", "volumes")))
+    return "compose" if is_override or is_first_compose_format(record) else None
 
 
 def is_first_compose_format(document: Node) -> bool:

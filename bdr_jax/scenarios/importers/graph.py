@@ -73,6 +73,9 @@ class Spellings:
         alike = self._alike.get(spelling(name), ())
         return next(iter(alike)) if len(alike) == 1 else None
 
+    def is_ambiguous(self, name: str) -> bool:
+        return name not in self._names and len(self._alike.get(spelling(name), ())) > 1
+
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
     groups: dict[str, set[str]] = {}
@@ -82,13 +85,20 @@ def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
 
 
 def with_one_spelling(graph: Graph, notes: Notes) -> Graph:
-    """For formats that declare no names, where a slip would add a component. The commonest wins."""
+    """For formats that declare no names, where a slip would add a component.
+
+    The commonest spelling wins. Two letter cases that are equally common both stay, since real
+    systems do have such pairs.
+    """
     uses = Counter(name for edge in graph.edges for name in edge)
-    usual: dict[str, str] = {}
-    for plain, alike in grouped((spelling(name), name) for name in sorted(graph.names)).items():
-        _, _, best = min((-uses[name], name != plain, name) for name in alike)
-        usual |= dict.fromkeys(alike, best)
-        notes.inferred.add("the same name", *(f"{n} = {best}" for n in sorted(alike - {best})))
+    usual = {}
+    for alike in grouped((spelling(name), name) for name in sorted(graph.names)).values():
+        _, _, best = min((-uses[name], len(name), name) for name in alike)
+        for name in sorted(alike):
+            is_rival = uses[name] == uses[best] and name.casefold() == best.casefold()
+            usual[name] = name if is_rival else best
+            if usual[name] != name:
+                notes.inferred.add("the same name", f"{name} = {best}")
     respelled = Graph(set(usual.values()))
     for (dependant, dependency), times in graph.edges.items():
         respelled.add(usual[dependant], usual[dependency], times)

@@ -117,9 +117,12 @@ def largest_root(graph: Graph, most: int) -> tuple[int, str]:
 
 def _reached(needs: dict[str, set[str]], root: str, depth: int, most: int) -> set[str]:
     """It stops early once it has more than `most`."""
-    reached, frontier = {root}, {root}
-    while frontier and depth and len(reached) <= most:
-        frontier = {need for name in frontier for need in needs.get(name, ())} - reached
-        reached |= frontier
-        depth -= 1
-    return reached
+    steps, waiting = {root: 0}, [root]
+    for name in waiting:
+        for need in needs.get(name, ()) if steps[name] < depth else ():
+            if need not in steps:
+                steps[need] = steps[name] + 1
+                waiting.append(need)
+            if len(steps) > most:
+                return set(steps)
+    return set(steps)

@@ -4,11 +4,9 @@ import base64
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from bdr_jax.errors import InputError
-from bdr_jax.scenarios.importers.formats import Source, records
-from bdr_jax.scenarios.importers.graph import Graph, Notes, spelling
+from bdr_jax.scenarios.importers.formats import Key, Source, objects_of_kinds
+from bdr_jax.scenarios.importers.graph import Graph, Notes
 from bdr_jax.scenarios.importers.hosts import (
     SERVICE_NAME_VARIABLES,
     hosts_in_command,
@@ -22,18 +20,12 @@ _REFERENCE = re.compile(r"\$\(([\w.-]+)\)")
 _LONGEST_REFERENCED = 1000  # No address is longer, and values that double must not explode.
 
 
-class Key(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-
 Objects = dict[Key, Node]
 Services = dict[tuple[str, str], set[str]]  # By name and namespace, the components behind each.
 
 
 def read_kubernetes(sources: list[Source], notes: Notes, infer_edges: bool) -> Graph:
-    objects = _objects(sources, notes)
+    objects = objects_of_kinds((*_WORKLOADS, *_STORES, "service"), sources, notes)
     names = _component_names([key for key in objects if key.kind in _WORKLOADS])
     graph, services = Graph(set(names.values())), _services(objects, names, notes)
     for (service, namespace), components in services.items():
@@ -76,29 +68,6 @@ def _add_edges(
             if not dependencies and host.is_remote_address:
                 heading = "hosts that are not in the files, named by"
                 notes.dropped.add(heading, f"{variable} of {name}")
-
-
-def _objects(sources: list[Source], notes: Notes) -> Objects:
-    objects: Objects = {}
-    others: Counter[str] = Counter()
-    for document in (document for source in sources for document in source.documents):
-        for record in records(document):
-            kind, metadata = record["kind"].text(), record["metadata"]
-            if not kind:
-                raise InputError(f"{record}: the field kind is missing")
-            # Knative has a Service of its own.
-            is_foreign = "knative" in record["apiVersion"].text()
-            if is_foreign or spelling(kind) not in (*_WORKLOADS, *_STORES, "service"):
-                others[kind] += 1
-                continue
-            namespace = metadata["namespace"].text().lower() or "default"
-            key = Key(spelling(kind), namespace, spelling(metadata["name"].name()))
-            if objects.get(key, record).value != record.value:
-                heading = "only the last definition counts, and patches are not applied, of"
-                notes.warnings.add(heading, f"{kind} {key.name}")
-            objects[key] = record
-    notes.dropped.add("objects of other kinds", *(f"{n} {kind}" for kind, n in others.items()))
-    return objects
 
 
 def _component_names(workloads: list[Key]) -> dict[Key, str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -110,7 +111,7 @@ def _as_edge_list(rows: list[Row]) -> Reader | None:
                     raise InputError(f"line {header.line}: two columns name the {titles[column]}")
             body = [row for row in rows[index + 1 :] if row.cells != header.cells]
             has_lists = titles[columns[1]] in _LISTS
-            return partial(_edge_list, body, columns, len(titles), has_lists)
+            return partial(_edge_list, body, columns, len(titles), has_lists, rows[:index])
     return None
 
 
@@ -125,14 +126,20 @@ def _as_bare_edge_list(rows: list[Row]) -> Reader | None:
 
     def read(notes: Notes) -> Graph:
         notes.inferred.add("with no header", "the first column depends on the second")
-        return _edge_list(rows, (0, 1), max(len(row.cells) for row in rows), False, notes)
+        return _edge_list(rows, (0, 1), max(len(row.cells) for row in rows), False, [], notes)
 
     return read
 
 
 def _edge_list(
-    rows: list[Row], columns: tuple[int, int], width: int, has_lists: bool, notes: Notes
+    rows: list[Row],
+    columns: tuple[int, int],
+    width: int,
+    has_lists: bool,
+    above: list[Row],
+    notes: Notes,
 ) -> Graph:
+    notes.dropped.add("rows above the header", *(f"line {row.line}" for row in above))
     graph, alone = Graph(), []
     for row in rows:
         place, (dependant, cell) = f"line {row.line}", map(row.at, columns)
@@ -216,11 +223,18 @@ def _matrix(header: Row, rows: list[Row], label_column: int, notes: Notes) -> Gr
         elif any(row.cells[len(header.cells) :]):
             raise InputError(f"{place}: it has more cells than the header")
     graph, names = Graph(set(named)), Spellings(named)
+    uses = Counter(names.find(title) for title in header.cells)
     without_column = [name for name in named if not titles.find(name)]
     for column, title in enumerate(header.cells):
         if column == label_column or not title:
             continue
-        if not (dependency := names.find(title)):
+        dependency = names.find(title)
+        if names.is_ambiguous(title) or (dependency and uses[dependency] > 1):
+            raise InputError(
+                f"line {header.line}: cannot tell which row the column {title} stands for; "
+                "give each row one column, with its name in the same letter case"
+            )
+        if not dependency:
             if without_column and all(_is_marked(r.at(column)) is not None for r in named.values()):
                 raise InputError(
                     f"line {header.line}: the column {title} has no row, and the row "

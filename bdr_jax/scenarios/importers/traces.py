@@ -109,7 +109,7 @@ def _otlp_spans(export: Node) -> Iterator[Span]:
 
 
 def _zipkin_spans(span: Node) -> Iterator[Span]:
-    service = _service(span["localEndpoint"]["serviceName"])
+    service = _service(span["localEndpoint"]["serviceName"]).lower()  # As Zipkin stores it.
     if not service and span.has("binaryAnnotations"):
         raise InputError(f"{span}: this is Zipkin's v1 format; export it from /api/v2")
     # Not every tracer marks the server's half. One that has no other half follows its parent.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from bdr_jax.errors import InputError
+from bdr_jax.scenarios.importers.graph import Notes
 
 MAX_DEPTH = 32
 MAX_GROWTH = 2**16  # The characters that variables may add to one value.
@@ -47,15 +48,23 @@ def _chosen(value: str | None, operator: str, other: str) -> str:
     return other if operator.endswith("-") and not is_set else value or ""
 
 
-def env_file_values(text: str, known: Mapping[str, str], place: str) -> dict[str, str]:
+def env_file_values(
+    text: str, known: Mapping[str, str], place: str, notes: Notes
+) -> dict[str, str]:
     """A value may use the known variables, and those above it."""
-    from dotenv import dotenv_values
+    # Unlike `dotenv_values`, it neither reads this process's environment nor logs.
+    from dotenv.parser import parse_stream
 
     values: dict[str, str] = {}
     visible = dict(known)
-    # The library's own interpolation would read this process's environment.
-    for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
-        if value is not None:
-            values[name] = interpolated(value, visible, f"{place}: {name}")
+    for name, value, original, is_malformed in parse_stream(io.StringIO(text)):
+        if is_malformed:
+            line = original.line + original.string.removesuffix(original.string.lstrip()).count(
+                "\n"
+            )
+            notes.dropped.add("lines that set no variable", f"line {line} of {place}")
+        elif name and value is not None:
+            is_literal = original.string.partition("=")[2].lstrip().startswith("'")
+            values[name] = value if is_literal else interpolated(value, visible, f"{place}: {name}")
             visible.setdefault(name, values[name])
     return values

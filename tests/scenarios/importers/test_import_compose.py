@@ -133,6 +133,14 @@ def test_variables_expand_as_in_compose(text, expected):
     assert interpolated(text, {"A": "a", "EMPTY": ""}, "here") == expected
 
 
+def test_an_env_file_keeps_single_quotes_literal_and_reports_a_broken_line(tmp_path):
+    saved(tmp_path, ".env", "export A=db\n\nnot a setting\nB='$A'\nC=\"$A\"")
+    override = "services: {web: {depends_on: [$B]}, cache: {depends_on: [$C]}}"
+    system = imported(tmp_path, BASE, override, {"volumes": {"data": None}})
+    assert arrows(system.edges) == SHOP | {"cache>db"}
+    assert "line 3 of" in system.dropped[0]
+
+
 def test_variables_cannot_explode(tmp_path):
     saved(tmp_path, ".env", "A0=xx\n" + "".join(f"A{n + 1}=$A{n}$A{n}\n" for n in range(60)))
     with pytest.raises(InputError, match="variables expand to over"):

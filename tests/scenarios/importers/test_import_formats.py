@@ -217,6 +217,12 @@ def test_a_table_may_be_laid_out_in_many_ways(text, tmp_path):
     assert (len(system.components), arrows(system.edges)) == (5, SHOP)
 
 
+def test_two_letter_cases_that_are_equally_common_both_stay(tmp_path):
+    system = imported(tmp_path, "from,to\n" + EDGES + "worker,Cache")
+    assert arrows(system.edges) == SHOP | {"worker>Cache"}
+    assert system.warnings[0].endswith("different components: Cache and cache")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -228,6 +234,8 @@ def test_a_table_may_be_laid_out_in_many_ways(text, tmp_path):
         ("," + NAMES + MATRIX.replace("2.5", "NaN"), "line 3: expected a number.* under db"),
         ("," + NAMES + MATRIX.replace("db", "bd"), "the column db has no row, and the row bd"),
         ("," + NAMES + MATRIX + "web,1,1,1,1,1", "line 7: web has a row already"),
+        (",A,A,B\na,0,1,0\nb,0,0,1\nc,1,0,0", "cannot tell which row the column A stands for"),
+        (",AB,C\nAb,0,1\nab,0,0\nc,1,0", "cannot tell which row the column AB stands for"),
         ("graph {a -- b}", "line 1: -- does not say which end"),
         ("digraph {\na -> ;}", "not valid DOT at line 2, column 6"),
         ("digraph {a -> b", "it ends before its last }"),

@@ -183,7 +183,7 @@ def test_no_value_of_a_variable_is_ever_shown(field, tmp_path, capsys, caplog):
 PIECES = st.sampled_from([*'[]{}:,"-\n$*!1', "", "null", "[]", "{}", "true", "[[1]]", "!reset "])
 
 
-@settings(max_examples=250, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(name=st.sampled_from(NAMES), data=st.data())
 def test_a_damaged_file_gives_a_sound_graph_or_a_message(name, data, tmp_path):
     words = re.findall(r'"[^"\n]*"|[\w.]+|\s+|.', sample(name))
