@@ -169,7 +169,7 @@ def test_a_large_padded_scenario_exports_as_the_system_itself():
 
 
 def with_edges(one, *edges):
-    source, target = np.array([*edges, *[(0, 0)] * (120 - len(edges))], np.int32).T
+    source, target = np.array([*edges, *[(0, 0)] * (128 - len(edges))], np.int32).T
     return one.replace(public=one.public.replace(dependants=graphs.Edges(source, target, 40)))
 
 
@@ -193,14 +193,15 @@ def test_a_bad_list_of_edges_is_refused(edges, problem):
 def test_a_scenario_that_does_not_fit_is_refused_by_name():
     hard = bdr_jax.make()
     one = hard.generate(KEYS[0])
+    few_slots = bdr_jax.make(varied().config, max_documented_edges=64)
+    every_edge = np.uint32([2**16 - (2 << c) for c in range(16)])
+    dense = one.replace(public=one.public.replace(dependants=every_edge))
     refusals = {
         "pads nothing": lambda: hard.pad(one),
         "room for 8": lambda: bdr_jax.make(num_components=8, min_components=4).pad(one),
         "env.pad adds it": lambda: bdr_jax.make(min_components=4).reset(one),
         "for components it has 16 and not 40": lambda: varied().reset(one),
-        "needs max_documented_edges to be": lambda: bdr_jax.make(
-            varied().config, max_documented_edges=2
-        ).pad(one),
+        "needs max_documented_edges to be": lambda: few_slots.pad(dense),
         "min_components: must be at most": lambda: bdr_jax.make(min_components=17),
     }
     for message, attempt in refusals.items():

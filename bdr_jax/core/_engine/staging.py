@@ -17,6 +17,8 @@ Tree = TypeVar("Tree")
 
 # In simple operations for each episode. What only moves values is free, and no CPU divides vectors.
 _KERNEL_COST = 100
+_CACHED = 32  # Elements for each episode. Any further ones go out to memory and come back.
+_WRITE_COST = 16
 _MOVES = ("broadcast_in_dim", "reshape", "squeeze", "slice", "split", "unstack", "transpose")
 _COSTS = dict.fromkeys(_MOVES, 0) | {"div": 50, "rem": 50}
 
@@ -47,7 +49,8 @@ def worth_keeping(program: Program, varying: set[int]) -> set[int]:
         for value in operation.inputs:
             work |= behind[value]
         for value in operation.outputs:
-            if repeats[value] * sum(work.values()) > _KERNEL_COST:
+            beyond_cache = max(program.size(value) - _CACHED, 0)
+            if repeats[value] * sum(work.values()) > _KERNEL_COST + _WRITE_COST * beyond_cache:
                 chosen.add(value)
             else:
                 behind[value] = work

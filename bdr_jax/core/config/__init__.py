@@ -40,6 +40,8 @@ from bdr_jax.limits import (
     limits_of,
 )
 
+_SLOT_BLOCK = 64  # A list of any other length is several times slower to write out.
+
 
 def _weights(count: int, optional: int = 0) -> Each:
     return Each(Whole(0, MAX_AMOUNT), Whole(count - optional, count))
@@ -118,7 +120,7 @@ class Config:
         if self.num_components <= WORD:
             return 0, 0
         documented = self.max_documented_edges or 3 * self.num_components
-        return documented, max(self.max_undocumented_edges, 1)
+        return -(-documented // _SLOT_BLOCK) * _SLOT_BLOCK, max(self.max_undocumented_edges, 1)
 
     @staticmethod
     def for_tier(tier: str) -> "Config":

@@ -4,6 +4,9 @@ A *table* is [N] sets: the dependants of each component. It grows with the squar
 components a scenario and an observation hold `Edges` instead. A `Graph` is either.
 """
 
+import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,8 +18,11 @@ from jax import Array
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.bits import Set, Wide
 from bdr_jax.core.ops.devices import on_cpu
+from bdr_jax.core.tables import NONE
 
 Graph = Any
+
+_RUN = 8
 
 
 class Edges(struct.PyTreeNode):
@@ -38,7 +44,22 @@ class Edges(struct.PyTreeNode):
         return self.among(self.target, self.source == component)
 
     def among(self, ends: Array, chosen: Array) -> Set:
-        return bits.union(bits.only(jnp.where(chosen & self.is_used, ends, -1), self.size))
+        """The set of those of `ends`, int32[K], whose edges are chosen."""
+        return _long_union(
+            lambda picked: bits.only(picked, self.size), jnp.where(chosen & self.is_used, ends, NONE)
+        )
+
+
+def _long_union(sets_of: Callable[[Array], Set], values: Array) -> Set:
+    """Of `sets_of` int32[K], which gives the empty set for -1.
+
+    A CPU vectorises a reduction of up to 8, and XLA would merge two that follow one another.
+    """
+    if len(values) <= _RUN:
+        return bits.union(sets_of(values))
+    whole = jnp.pad(values, (0, -len(values) % _RUN**2), constant_values=NONE)
+    by_run = bits.union(sets_of(whole.reshape(-1, _RUN, _RUN)))
+    return bits.union(functools.reduce(operator.or_, (by_run[i] for i in range(len(by_run)))))
 
 
 def slots(graph: Graph) -> int:
@@ -101,8 +122,8 @@ def dependants_of(members: Set, graph: Graph) -> Set:
 
 def depends_on_any(component: Array, members: Set, graph: Graph) -> Array:
     if isinstance(graph, Edges):
-        is_its_own = graph.is_used & (graph.target == component)
-        return jnp.any(is_its_own & bits.has(members, graph.source))
+        needs = jnp.where(graph.is_used & (graph.target == component), graph.source, NONE)
+        return _long_union(lambda each: bits.has(members, each).astype(np.uint32), needs) != 0
     return bits.has(dependants_of(members, graph), component)
 
 

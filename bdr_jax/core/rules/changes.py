@@ -141,7 +141,9 @@ def recovered(state: State, recovers: Array) -> State:
 
 def cascaded(state: State, running: Array) -> State:
     """The damage spreads one step along the true graph."""
-    spread = graphs.dependants_of(state.damage, state.true_dependants)
+    scenario = state.scenario
+    spread = graphs.dependants_of(state.damage, scenario.public.dependants)
+    spread |= graphs.dependants_of(state.damage, scenario.hidden.undocumented)
     return state.replace(damage=state.damage | bits.when(running, spread))
 
 
