@@ -71,7 +71,7 @@ function shortened(name, most) {
 function wrapped(name, columns) {
   const lines = [""];
   const pieces = shortened(name, 80).split(/(?<=[ _-])/u)
-    .flatMap((word) => (word.length > columns + 1 ? word.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[.:/])/u) : word))
+    .flatMap((word) => (word.replace(/[ _-]$/u, "").length > columns ? word.split(/(?<=\p{Ll})(?=\p{Lu})|(?<=[.:/])/u) : word))
     .flatMap((part) => part.match(new RegExp(`[^ _-]{1,${columns}}[ _-]?|[ _-]`, "gu")) ?? []);
   for (const piece of pieces) {
     if (lines.at(-1) && lines.at(-1).length + piece.length > columns) lines.push("");

@@ -2,6 +2,7 @@
 
 const LINE_HEIGHT = 14;
 const LEAST_SCALE = 0.75; // Below this the names are too small to read, so the graph scrolls.
+const MOST_PLAIN_EDGES = 64;
 
 const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font: "12px system-ui, sans-serif" });
 const boxWidth = (lines) => Math.max(...lines.map((line) => pen.measureText(line).width)) + 14;
@@ -20,7 +21,7 @@ function documentedEdges(places, traced) {
   const styleOf = ([i, j]) => (j === traced ? "needs" : i === traced ? "serves" : cycleOf(i)?.includes(j) ? "loop" : "");
   const drawn = (style) =>
     episode.edges.filter((edge) => styleOf(edge) === style).map((edge) => arrow(places.documented(...edge), style));
-  const isFaint = isLarge ? episode.edges.length > 32 : traced !== null;
+  const isFaint = isLarge ? episode.edges.length > MOST_PLAIN_EDGES : traced !== null;
   return [svg("g", { class: classes({ faint: isFaint, behind: traced !== null }) }, drawn("")), ["loop", "serves", "needs"].map(drawn)];
 }
 

@@ -12,7 +12,7 @@ function inGrid(room) {
   const count = Math.max(...column) + 1;
   const largest = (at, sizes, place) => Math.max(0, ...sizes.filter((_, c) => place[c] === at));
   let lines, widths;
-  for (const letters of [34, 28, 25, 22, 18]) {
+  for (const letters of [34, 28, 25, 22, 20]) {
     lines = names.map((name) => wrapped(name, letters));
     const own = lines.map(boxWidth);
     widths = Array.from({ length: count }, (_, at) => Math.max(largest(at, own, column), 30));

@@ -54,7 +54,7 @@ function drawTable(frame, belief, truth, traced) {
   showKey("kind-key", belief ? episode.kinds.map((kind, k) => [words(kind), swatch(`kind${k}`)]) : []);
   const { problem, exact } = episode.posterior;
   show("table-note",
-    rows.length < names.length && `These are ${rows.length} of ${names.length} services: the likeliest, and those that were asked about or are marked above. `,
+    rows.length < names.length && `These are ${rows.length} of ${names.length} services: ${belief ? "the likeliest, and " : ""}those that were asked about or are marked above. `,
     "An answer in italics is older than the last change, failure or recovery. ",
     belief
       ? `The posterior is ${exact ? "exact" : "approximate"} under the generator's prior, which a scenario file or a shifted split need not follow.`
