@@ -142,7 +142,7 @@ def _in_grid(count: int, edges: list[Edge]) -> tuple[list[_Place], list[list[_Pl
 def _listed(seen: Observation, names: list[str]) -> dict[int, str]:
     """The rows of the table. If not all fit, the suspect and what was asked about come first."""
     answers = seen.ledger.answers
-    is_asked = np.delete(answers, Reading.ALARM, axis=0).any(axis=0)
+    is_asked = np.count_nonzero(np.delete(answers, Reading.ALARM, axis=0), axis=0) > 0
     by_interest = sorted(
         range(len(names)),
         key=lambda c: (c != seen.plan.suspect, not is_asked[c], answers[Reading.ALARM, c] <= 0),

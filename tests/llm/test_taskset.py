@@ -13,8 +13,11 @@ from verifiers.v1.configs.cli.eval import EvalConfig
 import bdr_jax
 import verifiers_runs
 from bdr_jax.core.tables import DEFAULT_SENSORS, TASK_ID
+from bdr_jax.llm.verifiers.state import IncidentState
 from bdr_jax.llm.verifiers.task import readers
 from bdr_jax.llm.verifiers.tools import AFTER_THE_END
+from bdr_jax.text.game import TextEpisode
+from fleet_samples import scenario, systems
 from mock_endpoint import Raw, latest, script_model, serving, stopped, tick_of
 from verifiers_runs import evaluate, rollouts, validate
 
@@ -181,3 +184,12 @@ def test_the_training_example_names_real_options():
 def test_a_bad_option_is_refused_with_the_config(options, message):
     with pytest.raises(ValueError, match=message):
         vf.resolve_env_config({"taskset": {"id": TASK_ID, **options}})
+
+
+@pytest.mark.parametrize("name", ["wide", "padded"])
+def test_a_rollout_s_state_carries_a_wide_or_padded_episode(name):
+    state, episode = IncidentState(), TextEpisode.of(systems()[name], scenario(name))
+    state.start(episode)
+    state = IncidentState.model_validate_json(state.model_dump_json())
+    episode.play(episode.read("inspect_system"))
+    assert state.play("inspect_system") == episode.observation(cue="")
