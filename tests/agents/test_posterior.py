@@ -8,8 +8,7 @@ import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
 from bdr_jax.core import generator
 from bdr_jax.core.generator.knobs import knobs_of
-from bdr_jax.core.ops import graphs
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.rules.faults import current_faults
 from bdr_jax.core.rules.tick import is_repaired
@@ -66,9 +65,7 @@ def twins():
     assert not public.terms.vague_kind
     streams = np.random.default_rng(0).integers(2**32, size=(2, SAMPLES, 2), dtype=np.uint32)
     knobs, reach = knobs_of(env.config), graphs.closure(public.dependants)
-    draw = jax.vmap(
-        lambda *pair: generator.complete(knobs, public, reach, base.labels, *pair)[0]
-    )
+    draw = jax.vmap(lambda *pair: generator.complete(knobs, public, reach, base.labels, *pair)[0])
     return jax.jit(draw)(*streams)
 
 

@@ -32,7 +32,9 @@ CYCLE = np.array([0b10, 0b100, 0b1000, 0b10, 0b100000, 0], np.uint32)
 @functools.cache
 def varied():
     weights = (1, 1, 1, 1, 1, 3)
-    return bdr_jax.make(num_components=40, min_components=4, cycle_chance=20, topology_weights=weights)
+    return bdr_jax.make(
+        num_components=40, min_components=4, cycle_chance=20, topology_weights=weights
+    )
 
 
 @functools.cache
@@ -93,7 +95,6 @@ def test_the_services_topology_has_few_edges_and_a_few_hubs():
 
 @pytest.mark.parametrize("size", [20, 40])
 def test_padding_changes_no_outcome(size):
-
 
     small, large = bdr_jax.make(), bdr_jax.make(num_components=size, min_components=4)
     for seed in range(6):

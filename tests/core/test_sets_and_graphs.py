@@ -68,6 +68,7 @@ def test_graphs_answer_as_their_matrices_do(size):
         graph = graphs.stored(table, 2 * size)
         sets = {
             "closure": graphs.closure(table),
+            "closure of the stored": graphs.closure(graph),
             "transposed": graphs.transposed(table),
             "dependants": graphs.dependants_of(chosen, graph),
             "sources": graphs.sources(graph),
@@ -85,6 +86,7 @@ def test_graphs_answer_as_their_matrices_do(size):
         reach |= reach[:, via, None] & reach[via]
     expected = {
         "closure": reach,
+        "closure of the stored": reach,
         "transposed": edges.T,
         "dependants": edges[members].any(axis=0),
         "sources": edges.any(axis=1),

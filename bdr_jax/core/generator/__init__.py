@@ -25,8 +25,7 @@ def generate_with_reach(knobs: Knobs, key: Array) -> tuple[Scenario, Set]:
     public_stream, hidden_stream, chance = independent_streams(key, 3)
     public, labels = draw_public(knobs, public_stream)
     closure = graphs.forward_closure if knobs.cycle_chance is None else graphs.closure
-    reach = closure(graphs.table_of(public.dependants))
-    return complete(knobs, public, reach, labels, hidden_stream, chance)
+    return complete(knobs, public, closure(public.dependants), labels, hidden_stream, chance)
 
 
 def draw_public(knobs: Knobs, stream: Array) -> tuple[Public, Labels]:

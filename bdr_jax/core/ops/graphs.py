@@ -46,7 +46,8 @@ class Edges(struct.PyTreeNode):
     def among(self, ends: Array, chosen: Array) -> Set:
         """The set of those of `ends`, int32[K], whose edges are chosen."""
         return _long_union(
-            lambda picked: bits.only(picked, self.size), jnp.where(chosen & self.is_used, ends, NONE)
+            lambda picked: bits.only(picked, self.size),
+            jnp.where(chosen & self.is_used, ends, NONE),
         )
 
 
@@ -155,15 +156,35 @@ def touching(members: Set, graph: Graph) -> Graph:
     return jax.tree.map(lambda ends: jnp.max(jnp.where(moves, ends[None], 0), axis=1), graph)
 
 
-def closure(table: Set) -> Set:
-    """Each component with all that depend on it, however indirectly."""
+def closure(graph: Graph) -> Set:
+    """[N] sets: each component with all that depend on it, however indirectly."""
     if not on_cpu():
-        return closure_by_doubling(table)
+        return closure_by_doubling(table_of(graph))
+    if isinstance(graph, Edges):
+        return _swept_until_still(graph)
 
     def pass_through(via: Array, reach: Set) -> Set:
         return reach | bits.when(bits.has(reach, via), reach[via])
 
-    return jax.lax.fori_loop(0, len(table), pass_through, table | themselves(len(table)))
+    return jax.lax.fori_loop(0, len(graph), pass_through, graph | themselves(len(graph)))
+
+
+def _swept(edges: Edges, words: Array) -> Array:
+    """Each source in turn, from the last, gains all that its target reaches. uint32[N, W]."""
+
+    def along(words: Array, edge: Edges) -> tuple[Array, None]:
+        return words.at[edge.source].set(words[edge.source] | words[edge.target]), None
+
+    return jax.lax.scan(along, jnp.asarray(words), edges, reverse=True)[0]
+
+
+def _swept_until_still(edges: Edges) -> Wide:
+    def sweep(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        words = _swept(edges, carry[0])
+        return words, jnp.any(words != carry[0])
+
+    start = jnp.asarray(themselves(edges.size).words), jnp.bool(True)
+    return Wide(jax.lax.while_loop(lambda carry: carry[1], sweep, start)[0])
 
 
 def closure_by_doubling(table: Set) -> Set:
@@ -174,13 +195,13 @@ def closure_by_doubling(table: Set) -> Set:
     return reach
 
 
-def forward_closure(table: Set) -> Set:
-    """`closure`, which is quicker when every edge runs to a higher number."""
-    if isinstance(table, Wide):
-        return closure(table)
-    reach = themselves(len(table))
-    for via in range(len(table) - 1):
-        reach |= bits.when(bits.has(reach, via), table[via])
+def forward_closure(graph: Graph) -> Set:
+    """`closure` in one pass, which will do when every edge runs to a higher number."""
+    reach = themselves(len(graph))
+    if isinstance(graph, Edges):
+        return Wide(_swept(graph, reach.words)) if on_cpu() else closure(graph)
+    for via in range(len(graph) - 1):
+        reach |= bits.when(bits.has(reach, via), graph[via])
     return reach
 
 

@@ -19,8 +19,7 @@ from bdr_jax.core.tables import NONE, Status
 
 def true_reach(scenario: Scenario) -> Set:
     """[N] sets."""
-    graph = graphs.joined(scenario.public.dependants, scenario.hidden.undocumented)
-    return graphs.closure(graphs.table_of(graph))
+    return graphs.closure(graphs.joined(scenario.public.dependants, scenario.hidden.undocumented))
 
 
 def initial_state(scenario: Scenario, reach: Set, sizes: Sizes) -> State:

@@ -94,7 +94,7 @@ def _twins(env: Env, scenarios: Scenario) -> Iterator[Scenario]:
 @functools.partial(jax.vmap, in_axes=(None, 0, 0))
 def _redrawn(knobs: Knobs, scenario: Scenario, stream: Array) -> Scenario:
     public, chance = scenario.public, scenario.hidden.chance
-    reach = graphs.closure(graphs.table_of(public.dependants))
+    reach = graphs.closure(public.dependants)
     return generator.complete(knobs, public, reach, scenario.labels, stream, chance)[0]
 
 
