@@ -6,6 +6,10 @@ import pytest
 
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
+from bdr_agents.inference import likelihoods
+from bdr_agents.inference.edges import hypotheses
+from bdr_agents.inference.worlds import Worlds
+from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import Verb
 from bdr_jax.evaluation.players import entrant_of
@@ -66,3 +70,20 @@ def test_the_largest_belief_is_small_and_follows_the_evidence():
     # The board cannot tell which end of the edge is the site.
     assert marginals.live[0, np.array([edge.source, edge.target])].sum() > 0.95
     assert not marginals.exact
+
+
+def test_the_products_behind_the_board_sum_over_each_hypothesis_s_symptoms():
+    env = bdr_jax.make(num_components=36, cycle_chance=15)
+    _, first = env.reset(env.generate(KEYS[1]))
+    changes = first.observation.changes.replace(component=np.int32([9, 20, 27, -1, -1, -1]))
+    seen = first.observation.replace(changes=changes)
+    belief = init_belief(env.config, seen)
+    edges = hypotheses(36)
+    worlds = Worlds.of(edges.reach(belief.reach), np.uint32(0b111), seen)
+    values = np.random.default_rng(0).normal(size=(37, 36)).astype(np.float32)
+
+    summed = likelihoods._summed_over_symptoms(worlds, values)
+    expected = np.einsum("ien,in->ie", bits.unpack(worlds.symptoms, 36), values)
+    possible = np.asarray(edges.stray(belief.reach, seen.present, 0.5)) > 0
+    assert (worlds.symptoms != worlds.reach)[:-1][possible].mean() > 0.2
+    np.testing.assert_allclose(summed[:-1][possible], expected[:-1][possible], atol=1e-4)

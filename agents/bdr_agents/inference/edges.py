@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from bdr_agents.arrays import matmul
+from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.tables import NONE
@@ -49,6 +50,10 @@ class EveryEdge:
     def reach(self, reach: Set) -> Set:
         """[N] sets -> [N, E]: the closure with each edge added."""
         return reach[:, None] | bits.when(bits.has(reach[:, None], self.source), reach[self.target])
+
+    def degrades(self, reach: Set, component: Array) -> Array:
+        """bool[N + 1, E], given `reach` as above with an empty last row."""
+        return bits.has(reach, component)
 
     def masked_by(self, reach: Set, component: Array) -> Set:
         """[N + 1 or 1, E] sets: what a change hides, given `reach` as above."""
@@ -112,22 +117,29 @@ class ByTarget(EveryEdge):
     def reach(self, reach: Set) -> Set:
         return reach[:, None] | bits.when(self.target != NONE, reach[self.target])
 
+    def degrades(self, reach: Set, component: Array) -> Array:
+        by_site = kept(bits.has(reach[:, 0], component))
+        is_live = np.arange(self.size + 1) < self.size
+        return by_site[:, None] | (is_live[:, None] & kept(jnp.roll(by_site, 1))[None])
+
     def masked_by(self, reach: Set, component: Array) -> Set:
-        covers_site = bits.has(reach[component, 0], np.arange(self.size + 1))
-        return bits.where(covers_site[:, None], reach[component], reach[component, 0])
+        own = kept(reach[component])
+        covers_site = kept(bits.has(own[0], np.arange(self.size + 1)))
+        return bits.where(covers_site[:, None], own, own[0])
 
     def from_site(self, reach: Set, present: Array) -> Array:
-        unrelated = bits.unpack(~(reach | graphs.transposed(reach)), self.size)
-        widens = jnp.pad(unrelated & present[:, None] & present[None], ((0, 0), (1, 0)))
+        below = kept(bits.unpack(reach, self.size))
+        unrelated = ~(below | below.T) & present[:, None] & present[None]
+        widens = kept(jnp.pad(unrelated, ((0, 0), (1, 0))))
         return widens / jnp.maximum(jnp.sum(widens, axis=1, keepdims=True), 1)
 
     def stray(self, reach: Set, present: Array, chance: Array) -> Array:
         starts_below = chance * bits.count(reach) / jnp.sum(present)
         edges = starts_below[:, None] * self.from_site(reach, present)
-        return edges.at[:, 0].set(1 - jnp.sum(edges, axis=1))
+        return kept(edges.at[:, 0].set(1 - jnp.sum(edges, axis=1)))
 
     def update(self, finding: Finding) -> Update:
-        from_below = graphs.dependants_of(finding.reach, finding.new)
+        from_below = kept(graphs.dependants_of(finding.reach, finding.new))
         fits = jnp.where(
             bits.has(finding.new[:, None], self.target),
             1,

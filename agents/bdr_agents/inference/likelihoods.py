@@ -7,9 +7,11 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from bdr_agents.arrays import matmul
 from bdr_agents.inference import truths
 from bdr_agents.inference.worlds import Elsewhere, Worlds
 from bdr_agents.moves import first_of
+from bdr_jax.core.columns import kept
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
@@ -108,15 +110,28 @@ def _of_board(
     with_symptom = jnp.maximum(jnp.where(alarmed, hit, 1 - hit), floor)
     without = jnp.maximum(jnp.where(alarmed, stray, 1 - stray), floor)
     if len(documented) > bits.WORD:  # So many factors would leave the range of a float32.
-        odds = jnp.log(with_symptom[None] / without)[:, None]
-        shown = jnp.where(bits.unpack(worlds.symptoms, len(documented)), odds, 0)
-        total = jnp.sum(jnp.log(without), axis=1, keepdims=True) + jnp.sum(shown, axis=2)
+        total = _summed_over_symptoms(worlds, jnp.log(with_symptom[None] / without))
+        total += jnp.sum(jnp.log(without), axis=1, keepdims=True)
         return jnp.exp(jnp.maximum(total - jnp.max(total), _LEAST_LOG))
     # Each factor is doubled, which changes no odds and keeps 32 of them within float32.
     product = jnp.ones(())
     for c in range(len(documented)):
         product *= 2 * jnp.where(bits.has(worlds.symptoms, c), with_symptom[c], without[:, c, None])
     return product
+
+
+def _summed_over_symptoms(worlds: Worlds, values: Array) -> Array:
+    """float32[N + 1, N] -> [N + 1, 1 + N], for `ByTarget`, in two matrix products.
+
+    An edge adds what a fault at its target would show, and a mask below either end hides both.
+    """
+    size = values.shape[1]
+    on_the_map = kept([worlds.reach[:, 0], worlds.symptoms[:, 0]])
+    reach, shown = kept([bits.unpack(sets, size) * 1.0 for sets in on_the_map])
+    # The last row, in which nothing is degraded, serves as the column for no edge.
+    masked_beyond, shown_beyond = (jnp.roll(x, 1, axis=0).T for x in (reach - shown, shown))
+    own = matmul(values * shown, 1 - masked_beyond)
+    return own + worlds.exposed[:, None] * matmul(values * (1 - reach), shown_beyond)
 
 
 def _of_validation(worlds: Worlds, elsewhere: Elsewhere, observation: Observation) -> Array:

@@ -1,7 +1,5 @@
 """What each hypothesis about one chain implies, given the changes made against its fault."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,12 +35,12 @@ class Worlds(struct.PyTreeNode):
         """`reach` is [N, E] sets; `recent` holds the changes since the fault woke or relapsed."""
         size, changed = len(reach), observation.changes.component
         targets = jnp.where(bits.unpack(recent, changed.size), changed, NONE)
-        hidden = functools.partial(hypotheses(size).masked_by, reach)
+        edges, live_reach = hypotheses(size), reach
         reach = jax.tree.map(lambda sets: jnp.concatenate([sets, 0 * sets[:1]]), reach)
         symptoms, masks = reach, jnp.zeros(reach.shape, np.uint32)
         for change in range(changed.size):
-            masked = bits.has(reach, targets[change])
-            symptoms &= ~bits.when(masked, hidden(changed[change]))
+            masked = edges.degrades(reach, targets[change])
+            symptoms &= ~bits.when(masked, edges.masked_by(live_reach, changed[change]))
             masks |= bits.when(masked, bits.only(change))
         return Worlds(reach, symptoms, masks, bits.has(symptoms[:, 0], np.arange(size + 1)))
 

@@ -261,5 +261,8 @@ def tier_name(config: Config) -> str:
 
 
 def nearest_tier(config: Config) -> str:
-    """By the number of components."""
-    return min(TIERS, key=lambda name: abs(TIERS[name].num_components - config.num_components))
+    """By the number of components. One fault at a time is never like a tier with several."""
+    like = [
+        name for name, tier in TIERS.items() if tier.concurrent_faults <= config.concurrent_faults
+    ]
+    return min(like, key=lambda name: abs(TIERS[name].num_components - config.num_components))
