@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
+from bdr_jax.core.config import nearest_tier
 from bdr_jax.core.ops import graphs
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.sources import fleet
@@ -18,6 +19,7 @@ from bdr_jax.reference import oracle
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.world import World
 from bdr_jax.scenarios.files.export import generated_entry
+from bdr_jax.scenarios.files.fitting import fitted
 from bdr_jax.scenarios.lookup import stored_systems
 from bdr_jax.validity.parity.players import careless_play
 from handmade import change, scenario, wait
@@ -208,3 +210,15 @@ def test_a_scenario_that_does_not_fit_is_refused_by_name():
     for message, attempt in refusals.items():
         with pytest.raises(InputError, match=message):
             attempt()
+
+
+@pytest.mark.parametrize(("size", "allowance"), [(4, (90, 58)), (16, (90, 58)), (256, (112, 72))])
+def test_the_allowance_grows_slowly_from_the_tier_s(size, allowance):
+    assert tuple(fitted(ring("a", size))["config"].values()) == allowance
+
+
+def test_one_fault_at_a_time_gets_the_policy_and_preset_of_such_a_tier():
+    assert nearest_tier(bdr_jax.Config(num_components=42)) == "hard"
+    assert (
+        nearest_tier(bdr_jax.Config.for_tier("very_hard").replace(num_components=42)) == "very_hard"
+    )
