@@ -68,5 +68,5 @@ def import_files(
         say("wrote nothing; pass --out FILE to keep it")
         return
     say(f"wrote {out}; next, score the baselines on it, or train on it:")
-    say("  " + command_line("bdr", "sweep", "--tier", str(out)))
+    say("  " + command_line("bdr", "sweep", "--tier", str(out), "-n", "1000"))
     say("  " + command_line("bdr", "train", "--tier", str(out), "--out", "run"))

@@ -31,7 +31,7 @@ def test_it_writes_a_file_that_plays_and_says_what_comes_next(name, run_import, 
     code, out, err = run_import(COMPOSE, "--out", name, "--infer-edges")
     assert (code, err) == (0, "")
     assert "5 components and 4 edges\n" in out
-    assert out.endswith(f"  bdr sweep --tier {name}\n  bdr train --tier {name} --out run\n")
+    assert out.endswith(f"  bdr sweep --tier {name} -n 1000\n  bdr train --tier {name} --out run\n")
     assert PASSWORD not in out + (tmp_path / name).read_text()
     assert sorted(bdr_jax.make(name).component_names) == ["api", "cache", "db", "web", "worker"]
 

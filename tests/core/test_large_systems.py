@@ -214,10 +214,12 @@ def test_a_scenario_that_does_not_fit_is_refused_by_name():
 
 @pytest.mark.parametrize(("size", "allowance"), [(4, (90, 58)), (16, (90, 58)), (256, (112, 72))])
 def test_the_allowance_grows_slowly_from_the_tier_s(size, allowance):
-    assert tuple(fitted(ring("a", size))["config"].values()) == allowance
+    assert tuple(fitted(ring("a", size))["config"].values()) == (*allowance, "hard")
 
 
-def test_one_fault_at_a_time_gets_the_policy_and_preset_of_such_a_tier():
+def test_the_tier_of_the_policies_and_the_preset_can_be_named():
+    assert nearest_tier(bdr_jax.Config(num_components=27)) == "very_hard"
+    assert nearest_tier(bdr_jax.Config(num_components=27, like_tier="hard")) == "hard"
     assert nearest_tier(bdr_jax.Config(num_components=42)) == "hard"
     assert (
         nearest_tier(bdr_jax.Config.for_tier("very_hard").replace(num_components=42)) == "very_hard"

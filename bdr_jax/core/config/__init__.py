@@ -99,6 +99,8 @@ class Config:
     tick_weight: Annotated[float, Real(0.5)] = 0.1
     invalid_weight: Annotated[float, Real(0.5)] = 0.3
 
+    like_tier: Annotated[str | None, OneOf(("easy", "medium", "hard", "very_hard"), "tier")] = None
+
     def __post_init__(self) -> None:
         check_fields(self)
         _check_consistent(self)
@@ -261,8 +263,9 @@ def tier_name(config: Config) -> str:
 
 
 def nearest_tier(config: Config) -> str:
-    """By the number of components. One fault at a time is never like a tier with several."""
-    like = [
-        name for name, tier in TIERS.items() if tier.concurrent_faults <= config.concurrent_faults
-    ]
-    return min(like, key=lambda name: abs(TIERS[name].num_components - config.num_components))
+    """That whose policies and training preset suit the config: by default, the nearest in size."""
+    if config.like_tier is not None:
+        return config.like_tier
+    if config.num_components > WORD:
+        return "hard" if config.concurrent_faults == 1 else "very_hard"
+    return min(TIERS, key=lambda name: abs(TIERS[name].num_components - config.num_components))

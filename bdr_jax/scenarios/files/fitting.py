@@ -11,13 +11,13 @@ _GROWTH_PER_DOUBLING = 0.06
 
 
 def fitted(entry: dict[str, Any]) -> dict[str, Any]:
-    """The entry, which lists components, with a budget and a deadline in its `config`.
+    """The entry, which lists components, with its budget, deadline and baselines in `config`.
 
-    Neither falls below the tier's, which covers the Oracle's worst case on any graph.
+    Neither figure falls below the tier's, which covers the Oracle's worst case on any graph.
     """
     (listing,) = listings_of([entry]).values()
     tier = Config.for_tier(listing.entry.tier)
     doublings = max(math.log2(len(entry["components"]) / tier.num_components), 0)
     scale = 1 + _GROWTH_PER_DOUBLING * doublings
     allowance = {"budget": round(scale * tier.budget), "deadline": round(scale * tier.deadline)}
-    return entry | {"config": allowance}
+    return entry | {"config": allowance | {"like_tier": listing.entry.tier}}
