@@ -48,6 +48,8 @@ def check_apart(outputs: Paths, inputs: Paths) -> None:
         for other_role, other in taken.items():
             if _is_same(path, other):
                 raise InputError(f"{path}: this is {other_role}; give {role} another name")
+            if path.exists() and other.is_dir() and _is_same(path.parent, other):
+                raise InputError(f"{path}: this is part of {other_role}; give {role} another name")
         taken[f"the file for {role}"] = path
 
 

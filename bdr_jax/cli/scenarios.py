@@ -149,7 +149,8 @@ def _exported(source: str, seed: int | None, out: Path | None) -> dict[str, Any]
 
     entries, envs = [], list(environments(source).values())
     # A scenario file may give way to its own full form, but not to a part of it.
-    if file_behind(source) != source or not isinstance(envs[0], ScenarioEnv):
+    is_whole_file = file_behind(source) == source and not Path(source).is_dir()
+    if not is_whole_file or not isinstance(envs[0], ScenarioEnv):
         check_apart({"the export": out}, {"the file that is exported from": file_behind(source)})
     for env in envs:
         if not isinstance(env, ScenarioEnv):

@@ -121,8 +121,10 @@ def train(
             on_progress=lambda share, records: show(share, _status(records)),
             **settings,
         )
-    if cluster.is_leader():
-        (print_json if as_json else print_summary)(result)
+    if cluster.is_leader() and as_json:
+        print_json(result)
+    elif cluster.is_leader():
+        print_summary(result, tier)
     if result["stopped_by"]:
         raise typer.Exit(128 + signal.Signals[result["stopped_by"]])
 
@@ -176,7 +178,8 @@ def _status(records: list[dict[str, Any]]) -> str:
     return f"{records[0]['tier']}: success {success}, {records[0]['steps_per_second']:,.0f} steps/s"
 
 
-def print_summary(result: dict[str, Any]) -> None:
+def print_summary(result: dict[str, Any], tier: str | None = None) -> None:
+    from bdr_jax.core.config import TIERS
     from bdr_jax.evaluation.players import as_agent
 
     rows = [
@@ -202,7 +205,9 @@ def print_summary(result: dict[str, Any]) -> None:
     if result["untimed_preset"]:
         say("The accelerator preset is untimed; --preset cpu gives the tuned one.")
     if result["finished"]:
-        sweep = command_line("bdr", "sweep", "--agent", as_agent(result["out"]), *own)
+        is_generated = result["tier"] in (*TIERS, "custom")
+        systems = [] if is_generated or tier is None else ["--tier", tier, "-n", "1000"]
+        sweep = command_line("bdr", "sweep", "--agent", as_agent(result["out"]), *systems, *own)
         say(f"Score it with: {sweep}")
     else:
         again = command_line("bdr", "train", "--out", result["out"], "--resume", *own)

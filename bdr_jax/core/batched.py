@@ -16,8 +16,9 @@ from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import checked_key
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner, first_keys, plain
-from bdr_jax.core.sources import Source, source_of
+from bdr_jax.core.sources import Source, fleet, source_of
 from bdr_jax.core.sources.pool import Pool
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.state import State
 from bdr_jax.errors import InputError
 from bdr_jax.limits import Flag, Whole, check_fields, check_kind
@@ -69,6 +70,10 @@ class BatchedEnv:
         """
         _check_state(state)
         check_kind("source", source, Pool | Env, "a Pool or an Env")
+        if isinstance(source, ScenarioEnv) and isinstance(self.env, ScenarioEnv):
+            source = (
+                fleet.alike([self.env, source])[1] if self.env.config.min_components else source
+            )
         env = source.env if isinstance(source, Pool) else source
         self._check_sizes("source", Sizes.of(env.config))
         return state.replace(source=jax.tree.map(jnp.asarray, source_of(source)))

@@ -17,8 +17,8 @@ from bdr_jax.errors import InputError
 def check_fits(scenario: Scenario, sizes: Sizes) -> None:
     if not sizes.padded:
         raise InputError("scenario: this environment pads nothing; make it with min_components")
-    if np.ndim(scenario.public.tolerance_hint) != 1:
-        raise InputError("scenario: expected one scenario, got a batch; use jax.vmap")
+    if np.ndim(getattr(scenario.public, "tolerance_hint", 0)) != 1 or scenario.hidden is None:
+        raise InputError("scenario: expected one whole scenario; for a batch, use jax.vmap")
     size = len(scenario.public.tolerance_hint)
     if size > sizes.components:
         raise InputError(

@@ -78,7 +78,8 @@ def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:
 
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path: expected the path of a scenario file, got {path!r}")
-    return building.scenario_envs(reading.read_scenarios(path), str(path), *_split(options))
+    listings = reading.read_scenarios(path, building.MAX_LOADED)
+    return building.scenario_envs(listings, str(path), *_split(options))
 
 
 def stored_systems(entries: Any) -> tuple[ScenarioEnv, ...]:

@@ -86,6 +86,8 @@ SHIFT_AXES = (*_SHIFTS, "all")
 def shifted_config(config: Config, axis: str) -> Config:
     """The budget and the deadline rise only if the Oracle could otherwise fall short."""
     shifted = config.replace(budget=MAX_TOTAL, deadline=MAX_TOTAL)
+    if slots := config.edge_slots[0]:  # Its scenarios are played in the config's own arrays.
+        shifted = shifted.replace(max_documented_edges=slots)
     for name, shift in _SHIFTS.items():
         if axis in (name, "all"):
             shifted = shifted.replace(**shift(shifted))

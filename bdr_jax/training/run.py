@@ -211,11 +211,13 @@ class _Run:
 
     def _policies(self, state: TrainingState) -> dict[int, Policy]:
         plan, weights = self.plan, jax.device_get(state.learning.params["actor"])
+        # A sweep may generate from it, and the room for one system's edges would cut graphs short.
+        config = plan.config.replace(max_documented_edges=None) if plan.systems else plan.config
         return {
             seed: Policy(
                 architecture=plan.architecture,
                 weights=row(weights, index),
-                config=plan.config,
+                config=config,
                 observation=plan.observation,
                 about={
                     "seed": seed,

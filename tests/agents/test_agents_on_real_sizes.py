@@ -9,11 +9,13 @@ from bdr_agents import init_belief, posterior, update_belief
 from bdr_agents.inference import likelihoods
 from bdr_agents.inference.edges import hypotheses
 from bdr_agents.inference.worlds import Worlds
+from bdr_agents.ppo.padding import padded
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import Verb
 from bdr_jax.evaluation.players import entrant_of
 from bdr_jax.scenarios.splits import agent_keys
+from scenario_samples import assert_same
 
 pytestmark = pytest.mark.slow
 KEYS = jax.random.split(jax.random.key(0), 64)
@@ -29,10 +31,10 @@ def test_padding_changes_no_decision(agent):
     small, large = bdr_jax.make("easy"), bdr_jax.make("easy", num_components=8, min_components=4)
     scenarios = jax.vmap(small.generate)(KEYS)
     plain = played(agent, small, scenarios)
-    padded = played(agent, large, jax.vmap(large.pad)(scenarios))
+    wider = played(agent, large, jax.vmap(large.pad)(scenarios))
     same = [
         [small.action_names[a] for a in plain.actions_of(n)]
-        == [large.action_names[a] for a in padded.actions_of(n)]
+        == [large.action_names[a] for a in wider.actions_of(n)]
         for n in range(len(KEYS))
     ]
     assert np.mean(same) > 0.9  # Sums of another length round differently, which can break a tie.
@@ -87,3 +89,18 @@ def test_the_products_behind_the_board_sum_over_each_hypothesis_s_symptoms():
     possible = np.asarray(edges.stray(belief.reach, seen.present, 0.5)) > 0
     assert (worlds.symptoms != worlds.reach)[:-1][possible].mean() > 0.2
     np.testing.assert_allclose(summed[:-1][possible], expected[:-1][possible], atol=1e-4)
+
+
+def test_a_network_of_fixed_sizes_is_shown_a_system_as_its_fleet_held_it():
+    small, large = bdr_jax.make("easy"), bdr_jax.make("easy", num_components=8, min_components=4)
+    scenario = small.generate(KEYS[0])
+    seen = []
+    for env, one in ((small, scenario), (large, large.pad(scenario))):
+        state, _ = env.reset(one)
+        for name in ("inspect_system", "probe_state(5)"):
+            state, timestep = env.step(state, env.action_names.index(name))
+        seen.append((timestep.observation, timestep.action_mask))
+    *shown, numbers = padded(*seen[0], 8)
+    assert_same(tuple(shown), seen[1])
+    for action in np.flatnonzero(shown[1]):
+        assert small.action_names[numbers[action]] == large.action_names[action]

@@ -21,6 +21,7 @@ from bdr_jax.reference.world import World
 from bdr_jax.scenarios.files.export import generated_entry
 from bdr_jax.scenarios.files.fitting import fitted
 from bdr_jax.scenarios.lookup import stored_systems
+from bdr_jax.scenarios.shifts import shifted_config
 from bdr_jax.validity.parity.players import careless_play
 from handmade import change, scenario, wait
 from scenario_samples import assert_same
@@ -150,10 +151,17 @@ def test_a_system_draws_in_a_fleet_what_it_draws_alone():
 def test_a_folder_of_systems_shares_one_batch(tmp_path):
     for name, size in {"large": 12, "small": 5}.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(ring(name, size)))
-    _, first = bdr_jax.make_batched(tmp_path, 16).reset(jax.random.key(0))
+    batch = bdr_jax.make_batched(tmp_path, 16)
+    state, first = batch.reset(jax.random.key(0))
     pairs = zip(first.scenario_id.tolist(), first.observation.present.sum(axis=1), strict=True)
     assert {(index, int(size)) for index, size in pairs} == {(0, 12), (1, 5)}
 
+    (other,) = stored_systems([ring("other", 7)])
+    scenario = batch.with_source(state, other).source.scenario(np.uint32([1, 2]))
+    assert scenario.public.terms.num_components == 7
+
+    with pytest.raises(InputError, match="part of the tier's file"):
+        bdr_jax.sweep("random", tmp_path, trajectories=tmp_path / "small.json", overwrite=True)
     (tmp_path / "again.yaml").write_text(json.dumps(ring("small", 4)))
     with pytest.raises(InputError, match="another file in the folder has the id 'small'"):
         bdr_jax.make_batched(tmp_path, 16)
@@ -172,7 +180,7 @@ def test_a_large_padded_scenario_exports_as_the_system_itself():
 
 
 def with_edges(one, *edges):
-    source, target = np.array([*edges, *[(0, 0)] * (128 - len(edges))], np.int32).T
+    source, target = np.array([*edges, *[(0, 0)] * (256 - len(edges))], np.int32).T
     return one.replace(public=one.public.replace(dependants=graphs.Edges(source, target, 40)))
 
 
@@ -224,3 +232,18 @@ def test_the_tier_of_the_policies_and_the_preset_can_be_named():
     assert (
         nearest_tier(bdr_jax.Config.for_tier("very_hard").replace(num_components=42)) == "very_hard"
     )
+
+
+def test_a_run_is_not_taken_for_a_folder_of_systems(tmp_path):
+    (tmp_path / "run.json").write_text('{"version": 2}')
+    with pytest.raises(InputError, match="holds a training run"):
+        bdr_jax.make(tmp_path)
+
+
+@pytest.mark.slow
+def test_no_shifted_graph_is_cut_short():
+    config = bdr_jax.Config(num_components=64, topology_weights=(0, 0, 0, 1, 0))
+    shifted = shifted_config(config, "all")
+    assert shifted.edge_slots == config.edge_slots
+    edges = jax.vmap(bdr_jax.make(shifted).generate)(KEYS).public.dependants
+    assert not edges.is_used[:, -1].any()

@@ -9,7 +9,7 @@ import json
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import IO, Any
@@ -24,6 +24,7 @@ from jax.tree_util import Partial
 from bdr_agents import moves
 from bdr_agents.ppo.masking import masked_log_probs, sample
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
+from bdr_agents.ppo.padding import padded
 from bdr_agents.ppo.settings import AIDS, NETWORKS, Architecture, OwnNetwork, aids_of
 from bdr_agents.protocol import Agent
 from bdr_jax.core.config import Config, nearest_tier
@@ -55,7 +56,9 @@ class Policy:
     @property
     def agent(self) -> Agent:
         """It samples its actions, as it did in training."""
-        init, act = _functions(self.architecture)
+        # The graph network ignores padding. Any other may need the sizes that it was trained on.
+        is_padded = self.config.min_components and self.architecture.network != "graph"
+        init, act = _functions(self.architecture, self.config.num_components if is_padded else None)
         return Agent(Partial(act, self.weights), init)
 
     @property
@@ -82,12 +85,22 @@ class Policy:
 
 
 @functools.cache
-def _functions(architecture: Architecture) -> tuple[Any, Any]:
+def _functions(architecture: Architecture, padded_size: int | None) -> tuple[Any, Any]:
     """The same two objects for all weights of one shape, so that they share a compile."""
-    return (
-        lambda observation: empty_memory(architecture, moves.space_of(observation)),
-        lambda *arguments: _act(architecture, *arguments),
-    )
+
+    def init(observation: Observation) -> Array:
+        space = moves.space_of(observation)
+        size = max(space.num_components, padded_size or 0)
+        return empty_memory(architecture, replace(space, num_components=size))
+
+    def act(weights: Any, memory: Array, seen: Observation, mask: Array, key: Array) -> Any:
+        if padded_size is None:
+            return _act(architecture, weights, memory, seen, mask, key)
+        seen, mask, numbers = padded(seen, mask, padded_size)
+        memory, action = _act(architecture, weights, memory, seen, mask, key)
+        return memory, numbers[action]
+
+    return init, act
 
 
 def _act(

@@ -121,7 +121,10 @@ class Config:
         """Of a scenario's lists of documented and undocumented edges; 0 where it has tables."""
         if self.num_components <= WORD:
             return 0, 0
-        documented = self.max_documented_edges or 3 * self.num_components
+        # Enough for the `shifted` split too, whose layers are 3 wider and have more extra edges.
+        layered = self.topology_weights[Topology.LAYERED] > 0
+        each = 2 + (self.topology_width[1] + 3) / 2 if layered else 2.5
+        documented = self.max_documented_edges or min(int(each * self.num_components), MAX_EDGES)
         return -(-documented // _SLOT_BLOCK) * _SLOT_BLOCK, max(self.max_undocumented_edges, 1)
 
     @staticmethod

@@ -24,7 +24,7 @@ def alike(envs: Sequence[ScenarioEnv]) -> list[ScenarioEnv]:
     room = {
         "num_components": max(config.num_components for config in configs),
         "min_components": min(c.min_components or c.num_components for c in configs),
-        "max_documented_edges": max(1, *counts),
+        "max_documented_edges": max(1, *counts, *(c.max_documented_edges or 0 for c in configs)),
         "max_undocumented_edges": max(config.max_undocumented_edges for config in configs),
         # So that any one of the configs bounds the length of every episode.
         "deadline": max(config.deadline for config in configs),

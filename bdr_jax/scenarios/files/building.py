@@ -13,7 +13,7 @@ from bdr_jax.errors import InputError
 from bdr_jax.files import within
 from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.configs import changed_config, fitted_config
-from bdr_jax.scenarios.files.reading import Listing, read, read_scenarios
+from bdr_jax.scenarios.files.reading import Listing, check_number, read, read_scenarios
 from bdr_jax.scenarios.files.solvability import check_solvable
 from bdr_jax.scenarios.files.templates import generated_template, system_template
 
@@ -26,7 +26,7 @@ def file_envs(
     path: str, scenario_id: str | None, single: bool, modes: Options, knobs: Options
 ) -> Mapping[str, Env]:
     """With `single`, it refuses a file of several scenarios unless the id picks one."""
-    content = read(path) if scenario_id is None else read_scenarios(path)
+    content = read(path, MAX_LOADED) if scenario_id is None else read_scenarios(path)
     if not isinstance(content, dict):
         with within(f"{path}: "):
             config = changed_config(content, knobs)
@@ -48,11 +48,7 @@ def file_envs(
 def scenario_envs(
     listings: Mapping[str, Listing], origin: str, modes: Options, knobs: Options
 ) -> dict[str, ScenarioEnv]:
-    if len(listings) > MAX_LOADED:
-        raise InputError(
-            f"{origin}: scenarios: at most {MAX_LOADED} can be loaded at once, got "
-            f"{len(listings)}; split the file, or pick one with {origin}#ID"
-        )
+    check_number(len(listings), MAX_LOADED, origin)
     return {name: _scenario_env(listing, modes, knobs) for name, listing in listings.items()}
 
 

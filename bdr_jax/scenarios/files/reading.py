@@ -24,40 +24,56 @@ class Listing(NamedTuple):
     system: System | None  # None if the generator draws the graph.
 
 
-def read(path: str | Path) -> ConfigFile | dict[str, Listing]:
+def read(path: str | Path, most: int | None = None) -> ConfigFile | dict[str, Listing]:
     """A config file, or by their ids the entries of a scenario file or of a folder of them."""
     if os.path.isdir(path):
-        return _of_folder(path)
+        return _of_folder(path, most)
     data = read_yaml(path) if is_yaml(path) else read_json(path)
     with within(f"{path}: "):
         document = _parsed(data)
         if isinstance(document, Entry):
             return {document.scenario_id: Listing(f"{path}: ", document, system_of(document))}
-    return document if isinstance(document, ConfigFile) else _listings(document, f"{path}: ")
+    if isinstance(document, ConfigFile):
+        return document
+    check_number(len(document.scenarios), most, path)  # Before their graphs are worked through.
+    return _listings(document, f"{path}: ")
 
 
-def files_in(folder: str | Path) -> list[Path]:
+def check_number(count: int, most: int | None, origin: str | Path) -> None:
+    if most is not None and count > most:
+        raise InputError(
+            f"{origin}: scenarios: at most {most} can be loaded at once, got {count}; "
+            f"split the file, or pick one with {origin}#ID"
+        )
+
+
+def _files_in(folder: str | Path) -> list[Path]:
     """Its JSON and YAML files, apart from hidden ones."""
     found = (path for path in Path(folder).iterdir() if not path.name.startswith("."))
     return sorted(p for p in found if p.is_file() and (is_yaml(p) or p.suffix.lower() == ".json"))
 
 
-def _of_folder(folder: str | Path) -> dict[str, Listing]:
+def _of_folder(folder: str | Path, most: int | None) -> dict[str, Listing]:
+    if Path(folder, "run.json").exists():
+        raise InputError(
+            f"{folder}: this folder holds a training run, which is an agent and no tier"
+        )
     found: dict[str, Listing] = {}
-    for path in files_in(folder):
-        for name, listing in read_scenarios(path).items():
+    for path in _files_in(folder):
+        for name, listing in read_scenarios(path, most).items():
             if name in found:
                 raise InputError(
                     f"{listing.place}scenario_id: another file in the folder has the id {name!r}"
                 )
             found[name] = listing
+        check_number(len(found), most, folder)
     if not found:
         raise InputError(f"{folder}: this folder holds no scenario file, in JSON or YAML")
     return found
 
 
-def read_scenarios(path: str | Path) -> dict[str, Listing]:
-    content = read(path)
+def read_scenarios(path: str | Path, most: int | None = None) -> dict[str, Listing]:
+    content = read(path, most)
     if isinstance(content, ConfigFile):
         raise InputError(f"{path}: scenarios: this field is required; this is a config file")
     return content

@@ -32,7 +32,7 @@ _SYSTEMS = 8
 
 _VARIED = Config(topology_weights=(1, 1, 1, 1, 1, 3), cycle_chance=15, max_undocumented_edges=3)
 # Either side of the width of a word, and the largest. Each padded one draws every size from 4 up.
-SIZES = {
+_SIZES = {
     "4": _VARIED.replace(num_components=4, cycle_chance=50),
     "4 to 32": _VARIED.replace(num_components=32, min_components=4),
     "33": _VARIED.replace(
@@ -41,6 +41,11 @@ SIZES = {
     "4 to 70": _VARIED.replace(num_components=70, min_components=4),
     "256": _VARIED.replace(num_components=256, max_undocumented_edges=1),
     "4 to 256": _VARIED.replace(num_components=256, min_components=4),
+}
+# So few slots that the densest graphs fill them.
+SIZES = {
+    name: config.replace(max_documented_edges=3 * config.num_components)
+    for name, config in _SIZES.items()
 }
 
 
