@@ -38,7 +38,7 @@ def reach(dependants):
 
 @pytest.mark.parametrize(("tier", "split"), GOLDEN)
 def test_the_generator_is_pinned(tier, split):
-    assert (GENERATOR.current, digest(tier, split)) == (1, GOLDEN[tier, split])
+    assert (GENERATOR.current, digest(tier, split)) == (2, GOLDEN[tier, split])
 
 
 def test_typed_and_raw_keys_give_the_same_scenario():

@@ -1,6 +1,7 @@
 """Systems with cycles, with more than 32 components, and with padding."""
 
 import functools
+import hashlib
 import json
 from random import Random
 
@@ -27,7 +28,7 @@ from handmade import change, scenario, wait
 from scenario_samples import assert_same
 
 SERVICES = (0, 0, 0, 0, 0, 1)
-KEYS = jax.random.split(jax.random.key(0), 48)
+KEYS = np.random.default_rng(0).integers(2**32, size=(48, 2), dtype=np.uint32)
 # Components 1, 2 and 3 call one another.
 CYCLE = np.array([0b10, 0b100, 0b1000, 0b10, 0b100000, 0], np.uint32)
 
@@ -76,6 +77,11 @@ def test_generated_systems_vary_in_size_have_cycles_and_the_oracle_wins_them():
     for number in range(len(KEYS)):
         one = row(drawn(), number)
         assert bdr_jax.verify(env, one, oracle.plan(env, one))
+
+
+def test_what_version_2_adds_to_the_generator_is_pinned():
+    leaves = (leaf.astype("<i8").tobytes() for leaf in jax.tree.leaves(drawn()))
+    assert hashlib.sha256(b"".join(leaves)).hexdigest()[:16] == "ef0df0c3116794ef"
 
 
 @pytest.mark.slow
@@ -138,6 +144,7 @@ def ring(name, size, undocumented=0):
     return {"scenario_id": name, "components": components}
 
 
+@pytest.mark.slow
 def test_a_system_draws_in_a_fleet_what_it_draws_alone():
     more_edges = ring("b", 9) | {"config": {"max_undocumented_edges": 3}}
     alone = stored_systems([ring("a", 6), more_edges, ring("c", 36, undocumented=10)])
@@ -148,6 +155,7 @@ def test_a_system_draws_in_a_fleet_what_it_draws_alone():
             assert_same(padded.generate(key), padded.pad(own.generate(key)))
 
 
+@pytest.mark.slow
 def test_a_folder_of_systems_shares_one_batch(tmp_path):
     for name, size in {"large": 12, "small": 5}.items():
         (tmp_path / f"{name}.json").write_text(json.dumps(ring(name, size)))
@@ -234,7 +242,9 @@ def test_the_tier_of_the_policies_and_the_preset_can_be_named():
     )
 
 
-def test_a_run_is_not_taken_for_a_folder_of_systems(tmp_path):
+def test_a_folder_without_systems_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no scenario file"):
+        bdr_jax.make(tmp_path)
     (tmp_path / "run.json").write_text('{"version": 2}')
     with pytest.raises(InputError, match="holds a training run"):
         bdr_jax.make(tmp_path)

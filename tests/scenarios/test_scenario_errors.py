@@ -132,7 +132,7 @@ def test_a_crowded_file_is_refused_whole_but_serves_single_scenarios(tmp_path):
     assert bdr_jax.make(f"{path}#s{MAX_LOADED}").seed == MAX_LOADED
 
 
-@pytest.mark.parametrize("tier", ["extreme", "missing.json", "missing.json#x", "", ".", None, 3])
+@pytest.mark.parametrize("tier", ["extreme", "missing.json", "missing.json#x", "", None, 3])
 def test_an_unknown_tier_gets_the_choices(tier):
     message = refusal(tier)
     assert message.startswith("tier: unknown tier")

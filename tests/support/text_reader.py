@@ -88,7 +88,6 @@ class Reader:
             "recovery_base": number("recovery costs #"),
             "damage_price": number("plus # for each"),
             "spill_penalty": number("plus # for a spill"),
-            "num_components": None,  # The text shows no padding.
         }
 
     def choices(self, verb):

@@ -226,7 +226,7 @@ def test_a_run_resumes_under_later_rules_and_a_config_with_more_fields(tmp_path,
     (tmp_path / "run.json").write_text(json.dumps(described))
     later = dataclasses.replace(versions.RULES, current=versions.RULES.current + 1)
     monkeypatch.setattr("bdr_jax.training.folder.RULES", later)
-    assert described["rules_version"] == later.current - 1
+    assert described["rules_version"] == 1
     assert resumed_plan(tmp_path, "easy", {}) == expected
 
 

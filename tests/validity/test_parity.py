@@ -207,3 +207,12 @@ def test_every_tier_meets_every_mode_and_source_and_a_cap():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(InputError, match=message):
         check_parity(**arguments)
+
+
+@pytest.mark.slow
+def test_the_engines_agree_on_large_systems_with_cycles_and_padding(monkeypatch):
+    monkeypatch.setattr(parity, "SIZES", {"4 to 70": parity_cases.SIZES["4 to 70"]})
+    result = check_parity(3_000, tiers=["sizes"])
+    assert result.mismatch is None
+    assert result.coverage["situation"]["change_in_cycle"] > 0
+    assert result.coverage["situation"]["padding_named"] > 0
