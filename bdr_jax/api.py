@@ -50,5 +50,5 @@ def make_batched(
     scenarios. With `packed`, observations take about a third of the bytes, and `unpack` restores
     them.
     """
-    env, source = batch_source(tier, **options)
-    return BatchedEnv(env, num_envs, packed, source)
+    envs, source = batch_source(tier, **options)
+    return BatchedEnv(envs[0], num_envs, packed, source)

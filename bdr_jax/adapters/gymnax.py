@@ -65,7 +65,8 @@ class GymnaxEnv(environment.Environment[EnvState, EnvParams]):
     def __init__(
         self, tier: TierLike | core.Env | Pool = "hard", *, flat: bool = False, **options: Any
     ) -> None:
-        self.game, self._source = batch_source(tier, **options)
+        games, self._source = batch_source(tier, **options)
+        self.game = games[0]
         self.flat = flat
 
     @property

@@ -70,10 +70,9 @@ class BatchedEnv:
         """
         _check_state(state)
         check_kind("source", source, Pool | Env, "a Pool or an Env")
-        if isinstance(source, ScenarioEnv) and isinstance(self.env, ScenarioEnv):
-            source = (
-                fleet.alike([self.env, source])[1] if self.env.config.min_components else source
-            )
+        is_padded = self.env.config.min_components is not None
+        if is_padded and isinstance(self.env, ScenarioEnv) and isinstance(source, ScenarioEnv):
+            source = fleet.alike([self.env, source])[1]
         env = source.env if isinstance(source, Pool) else source
         self._check_sizes("source", Sizes.of(env.config))
         return state.replace(source=jax.tree.map(jnp.asarray, source_of(source)))

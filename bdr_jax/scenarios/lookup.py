@@ -64,12 +64,10 @@ def batch_environments(tier: TierLike | Env, **options: Any) -> list[Env]:
     return [dataclasses.replace(tier, **modes) if modes else tier]
 
 
-def batch_source(tier: TierLike | Env | Pool, **options: Any) -> tuple[Env, sources.Source]:
-    """The environment of a batch, and what it draws its scenarios from."""
-    if isinstance(tier, Pool):
-        return batch_environments(tier.env, **options)[0], sources.source_of(tier)
-    envs = batch_environments(tier, **options)
-    return envs[0], sources.source_of(envs)
+def batch_source(tier: TierLike | Env | Pool, **options: Any) -> tuple[list[Env], sources.Source]:
+    """The environments of a batch, of which the first stands for it, and its scenarios' source."""
+    envs = batch_environments(tier.env if isinstance(tier, Pool) else tier, **options)
+    return envs, sources.source_of(tier if isinstance(tier, Pool) else envs)
 
 
 def load_scenarios(path: str | Path, **options: Any) -> dict[str, ScenarioEnv]:

@@ -12,19 +12,10 @@ from bdr_jax.adapters.board import board
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import training_key
-from bdr_jax.core.sources import Source, source_of
-from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError, require
-from bdr_jax.scenarios.lookup import TierLike, batch_environments
 
 _RENDER_MODES = ("ansi", "rgb_array")
 METADATA = {"render_modes": list(_RENDER_MODES), "render_fps": 2}
-
-
-def games_and_source(tier: TierLike | Env | Pool, **options: Any) -> tuple[list[Env], Source]:
-    """As `batch_source`, with every system of a file, since a rendering needs their names."""
-    games = batch_environments(tier.env if isinstance(tier, Pool) else tier, **options)
-    return games, source_of(tier if isinstance(tier, Pool) else games)
 
 
 def observation_space(game: Env, flat: bool) -> gymnasium.Space:

@@ -18,7 +18,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import TierLike
+from bdr_jax.scenarios.lookup import TierLike, batch_source
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import SPLITS, drawer
 
@@ -44,7 +44,7 @@ class GymnasiumEnv(gymnasium.Env):
         if spaces := forks.stand_in_spaces():
             self.observation_space, self.action_space = spaces
             return
-        self._games, self._source = shared.games_and_source(tier, **options)
+        self._games, self._source = batch_source(tier, **options)
         self.game = self._games[0]
         self.observation_space = shared.observation_space(self.game, flat)
         self._num_actions = self.game.num_actions

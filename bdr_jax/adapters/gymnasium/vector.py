@@ -26,7 +26,7 @@ from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.sources.pool import Pool
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
-from bdr_jax.scenarios.lookup import TierLike
+from bdr_jax.scenarios.lookup import TierLike, batch_source
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -46,7 +46,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         forks.check_usable()
         num_envs = check_count("num_envs", num_envs)
         shared.check_render_mode(render_mode)
-        self._games, self._source = shared.games_and_source(tier, **options)
+        self._games, self._source = batch_source(tier, **options)
         self.game = self._games[0]
         if max_episode_steps not in (None, -1):  # To `gymnasium.make`, -1 is no limit.
             limit = check_count("max_episode_steps", max_episode_steps)

@@ -3,7 +3,6 @@
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -18,9 +17,8 @@ def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
     def choose(first: Any, second: Any) -> Any:
         if first is second:
             return first
-        where: Any = bits.where if isinstance(first, bits.Wide) else jnp.where
         extra_axes = max(np.ndim(first), np.ndim(second)) - condition.ndim
-        return where(condition.reshape(condition.shape + (1,) * extra_axes), first, second)
+        return bits.where(condition.reshape(condition.shape + (1,) * extra_axes), first, second)
 
     return jax.tree.map(choose, if_true, if_false, is_leaf=lambda x: isinstance(x, bits.Wide))
 
