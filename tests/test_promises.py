@@ -17,6 +17,7 @@ import interface
 import releases
 from bdr_agents import load_policy
 from bdr_jax import plots, versions
+from bdr_jax.evaluation import players
 from bdr_jax.llm.journal import open_journal
 from bdr_jax.scenarios.files.reading import read_scenarios
 from runs import records, weights
@@ -63,6 +64,12 @@ def release(request):
     return request.param
 
 
+@pytest.fixture
+def released_script(monkeypatch):
+    """`script` has grown stronger. The stored play is promised under the name `script-0.1`."""
+    monkeypatch.setitem(players._BUILT_IN, "script", players._BUILT_IN["script-0.1"])
+
+
 @pytest.mark.parametrize(
     ("folder", "part"),
     [
@@ -76,9 +83,19 @@ def release(request):
         for part in stored(folder / "output.json")
     ],
 )
-def test_a_program_gives_what_it_gave(folder, part):
+def test_a_program_gives_what_it_gave(folder, part, released_script):
     # A sum of a million float32 values moves by this much if they are rounded another way.
     then, now = stored(folder / "output.json")[part], releases.parts(folder)[part]()
+    assert differences(then, now, tolerance=2e-4) == []
+
+
+@pytest.mark.parametrize("part", ["sweep of test", "sweep of train", "sweep of hidden"])
+def test_a_program_runs_with_the_present_script_and_only_its_figures_move(release, part):
+    then, now = stored(release / "output.json")[part], releases.parts(release)[part]()
+    for before, after in zip(then["results"], now["results"], strict=True):
+        if before["agent"] == "script":
+            assert after["wins"] > 0
+            before |= {name: after[name] for name in before.keys() - {"agent", "value"}}
     assert differences(then, now, tolerance=2e-4) == []
 
 
@@ -112,7 +129,9 @@ def rows(path):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
-def test_a_sweep_writes_the_results_and_rows_that_it_wrote(release, name, tmp_path):
+def test_a_sweep_writes_the_results_and_rows_that_it_wrote(
+    release, name, tmp_path, released_script
+):
     then = stored(release / "results.json")
     now = bdr_jax.sweep(**releases.SWEEP, rows=tmp_path / name)
     for timed in (then, *then["results"]):

@@ -1,7 +1,7 @@
 """The strongest rule that we could write without a posterior.
 
-It scores each component by the alarms at and below it, checks the best-scoring one, picks a branch
-by the two bits of the kind, and looks again after the change.
+It scores each component by the summed log-odds of the readings, checks the leader until it is clear
+of its rival, picks a branch by the two bits of the kind, and looks again after the change.
 """
 
 import jax
@@ -18,29 +18,47 @@ from bdr_agents.protocol import Agent, Memory
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
-from bdr_jax.core.tables import Consequence, Kind, Reading, Verb
+from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Consequence, Kind, Reading, Verb
 
-NEVER = 99.0
-RULED_OUT = 50
+NEVER = 1e6
 
 
 class Script(struct.PyTreeNode):
     """The choices within a family of scripts. The defaults are the best found for `hard`."""
 
-    downstream: float = 1.0  # How much an alarm below a component counts towards it.
-    upstream: float = 0.0  # How much an alarm just above it counts against it.
-    metrics_weight: float = 2.0  # These three are in alarms.
-    probe_weight: float = 5.0
-    component_weight: float = 2.0
-    walks: bool = True  # Reads the metrics of a suspect and of what it depends on.
+    edge: float = 3.0  # Added to the source of an undocumented edge, which may be the first site.
+    ruled_out: float = 1e5  # More than any readings add up to.
+    traces: bool = True  # Inspects the dependencies of every suspect, before any other check.
+    walks: bool = True  # Reads the metrics of a suspect and of what it depends on,
+    splits: bool = True  # or instead of what only one of the suspect and its rival would degrade.
     inspects: bool = True  # Checks a suspect with `inspect_component`.
     probes: bool = True
-    lead: float = 4.0  # A suspect this far ahead of the next needs no check.
+    lead: float = 2.0  # A suspect this far ahead of its rival needs no check.
     looks: bool = True  # Inspects the suspect's dependencies before a change.
     broad: bool = True  # Prefers the branches that cure more kinds.
+    stake: float = 0.071  # The lower, the sooner a cheap or safe branch beats a likelier one.
     margin: int = -1  # Risk that it accepts above the tolerance hint.
     validates: bool = True  # Asks `query_validation`, and changes again at once if need be.
-    recheck: float = 3.0  # After a change, a board that scores this high reopens the case.
+    recheck: float = 2.5  # After a change, a board that scores this high reopens the case.
+
+    def scores(self, observation: Observation, tally: Array, reach: Array) -> Array:
+        """float32[N]: the log-odds of `tally`, float32[7, N], for a fault at each site or at none.
+
+        `reach[i, j]`, bool[N, N], says that a fault at i degrades j.
+        """
+        terms, error = observation.terms, observation.terms.sensor_error
+
+        def of(row: Reading) -> Array:
+            return _log_odds(tally[row], 100 - error[row], error[row])
+
+        alarms = _log_odds(tally[Reading.ALARM], 100 - error[Reading.ALARM], terms.false_alarm)
+        echoes = _log_odds(tally[Reading.ALARM], terms.neighbour_alarm, terms.false_alarm)
+        return (
+            matmul(reach, alarms + of(Reading.METRICS))
+            + matmul(echoes, (observation.graph == DOCUMENTED) & ~reach.T)
+            + of(Reading.COMPONENT)
+            + of(Reading.PROBE)
+        )
 
 
 def script_agent() -> Agent:
@@ -55,22 +73,24 @@ def _act(
     script: Script, memory: Memory, observation: Observation, mask: Array, key: Array
 ) -> tuple[Memory, Array]:
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
-    reach = graphs.closure(bits.pack(observation.graph != 0))
-    below = bits.unpack(reach & ~graphs.themselves(size), size) * 1.0
+    reach = bits.unpack(graphs.closure(bits.pack(observation.graph != 0)), size)
     tried, changed = moves.tried_kinds(observation), moves.last_change_stands(observation)
-    board, board_is_fresh = ledger.answers[Reading.ALARM] * 1.0, ledger.fresh[Reading.ALARM, 0]
-    loudest = jnp.max(board + matmul(below, board))
+    board = jnp.zeros(ledger.answers.shape).at[Reading.ALARM].set(ledger.answers[Reading.ALARM])
+    loudest = jnp.max(script.scores(observation, board, reach))
+    board_is_fresh = ledger.fresh[Reading.ALARM, 0]
     stands = changed & ~(board_is_fresh & (loudest >= script.recheck))
 
     treated = jnp.where(changed, jnp.any(tried, axis=1), jnp.all(tried, axis=1))
-    scores = _scores(script, observation, below) - RULED_OUT * treated
-    (top, second), (site, _) = jax.lax.top_k(jnp.where(observation.present, scores, -jnp.inf), 2)
+    scores = script.scores(observation, ledger.tally * 1.0, reach) - script.ruled_out * treated
+    scores = jnp.where(observation.present, scores + _prior(script, observation, reach), -jnp.inf)
+    (top, second), (site, rival) = jax.lax.top_k(scores, 2)
     site = jnp.where(stands, changes.component[changes.count - 1], site)
     doubts = ~stands & (top - second < script.lead)
     unasked = ~ledger.fresh & (ledger.tally == 0)
     unconfirmed = ~ledger.fresh[:, site] & (ledger.tally[:, site] <= 0)
     nearby = (np.arange(size) == site) | (observation.graph[:, site] != 0)
-    unread = jnp.max(jnp.where(nearby & unasked[Reading.METRICS], np.arange(size), -1))
+    telling = jnp.where(script.splits, reach[site] != reach[rival], nearby)
+    unread = jnp.max(jnp.where(telling & unasked[Reading.METRICS], np.arange(size), -1))
     holds = stands & (ledger.validation <= 0)
 
     def ask(when: Array, verb: Verb, component: Array = site) -> tuple[ArrayLike, Array]:
@@ -82,31 +102,35 @@ def _act(
         ask(holds & (script.recheck < NEVER) & ~board_is_fresh, Verb.INSPECT_SYSTEM),
         (holds, moves.wait_then_verify(observation)),
         ask(~stands & ~board_is_fresh, Verb.INSPECT_SYSTEM),
+        ask(~stands & script.traces & unasked[Reading.DEPENDENCY, site], Verb.INSPECT_DEPENDENCY),
         ask(doubts & script.walks & (unread >= 0), Verb.INSPECT_METRICS, unread),
         ask(doubts & script.inspects & unconfirmed[Reading.COMPONENT], Verb.INSPECT_COMPONENT),
         ask(doubts & script.probes & unconfirmed[Reading.PROBE], Verb.PROBE_STATE),
         ask(~stands & unasked[Reading.HISTORY, site], Verb.INSPECT_HISTORY),
     ]
-    liking = _liking(script, observation, site, tried[site])
+    liking = script.stake * _liking(script, observation, site, tried[site])
     change = moves.change_at(observation, site, liking, script.margin, script.looks)
     return memory, moves.unless_stuck(observation, mask, moves.first_of(rules, change))
 
 
-def _scores(script: Script, observation: Observation, below: Array) -> Array:
-    """float32[N]. `below[i, j]` is 1 where j lies downstream of i."""
-    tally, changes = observation.ledger.tally * 1.0, observation.changes
-    alarms = tally[Reading.ALARM] + script.metrics_weight * tally[Reading.METRICS]
-    # A later fault lies downstream of the change before it.
-    woke = observation.failures.last_tick[Consequence.NEW_FAULT]
+def _log_odds(tally: Array, if_so: Array, if_not: Array) -> Array:
+    """float32[N], from a sensor's chances of a yes, in percent. A yes and a no cancel."""
+
+    def log(percent: Array) -> Array:
+        # The floor keeps it finite. Sums of 64ths are exact, so a tie is a tie on any device.
+        return jnp.round(64 * jnp.log(jnp.maximum(percent, 0.5))) / 64
+
+    yes, no = log(if_so) - log(if_not), log(100 - if_so) - log(100 - if_not)
+    return jnp.abs(tally) * jnp.where(tally > 0, yes, no)
+
+
+def _prior(script: Script, observation: Observation, reach: Array) -> Array:
+    """float32[N]. A later fault lies downstream of the change before it."""
+    changes, woke = observation.changes, observation.failures.last_tick[Consequence.NEW_FAULT]
     cured = changes.component[jnp.argmax(jnp.where(changes.tick < woke, changes.tick, -1))]
-    return (
-        alarms
-        + script.downstream * matmul(below, alarms)
-        - script.upstream * matmul(jnp.maximum(alarms, 0), observation.graph != 0)
-        + script.probe_weight * tally[Reading.PROBE]
-        + script.component_weight * tally[Reading.COMPONENT]
-        - RULED_OUT * (woke >= 0) * (1 - below[cured])
-    )
+    below = reach[cured] & (np.arange(len(reach)) != cured)
+    has_edge = jnp.any(observation.graph == UNDOCUMENTED, axis=1)
+    return jnp.where(woke >= 0, -script.ruled_out * ~below, script.edge * has_edge)
 
 
 def _liking(script: Script, observation: Observation, site: Array, tried: Array) -> Array:

@@ -15,6 +15,8 @@ from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
 from bdr_agents.ppo.policy import SHIPPED, Policy, load_policy, shipped_policy
 from bdr_agents.ppo.settings import OwnNetwork
+from bdr_agents.script import agent_of
+from bdr_agents.script_0_1 import ReleasedScript
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env
@@ -80,7 +82,7 @@ def policy_files(path: str | Path) -> list[Path]:
 
 
 def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
-    """From a name on the ladder, `module:name`, an `Agent`, or a function from a config to one."""
+    """From a built-in name, `module:name`, an `Agent`, or a function from a config to one."""
     if not isinstance(agent, str):
         return _custom(getattr(agent, "__name__", "custom"), Imported(agent))
     if ":" in agent:
@@ -89,7 +91,7 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     if name == "llm":
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
     if name not in _BUILT_IN:
-        choices = ", ".join(LADDER)
+        choices = ", ".join(_BUILT_IN)
         raise InputError(
             f"agent: unknown agent {agent!r}; choose from {choices}, llm, "
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
@@ -189,6 +191,7 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
     "blind": lambda env: list_player(env, blind_plan(env)),
     "alarm": lambda env: agent_player(env, alarm_agent()),
     "script": lambda env: agent_player(env, script_agent()),
+    "script-0.1": lambda env: agent_player(env, agent_of(ReleasedScript())),
     "no-recovery": lambda env: planner_player(env, Abilities(recovers=False)),
     "ppo-unaided": lambda env: agent_player(env, ppo_agent(env.config, privileged=False)),
     "ppo": lambda env: agent_player(env, ppo_agent(env.config)),

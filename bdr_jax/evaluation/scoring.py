@@ -38,7 +38,8 @@ from bdr_jax.scenarios.splits import drawer
 from bdr_jax.trajectories import record
 
 REFERENCES = ("bayes", "oracle")
-_QUICK = ("random", "blind", "alarm", "script")  # These play alike in a batch of any size.
+# These play alike in a batch of any size.
+_QUICK = ("random", "blind", "alarm", "script", "script-0.1")
 _ALWAYS_FIT = set(LADDER) - set(SHIPPED)
 
 Entry = tuple[str, float | None]  # An agent's name, and the knob's value.

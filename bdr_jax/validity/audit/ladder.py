@@ -17,20 +17,20 @@ from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.validity.audit.measurements import Finding, Sample
 
 SCRIPT_CHOICES: dict[str, tuple[float, ...]] = {
+    "edge": (0.0, 2.0, 3.0, 4.0, 6.0),
+    "traces": (True, False),
     "walks": (True, False),
+    "splits": (True, False),
     "inspects": (True, False),
     "probes": (True, False),
-    "lead": (2.0, 4.0, 6.0, NEVER),
-    "recheck": (1.0, 2.0, 3.0, 4.0, NEVER),
+    "lead": (1.0, 1.5, 2.0, 2.5, 3.0, 4.0, NEVER),
+    "recheck": (1.0, 2.0, 2.5, 3.0, 4.0, NEVER),
     "validates": (True, False),
     "looks": (True, False),
     "broad": (True, False),
+    # In prime thousandths, so that a liking seldom ties with a price and leaves it to rounding.
+    "stake": (0.037, 0.053, 0.071, 0.097, 1.0),
     "margin": (-2, -1, 0, 1),
-    "downstream": (0.0, 0.5, 1.0),
-    "upstream": (0.0, 0.5, 1.0),
-    "metrics_weight": (0.0, 1.0, 2.0, 3.0),
-    "probe_weight": (1.0, 2.0, 3.0, 5.0, 8.0),
-    "component_weight": (1.0, 2.0, 3.0),
 }
 
 
