@@ -16,11 +16,12 @@ from bdr_jax.core.ops.chance import next_keys
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.sources.pool import Pool
+from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.errors import InputError
-from bdr_jax.limits import check_count
+from bdr_jax.limits import OneOf, check_count
 from bdr_jax.scenarios.lookup import TierLike, batch_source
 from bdr_jax.scenarios.secret import load_secret
-from bdr_jax.scenarios.splits import SPLITS, drawer
+from bdr_jax.scenarios.splits import MAX_SEED, SPLITS, drawer
 
 _SPLITS = tuple(split for split in SPLITS if split != "public")
 
@@ -59,7 +60,10 @@ class GymnasiumEnv(gymnasium.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """`options` may hold a `scenario`, or a `split` and an `index` into it."""
+        """`options` may hold a `scenario`, or a `split` and an `index` into it.
+
+        With those two, `train_seed` is a sweep's seed, and `scenario_id` picks a file's system.
+        """
         forks.check_usable()
         scenario = self._chosen(options) if options else None
         super().reset(seed=seed)
@@ -119,14 +123,22 @@ class GymnasiumEnv(gymnasium.Env):
         return observation, float(parts["reward"]), terminated, truncated, info
 
     def _chosen(self, options: dict[str, Any]) -> Scenario:
-        shared.check_options(options, ("scenario", "split", "index"))
+        shared.check_options(options, ("scenario", "split", "index", "train_seed", "scenario_id"))
         if set(options) == {"scenario"}:
             return checked_for(self.game, options["scenario"])
-        if set(options) != {"split", "index"}:
+        if set(options) - {"train_seed", "scenario_id"} != {"split", "index"}:
             raise InputError("options: give either a scenario, or both a split and an index")
         split, index = options["split"], options["index"]
         if split not in _SPLITS:
             raise InputError(f"split: unknown split {split!r}; choose from {', '.join(_SPLITS)}")
         index = check_count("index", index, least=0)
-        draw = drawer(self.game, split, secret=load_secret() if split == "hidden" else None)
+        seed = check_count("train_seed", options.get("train_seed", 0), least=0, most=MAX_SEED)
+        game = self._system(options["scenario_id"]) if "scenario_id" in options else self.game
+        draw = drawer(game, split, seed, load_secret() if split == "hidden" else None)
         return row(jax.device_get(draw(np.array([index])).scenarios), 0)
+
+    def _system(self, scenario_id: str) -> Env:
+        systems = {game.scenario_id: game for game in self._games if isinstance(game, ScenarioEnv)}
+        if not systems:
+            raise InputError("scenario_id: this environment is not from a scenario file")
+        return systems[OneOf(tuple(systems), "id").check("scenario_id", scenario_id)]
