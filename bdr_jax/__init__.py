@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bdr_jax.core.sources.pool import Pool
     from bdr_jax.core.state import State
     from bdr_jax.core.tables import Reading, Status
+    from bdr_jax.datasets.export import write_dataset
     from bdr_jax.errors import Disagreement, Diverged, InputError
     from bdr_jax.evaluation.seeds import over_seeds
     from bdr_jax.evaluation.sweep import sweep
@@ -78,6 +79,7 @@ __all__ = [
     "train",
     "verify",
     "view",
+    "write_dataset",
     "write_trajectories",
 ]
 
@@ -94,6 +96,7 @@ _HOMES = {
     "core.scenario": ("Scenario",),
     "core.state": ("State",),
     "core.tables": ("Reading", "Status"),
+    "datasets.export": ("write_dataset",),
     "errors": ("Disagreement", "Diverged", "InputError"),
     "validity.audit.run": ("audit",),
     "validity.parity.run": ("parity",),

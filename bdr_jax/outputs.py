@@ -5,8 +5,8 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -89,6 +89,56 @@ def atomic_file(path: Path, overwrite: bool = False) -> Iterator[IO[bytes]]:
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path, check_replaceable: Callable[[Path], None]) -> Iterator[Path]:
+    """A folder that appears at `path` only if the block ends without an error.
+
+    `check_replaceable` raises unless what is at `path` may go. A folder cannot be nameless, so a
+    kill leaves a hidden one, which the next call for the same path clears.
+    """
+    check_local(path)
+    check_replaceable(path)
+    target = Path(os.path.realpath(path))
+    work = target.with_name(partial_name(target.name))
+    new, old, lock = work / "new", work / "old", work / "lock"
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write there: {error.strerror}") from None
+
+    def clear() -> None:
+        if old.exists() and not target.exists():  # It was stopped between the two renames.
+            old.rename(target)
+        for folder in (new, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    busy = f"{path}: another process is writing this folder"
+    with ExitStack() as once_unlocked, locked(lock, busy):
+        once_unlocked.callback(_remove_if_idle, lock)
+        try:
+            clear()
+            check_replaceable(path)
+            new.mkdir()
+            yield new
+            for file in filter(Path.is_file, new.rglob("*")):
+                with file.open("r+b") as opened:
+                    os.fsync(opened.fileno())
+            check_replaceable(path)
+            if target.exists():
+                target.rename(old)
+            new.rename(target)
+        finally:
+            clear()
+
+
+def _remove_if_idle(lock: Path) -> None:
+    """With its folder, unless another process has already begun to use that."""
+    with suppress(OSError):
+        if all(entry == lock for entry in lock.parent.iterdir()):
+            lock.unlink(missing_ok=True)
+            lock.parent.rmdir()
 
 
 def write_text(path: Path, text: str, overwrite: bool = False) -> None:

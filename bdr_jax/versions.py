@@ -49,6 +49,7 @@ TEXT = Versioned("the text", 2)
 
 SCENARIO_FILE = Versioned("the scenario and config file format", 1)
 TRAJECTORIES = Versioned("the trajectory format", 1)
+DATASET = Versioned("the data set format", 1)
 RESULTS = Versioned("the results format", 1)
 JOURNAL = Versioned("the journal format", 2)
 RUN = Versioned("the run format", 2)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bdr_jax.cli import bench, play, scenarios, sweep, train, trajectories, validity
+from bdr_jax.cli import bench, dataset, play, scenarios, sweep, train, trajectories, validity
 from bdr_jax.cli.output import say
 from bdr_jax.errors import Disagreement, Diverged, InputError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(sweep.sweep)
 app.command()(train.train)
+app.command()(dataset.dataset)
 app.command()(play.play)
 app.command()(validity.parity)
 app.command()(bench.bench)

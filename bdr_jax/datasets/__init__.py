@@ -1,0 +1,1 @@
+"""Data sets for offline learning: an agent's episodes as plain arrays, or for Minari."""
