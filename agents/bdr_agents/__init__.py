@@ -1,8 +1,9 @@
 """Agents for bdr_jax, and the posterior behind `bayes`. They see observations, never the state."""
 
 from bdr_agents.bayes.planner import bayes_agent
-from bdr_agents.inference.belief import init_belief, update_belief
-from bdr_agents.inference.marginals import Posterior, posterior
+from bdr_agents.inference.belief import init_belief, posterior, update_belief
+from bdr_agents.inference.marginals import Posterior
+from bdr_agents.inference.sampling import sample_states
 from bdr_agents.ppo.features import GraphFeatures, graph_features
 from bdr_agents.ppo.policy import load_policy, ppo_agent
 from bdr_agents.protocol import Agent
@@ -18,6 +19,7 @@ __all__ = [
     "load_policy",
     "posterior",
     "ppo_agent",
+    "sample_states",
     "script_agent",
     "update_belief",
 ]

@@ -8,7 +8,7 @@ from bdr_jax.core._engine.rows import to_lanes as to_columns
 from bdr_jax.core._engine.rows import to_rows
 from bdr_jax.core._engine.staging import kept
 
-__all__ = ["in_columns", "kept", "to_columns", "to_rows"]
+__all__ = ["in_columns", "in_lanes", "kept", "to_columns", "to_rows"]
 
 
 def in_columns(function: Callable[[Any], Any], columns: Any) -> Any:

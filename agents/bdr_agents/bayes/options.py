@@ -12,7 +12,7 @@ from jax import Array
 from bdr_agents import moves
 from bdr_agents.bayes.settings import Abilities, Estimates
 from bdr_agents.inference.marginals import Posterior
-from bdr_agents.inference.worlds import Worlds
+from bdr_agents.inference.effects import Effects
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -28,7 +28,7 @@ class Options(struct.PyTreeNode):
     missing: Array  # [T, B] sets of readings to buy first
     price: Array  # int32[T, B], with those readings
     ticks: Array  # int32[T, B], up to and including `execute`
-    loss: Array  # float32[T * B + 1, N + 1, K], by the rows of `Worlds`
+    loss: Array  # float32[T * B + 1, N + 1, K], by the rows of `Effects`
 
 
 def tick_price(estimates: Estimates, observation: Observation) -> Array:
@@ -41,7 +41,7 @@ def weigh_options(
     estimates: Estimates,
     observation: Observation,
     posterior: Posterior,
-    worlds: Worlds,
+    effects: Effects,
     sites: Array,
     follows: Array,
 ) -> Options:
@@ -60,7 +60,7 @@ def weigh_options(
     bill = terms.recovery_base + terms.branch_recovery[:, None] + terms.strategy_recovery[None]
     fuse = (terms.branch_min_delay + terms.branch_max_delay) / 2
     delay = fuse[None, :, None] + terms.strategy_delay[None, None]
-    damage = terms.damage_price * _spill_size(observation, worlds, sites)
+    damage = terms.damage_price * _spill_size(observation, effects, sites)
     spill_bill = bill[None] + terms.spill_penalty + damage
     listed = moves.change_prices(observation)[None]
     spill_loss = with_ruin(spill_bill + lasting, budget - listed - spill_bill)
@@ -95,8 +95,8 @@ def weigh_options(
     rows = np.arange(size + 1)
     here = (sites[:, None] == rows[None])[:, None, :, None]
     cures = here & bits.unpack(terms.branch_cures, len(Kind))[None, :, None, :]
-    was_masked = worlds.masks[:, :1] != 0
-    masks = was_masked[None, None] | bits.has(worlds.reach[:, 0], sites[:, None])[:, None, :, None]
+    was_masked = effects.masks[:, :1] != 0
+    masks = was_masked[None, None] | bits.has(effects.reach[:, 0], sites[:, None])[:, None, :, None]
     relapse_bill = chosen(bill + terms.damage_price)[..., None, None]
     retry = typical_change + jnp.where(here, estimates.new_kind, estimates.new_site)
     left = (
@@ -122,9 +122,9 @@ def weigh_options(
     )
 
 
-def _spill_size(observation: Observation, worlds: Worlds, sites: Array) -> Array:
+def _spill_size(observation: Observation, effects: Effects, sites: Array) -> Array:
     """int32[T, B, 1]: components that a spill would damage, by the map as known."""
-    wide = bits.count(worlds.reach[sites, 0])
+    wide = bits.count(effects.reach[sites, 0])
     near = 1 + jnp.sum(observation.graph[sites] != 0, axis=1)
     return jnp.where(observation.terms.branch_wide_spill, wide[:, None], near[:, None])[..., None]
 

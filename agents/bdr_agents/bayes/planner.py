@@ -1,5 +1,7 @@
 """The decision at each tick: recover, ask, change, wait or verify."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,11 +13,11 @@ from bdr_agents import moves
 from bdr_agents.bayes.options import IMPOSSIBLE, tick_price, weigh_options
 from bdr_agents.bayes.queries import chances, weigh_queries
 from bdr_agents.bayes.settings import Abilities, Estimates, Waiting
-from bdr_agents.inference.belief import Belief, first_belief, next_belief
-from bdr_agents.inference.chain import Chain
-from bdr_agents.inference.marginals import Posterior, marginals_of, weighed_chains
+from bdr_agents.inference.belief import Belief, first_belief, update_belief
+from bdr_agents.inference.effects import Effects
+from bdr_agents.inference.known import Known
+from bdr_agents.inference.marginals import Posterior, Suspicion
 from bdr_agents.inference.prior import Prior
-from bdr_agents.inference.worlds import Worlds
 from bdr_agents.protocol import Agent
 from bdr_agents.timing import Windows
 from bdr_jax.core.config import Config
@@ -23,7 +25,6 @@ from bdr_jax.core.observation import Observation
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import COIN, NONE, Verb
 
-CANDIDATE_SITES = 3
 SURE = 0.995
 
 
@@ -43,7 +44,11 @@ def planner_agent(
     if "dependency" not in config.sensors.active:
         abilities = abilities.replace(inspects_dependencies=False)
     planner = Planner(abilities, estimates or Estimates())
-    return Agent(act=Partial(_act, planner), init=Partial(first_belief, Prior.of(config)))
+    return Agent(act=Partial(_act, planner), init=Partial(_init, Prior.of(config)))
+
+
+def _init(prior: Prior, observation: Observation) -> Belief:
+    return first_belief(prior, observation, draws_worlds=False)
 
 
 def _act(
@@ -51,16 +56,14 @@ def _act(
 ) -> tuple[Belief, Array]:
     abilities = planner.abilities
     observation = _as_read(abilities, observation)
-    belief = next_belief(belief, observation)
-    chains = weighed_chains(belief, observation)
-    marginals = marginals_of(belief, chains, observation)
+    belief = update_belief(belief, observation)
+    summary = belief.summary(observation)
+    marginals = summary.posterior
     wait = moves.action(observation, Verb.WAIT)
     verify = moves.action(observation, Verb.FINAL_VERIFY)
 
-    proposals = [
-        _proposal(planner, belief, observation, action_mask, marginals, chain, worlds)
-        for chain, worlds in zip(chains, belief.worlds(observation), strict=True)
-    ]
+    propose = partial(_proposal, planner, belief.known, observation, action_mask, marginals)
+    proposals = jax.vmap(propose)(summary.suspicions)
     in_flight = Windows.of(observation).ticks_open(observation.tick) > 0
     may_wait = in_flight & (abilities.waiting != Waiting.NEVER)
     rules = [
@@ -76,27 +79,23 @@ def _act(
 
 def _proposal(
     planner: Planner,
-    belief: Belief,
+    known: Known,
     observation: Observation,
     action_mask: Array,
     marginals: Posterior,
-    chain: Chain,
-    worlds: Worlds,
+    suspicion: Suspicion,
 ) -> Array:
     """The best query or step of a change for one chain, or -1 if it is best left alone."""
     abilities, estimates = planner.abilities, planner.estimates
-    by_site, chance = chances(chain)
-    live = by_site[:-1]
-    _, sites = jax.lax.top_k(live, CANDIDATE_SITES)
-    follows = chain.follows[sites, 0] * (worlds.downstream(sites)[:, 0] != 0)
-    options = weigh_options(abilities, estimates, observation, marginals, worlds, sites, follows)
+    sites, live, chance = suspicion.sites, suspicion.by_site[:-1], chances(suspicion)
+    effects = Effects.of(known.reach[:, None], suspicion.recent, observation)
+    follows = suspicion.follows[sites] * (effects.downstream(sites)[:, 0] != 0)
+    options = weigh_options(abilities, estimates, observation, marginals, effects, sites, follows)
     expected = jnp.sum(options.loss * chance[None], axis=(1, 2))
     best = jnp.unravel_index(jnp.argmin(expected[:-1]), options.price.shape)
     can_change = (jnp.min(expected[:-1]) < IMPOSSIBLE / 4) & (jnp.sum(live) > estimates.negligible)
 
-    queries = weigh_queries(
-        estimates, observation, belief.documented, chain, worlds, sites, options.loss
-    )
+    queries = weigh_queries(estimates, observation, known, suspicion, effects, options.loss)
     price = observation.terms.sensor_price[queries.verb]
     # A query is of use only if it leaves the budget and the time for the change that it informs.
     usable = (

@@ -12,10 +12,10 @@ from bdr_agents import moves
 from bdr_agents.arrays import FULL, matmul
 from bdr_agents.bayes.settings import Estimates
 from bdr_agents.inference import likelihoods
-from bdr_agents.inference.chain import Chain
-from bdr_agents.inference.edges import hypotheses
+from bdr_agents.inference.effects import Effects
+from bdr_agents.inference.known import Known
 from bdr_agents.inference.likelihoods import says_yes
-from bdr_agents.inference.worlds import Elsewhere, Worlds
+from bdr_agents.inference.marginals import Suspicion
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.sensors import PROBE_KIND
@@ -33,19 +33,17 @@ class Queries(struct.PyTreeNode):
 def weigh_queries(
     estimates: Estimates,
     observation: Observation,
-    documented: bits.Set,
-    chain: Chain,
-    worlds: Worlds,
-    sites: Array,
+    known: Known,
+    suspicion: Suspicion,
+    effects: Effects,
     loss: Array,
 ) -> Queries:
-    """`sites` is the likeliest int32[T], and `loss` is that of `Options`."""
-    terms, ledger, size = observation.terms, observation.ledger, len(documented)
-    by_site, chance = chances(chain)
-    everywhere = jnp.arange(size)
-    # Rows are components asked about, and columns are the rows of `Worlds`, with no further edge.
-    given = (worlds.on_the_map(), Elsewhere(*[jnp.zeros(size)] * 3), documented)
-    at_site = (sites[:, None] == np.arange(size + 1)[None]) & worlds.exposed[None]
+    """`loss` is that of `Options`. Answers are foreseen as if no other fault were live."""
+    terms, ledger, size = observation.terms, observation.ledger, known.size
+    sites, by_site, chance = suspicion.sites, suspicion.by_site, chances(suspicion)
+    # Rows are components asked about, and columns are the rows of `Effects`.
+    everywhere, given = jnp.arange(size), (effects.signs, known)
+    at_site = (sites[:, None] == np.arange(size + 1)[None]) & effects.exposed[None]
 
     def noisy(verb: Verb, truth: Array) -> Array:
         return says_yes(truth, terms.sensor_error[verb])
@@ -54,8 +52,8 @@ def weigh_queries(
         verb: (everywhere, noisy(verb, jax.vmap(partial(truth, *given))(everywhere)[..., 0]))
         for verb, truth in likelihoods.site_sensors(terms).items()
     }
-    about_site[Verb.INSPECT_DEPENDENCY] = (sites, _edge_found(chain, sites, by_site))
-    about_site[Verb.QUERY_VALIDATION] = (sites[:1], _problem_found(observation, worlds))
+    about_site[Verb.INSPECT_DEPENDENCY] = (sites, suspicion.edge_found)
+    about_site[Verb.QUERY_VALIDATION] = (sites[:1], _problem_found(observation, effects))
     yes = jnp.concatenate([yes for _, yes in about_site.values()])
     weighted = loss * chance[None]
     site_loss = jnp.sum(weighted, axis=2)
@@ -79,7 +77,7 @@ def weigh_queries(
 
     asked = {verb: components for verb, (components, _) in about_site.items()}
     asked |= dict.fromkeys(about_kind, sites) | {Verb.INSPECT_SYSTEM: sites[:1]}
-    board_worth = _board(estimates, observation, documented, by_site, worlds)
+    board_worth = _board(estimates, observation, known.documented, by_site, effects)
     worth = jnp.concatenate([site_worth, kind_worth, board_worth])
     verb = np.concatenate([np.full(components.size, verb) for verb, components in asked.items()])
     component = jnp.concatenate(list(asked.values()))
@@ -89,11 +87,10 @@ def weigh_queries(
     return Queries(jnp.asarray(verb), moves.action(observation, verb, component), worth)
 
 
-def chances(chain: Chain) -> tuple[Array, Array]:
-    """By the rows of `Worlds`: float32[N + 1], and float32[N + 1, K] with the kind."""
-    by_site = jnp.append(jnp.sum(chain.live, axis=1), jnp.sum(chain.cured))
-    kind = jnp.pad(chain.kind, ((0, 1), (0, 0)), constant_values=1 / len(Kind))
-    return by_site, by_site[:, None] * kind
+def chances(suspicion: Suspicion) -> Array:
+    """float32[N + 1, K]: of each row of `Effects` with each kind."""
+    kind = jnp.pad(suspicion.kind, ((0, 1), (0, 0)), constant_values=1 / len(Kind))
+    return suspicion.by_site[:, None] * kind
 
 
 def _worth(
@@ -118,11 +115,11 @@ def _board(
     observation: Observation,
     documented: bits.Set,
     by_site: Array,
-    worlds: Worlds,
+    effects: Effects,
 ) -> Array:
     """float32[1]: the alarms' information summed, up to all that there is to learn of the site."""
-    hit, stray = likelihoods.alarm_rates(observation.terms, documented, worlds.exposed)
-    alarm = jnp.where(bits.unpack(worlds.symptoms[:, 0], len(documented)), hit, stray)
+    hit, stray = likelihoods.alarm_rates(observation.terms, documented, effects.exposed)
+    alarm = jnp.where(bits.unpack(effects.symptoms[:, 0], len(documented)), hit, stray)
 
     def doubt(yes: Array) -> Array:
         return _entropy(yes) + _entropy(1 - yes)
@@ -131,15 +128,8 @@ def _board(
     return estimates.board_information * jnp.minimum(information, jnp.sum(_entropy(by_site)))[None]
 
 
-def _edge_found(chain: Chain, sites: Array, by_site: Array) -> Array:
-    """float32[T, N + 1]."""
-    weights = jnp.concatenate([chain.live, jnp.sum(chain.cured, axis=0, keepdims=True)])
-    found = hypotheses(len(chain.live)).touching(weights, sites)
-    return jnp.minimum(found / jnp.maximum(by_site, 1e-30)[None], 1)
-
-
-def _problem_found(observation: Observation, worlds: Worlds) -> Array:
+def _problem_found(observation: Observation, effects: Effects) -> Array:
     """float32[1, N + 1]."""
     target = observation.changes.component[observation.changes.count - 1]
-    degraded = bits.has(worlds.reach[:, 0], target)
+    degraded = bits.has(effects.reach[:, 0], target)
     return (degraded * (1 - observation.terms.sensor_error[Verb.QUERY_VALIDATION] / 100))[None]

@@ -7,24 +7,23 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.inference.edges import hypotheses, normalised
+from bdr_agents.arrays import normalised
+from bdr_agents.inference.known import Known
 from bdr_jax.core.config import Config
+from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.tables import DOCUMENTED, Family
+from bdr_jax.core.ops import bits
+from bdr_jax.core.tables import MAX_DRAWN_EDGES, Family
 
 # No hypothesis is ever ruled out altogether, so that a scenario from outside the prior leaves a
-# belief to act on. The approximate filter needs more room for its own mistakes.
-EXACT_FLOOR = 1e-7
-APPROXIMATE_FLOOR = 1e-3
+# belief to act on.
+FLOOR = 1e-7
 
 
 class Prior(struct.PyTreeNode):
-    num_chains: int = struct.field(pytree_node=False)
-    chain_length: int = struct.field(pytree_node=False)
+    sizes: Sizes = struct.field(pytree_node=False)
     max_edges: int = struct.field(pytree_node=False)
     tolerance_noise: int = struct.field(pytree_node=False)
-    is_large: bool = struct.field(pytree_node=False)  # Too large for a hypothesis for every edge.
 
     traits: Array  # float32[2, 2, 2]: given a vague kind or not, P(widens, cascades)
     edge_chance: Array  # float32[]
@@ -35,11 +34,9 @@ class Prior(struct.PyTreeNode):
     def of(config: Config) -> "Prior":
         has_edges = config.max_undocumented_edges > 0
         return Prior(
-            num_chains=config.concurrent_faults,
-            chain_length=config.chain_length,
+            sizes=Sizes.of(config),
             max_edges=config.max_undocumented_edges,
             tolerance_noise=config.tolerance_noise,
-            is_large=config.num_components > bits.WORD,
             traits=jnp.asarray(_traits(config), jnp.float32),
             edge_chance=jnp.float32(has_edges * config.undocumented_edge_chance / 100),
             second_fault_chance=jnp.float32(config.second_fault_chance / 100),
@@ -48,13 +45,30 @@ class Prior(struct.PyTreeNode):
 
     @property
     def is_exact(self) -> bool:
-        return self.num_chains == 1 and self.max_edges <= 1 and not self.is_large
+        return self.sizes.chains == 1 and self.max_edges <= 1 and self.sizes.components <= bits.WORD
 
     @property
-    def floor(self) -> float:
-        if self.is_large:  # It is added for every site.
-            return APPROXIMATE_FLOOR / 10
-        return EXACT_FLOOR if self.is_exact else APPROXIMATE_FLOOR
+    def edge_slots(self) -> int:
+        """U."""
+        return min(max(self.max_edges, 1), MAX_DRAWN_EDGES)
+
+    @property
+    def levels(self) -> int:
+        """How many tolerances a hint allows."""
+        return 2 * self.tolerance_noise + 1
+
+    def free_slots(self, known: Known) -> Array:
+        """int32[]: how many edges may still be undiscovered."""
+        return jnp.clip(self.max_edges - jnp.sum(bits.count(known.found)), 0, self.edge_slots)
+
+    def follows(self, stage: Array) -> Array:
+        """The chance of a fault after that of `stage`, leaving the cascade family aside."""
+        chance = jnp.where(stage == 0, self.second_fault_chance, self.further_fault_chance)
+        return jnp.where(stage + 1 < self.sizes.chain_length, chance, 0)
+
+    def traits_of(self, observation: Observation) -> Array:
+        """float32[2, 2]: P(widens, cascades)."""
+        return self.traits[observation.terms.vague_kind.astype(jnp.int32)]
 
 
 def _traits(config: Config) -> np.ndarray:
@@ -70,21 +84,10 @@ def _traits(config: Config) -> np.ndarray:
     return joint / joint.sum(axis=(1, 2), keepdims=True)
 
 
-def first_faults(prior: Prior, observation: Observation) -> tuple[Array, Array]:
-    """P(site, edge) and P(a fault follows | site, edge) for each chain, both float32[C, N, E]."""
-    documented, present = bits.pack(observation.graph == DOCUMENTED), observation.present
-    edges, reach = hypotheses(len(documented)), graphs.closure(documented)
-    stray = edges.stray(reach, present, prior.edge_chance)
-    anywhere = stray * normalised(present * 1.0)[:, None]
-    upstream = stray * normalised((documented != 0) * 1.0)[:, None]
-    widening = normalised(edges.from_site(reach, present))
-
-    traits = prior.traits[observation.terms.vague_kind.astype(jnp.int32)]
-    cascading = traits[1, 1] * widening + traits[0, 1] * upstream
-    first = cascading + traits[1, 0] * widening + traits[0, 0] * anywhere
-    first += prior.floor * 1e-3 * anywhere
-    cascades = cascading / jnp.maximum(first, 1e-30)
-    weights = jnp.stack([first] + [anywhere] * (prior.num_chains - 1))
-    certain = jnp.stack([cascades] + [jnp.zeros_like(cascades)] * (prior.num_chains - 1))
-    follows = certain + (1 - certain) * prior.second_fault_chance
-    return weights, follows * (prior.chain_length > 1)
+def first_site(prior: Prior, observation: Observation) -> Array:
+    """float32[N]: the chances of the first chain's first site."""
+    known, traits = Known.of(observation), prior.traits_of(observation)
+    choices = (known.unrelated(observation) != 0, known.documented != 0, observation.present)
+    shares = (jnp.sum(traits[1]), traits[0, 1], traits[0, 0] + FLOOR)
+    chances = [share * normalised(each * 1.0) for share, each in zip(shares, choices, strict=True)]
+    return normalised(jnp.sum(jnp.stack(chances), axis=0))

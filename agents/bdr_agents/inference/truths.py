@@ -1,24 +1,28 @@
-"""The chance that each sensor's true answer is yes, as float32[N + 1, E], by the sensor's name.
+"""Each sensor's true answer about the component `asked`, int32[], by the sensor's name.
 
-`documented` is [N] sets, and `asked` is the component, int32[]. The probe, the edges, the board and
-validation say more than yes or no of one component, so `likelihoods` and `belief` treat them apart.
+`signs` may hold many hypotheses, and the answer is a bool for each. The probe, the edges, the board
+and validation say more than yes or no of one component, so the filters treat them apart.
 """
 
-import jax.numpy as jnp
-import numpy as np
+from typing import NamedTuple
+
 from jax import Array
 
-from bdr_agents.inference.worlds import Elsewhere, Worlds
+from bdr_agents.inference.known import Known
 from bdr_jax.core.ops import bits
 
 
-def metrics(worlds: Worlds, elsewhere: Elsewhere, documented: bits.Set, asked: Array) -> Array:
-    return jnp.where(bits.has(worlds.symptoms, asked), 1, elsewhere.symptom[asked])
+class Signs(NamedTuple):
+    """What the sensors can see of the faults."""
+
+    symptoms: bits.Set
+    exposed_sites: bits.Set
 
 
-def component(worlds: Worlds, elsewhere: Elsewhere, documented: bits.Set, asked: Array) -> Array:
-    parents = bits.has(documented, asked)
-    clear_above = jnp.prod(1 - parents * elsewhere.symptom)
-    symptom = metrics(worlds, elsewhere, documented, asked)
-    at_site = worlds.exposed & (np.arange(len(worlds.exposed)) == asked)
-    return symptom * clear_above * ((worlds.symptoms & bits.pack(parents) == 0) | at_site[:, None])
+def metrics(signs: Signs, known: Known, asked: Array) -> Array:
+    return bits.has(signs.symptoms, asked)
+
+
+def component(signs: Signs, known: Known, asked: Array) -> Array:
+    own = bits.when(bits.has(signs.exposed_sites, asked), known.reach[asked])
+    return bits.has(signs.symptoms, asked) & (signs.symptoms & ~own & known.upstream[asked] == 0)

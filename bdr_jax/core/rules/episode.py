@@ -23,17 +23,22 @@ def true_reach(scenario: Scenario) -> Set:
 
 
 def initial_state(scenario: Scenario, reach: Set, sizes: Sizes) -> State:
-    """Whatever can be none is none, the rest is zero, and each chain's first fault is live."""
+    """Each chain's first fault is live."""
+    blank = blank_state(sizes)
+    return blank.replace(
+        scenario=scenario,
+        reach=reach,
+        chains=blank.chains.replace(live=scenario.hidden.fault_site[:, 0] != NONE),
+    )
+
+
+def blank_state(sizes: Sizes) -> State:
+    """With no scenario. Whatever can be none is none, and the rest is zero."""
     blank = jax.tree.map(
         lambda field: jnp.full(field.shape, NONE if field.low == NONE else 0, field.dtype),
         declared(State, sizes).replace(scenario=None, reach=None),
     )
-    return blank.replace(
-        scenario=scenario,
-        reach=reach,
-        evidence=blank.evidence.replace(validation=jnp.int32(0)),
-        chains=blank.chains.replace(live=scenario.hidden.fault_site[:, 0] != NONE),
-    )
+    return blank.replace(evidence=blank.evidence.replace(validation=jnp.int32(0)))
 
 
 def void_unless(valid: ArrayLike, state: State) -> State:

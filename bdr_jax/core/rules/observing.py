@@ -78,7 +78,8 @@ def _latest_only(state: State) -> Evidence:
     taken = (state.receipt == Receipt.ACCEPTED) | (state.receipt == Receipt.REDUNDANT)
     verb, component = meaning(state.sizes.space, state.last_action)
     verb = jnp.where(taken, verb, NONE)
-    asked = cells_asked(state, verb, component, bits.has(evidence.yes[Reading.PROBE], component))
+    probe_fails = bits.has(evidence.yes[Reading.PROBE], component)
+    asked = cells_asked(state.terms, state.size, verb, component, probe_fails)
     validated = verb == Verb.QUERY_VALIDATION
     return evidence.replace(
         asked=asked,

@@ -14,6 +14,7 @@ from bdr_jax.core.ops.chance import below, rules_word
 from bdr_jax.core.rules import truths
 from bdr_jax.core.rules.faults import Faults, current_faults
 from bdr_jax.core.rules.legality import Move
+from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import PROBE_KIND, SENSORS, Sensor
 from bdr_jax.core.state import Evidence, State
 from bdr_jax.core.tables import COIN, Reading, Verb
@@ -28,20 +29,28 @@ class Answer(NamedTuple):
 
 
 def ask(state: State, move: Move) -> Answer:
-    faults = current_faults(state)
+    """A fresh cell repeats the ledger. Its noise would too, but a sampled state has new noise."""
+    faults, evidence = current_faults(state), state.evidence
     says_yes, kind_bit = _about_component(state, faults, move)
-    asked = cells_asked(state, move.verb, move.argument, says_yes)
     said = bits.where(move.verb == Verb.INSPECT_SYSTEM, _alarms(state, faults), _all_if(says_yes))
-    said = bits.where(np.arange(len(asked)) == Reading.PROBE_KIND, _all_if(kind_bit), said)
-    return Answer(asked, asked & said, _finds_problem(state, faults))
+    said = bits.where(np.arange(len(evidence.yes)) == Reading.PROBE_KIND, _all_if(kind_bit), said)
+    said = said & ~evidence.fresh | evidence.yes & evidence.fresh
+    probe_fails = bits.has(said[Reading.PROBE], move.argument)
+    asked = cells_asked(state.terms, state.size, move.verb, move.argument, probe_fails)
+    finds_problem = jnp.where(
+        evidence.validation_fresh, evidence.validation > 0, _finds_problem(state, faults)
+    )
+    return Answer(asked, asked & said, finds_problem)
 
 
-def cells_asked(state: State, verb: Array, component: Array, says_yes: Array) -> bits.Set:
+def cells_asked(
+    terms: Terms, size: int, verb: Array, component: Array, probe_fails: Array
+) -> bits.Set:
     """[R] sets: the cells of the ledger that an action answers."""
-    reading = np.arange(state.terms.sensors.rows)
-    tells_kind = (verb == Verb.PROBE_STATE) & says_yes
+    reading = np.arange(terms.sensors.rows)
+    tells_kind = (verb == Verb.PROBE_STATE) & probe_fails
     rows = jnp.where(reading == Reading.PROBE_KIND, tells_kind, reading == verb)
-    everyone, one = state.terms.present(state.size), bits.only(component, state.size)
+    everyone, one = terms.present(size), bits.only(component, size)
     return bits.when(rows, bits.where(verb == Verb.INSPECT_SYSTEM, everyone, one))
 
 

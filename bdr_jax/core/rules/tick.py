@@ -65,7 +65,7 @@ def _acted(state: State, move: Move, answer: Answer) -> State:
         evidence=sensors.recorded(state.evidence, move, answer),
         plan=changes.revise_plan(state.plan, move),
         failures=after.failures.replace(replan_owed=state.failures.replan_owed & ~replans),
-        counters=_counted(state, move, redundant, recovers),
+        counters=counted(state.counters, move, redundant, recovers, jnp.any(would_cure(state))),
     )
 
 
@@ -76,8 +76,10 @@ def _status_after(state: State, move: Move) -> Array:
     return jnp.where(move.verb == Verb.FINAL_VERIFY, verdict, status).astype(np.int32)
 
 
-def _counted(state: State, move: Move, redundant: Array, recovers: Array) -> Counters:
-    counters, verb = state.counters, jnp.where(redundant, NONE, move.verb)
+def counted(
+    counters: Counters, move: Move, redundant: Array, recovers: Array, would_cure: Array
+) -> Counters:
+    verb = jnp.where(redundant, NONE, move.verb)
     new_query = move.is_query & ~redundant
     reached = {
         Milestone.EVIDENCE: new_query,
@@ -97,8 +99,7 @@ def _counted(state: State, move: Move, redundant: Array, recovers: Array) -> Cou
         queries=counters.queries + move.is_query,
         new_queries=counters.new_queries + new_query,
         branch_decisions=counters.branch_decisions + reached[Milestone.BRANCH],
-        wrong_decisions=counters.wrong_decisions
-        + (reached[Milestone.CHANGE] & ~jnp.any(would_cure(state))),
+        wrong_decisions=counters.wrong_decisions + (reached[Milestone.CHANGE] & ~would_cure),
         recoveries=counters.recoveries + recovers,
         replans=counters.replans + reached[Milestone.REPLAN],
         redundant_actions=counters.redundant_actions + redundant,

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_agents.inference.belief import Belief, first_belief, update_belief
-from bdr_agents.inference.marginals import posterior
+from bdr_agents.inference.belief import Belief, first_belief, posterior, update_belief
 from bdr_agents.inference.prior import Prior
 from bdr_agents.moves import last_move
 from bdr_jax.core.env import Env, TimeStep
@@ -70,7 +69,7 @@ def calibration_totals(
 
 @jax.jit
 def _first_beliefs(prior: Prior, timestep: TimeStep) -> Belief:
-    beliefs = jax.vmap(first_belief, (None, 0))(prior, timestep.observation)
+    beliefs = jax.vmap(lambda seen: first_belief(prior, seen, False))(timestep.observation)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), beliefs)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from bdr_agents.inference.prior import Prior, first_faults
+from bdr_agents.inference.prior import Prior, first_site
 from bdr_jax.core.env import Env
 from bdr_jax.core.flat import component_features, global_features
 from bdr_jax.core.observation import Observation
@@ -76,7 +76,7 @@ def _cases(stepper: Stepper, prior: Prior, scenarios: Scenario) -> _Cases:
     first = stepper.start(scenarios).timestep
 
     def log_prior(observation: Observation) -> Array:
-        sites = jnp.sum(first_faults(prior, observation)[0][0], axis=1)
+        sites = first_site(prior, observation)
         return jnp.repeat(jnp.log(jnp.maximum(sites, 1e-30)), len(Kind))
 
     hidden, seen = scenarios.hidden, first.observation

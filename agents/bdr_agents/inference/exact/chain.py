@@ -1,4 +1,4 @@
-"""The belief about one chain's fault, and the events that move its weight about."""
+"""The belief about the chain's fault, and the events that move its weight about."""
 
 import jax
 import jax.numpy as jnp
@@ -6,9 +6,9 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.inference.edges import hypotheses
-from bdr_agents.inference.prior import Prior
-from bdr_agents.inference.worlds import Worlds
+from bdr_agents.inference.effects import Effects
+from bdr_agents.inference.prior import FLOOR, Prior
+from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.devices import on_cpu
@@ -26,15 +26,17 @@ class Chain(struct.PyTreeNode):
     kind: Array  # float32[N, K], each row summing to 1
     cured: Array  # float32[M, E]
     follows: Array  # float32[N, E]: the chance of a further fault, if there is room downstream
+    earlier: Array  # float32[D - 1, M, E]: `cured` at each waking, for each site downstream
     recent: Array  # set of changes since the fault last woke or relapsed
     stage: Array  # int32[]: faults that woke after the first
 
     @staticmethod
-    def start(live: Array, follows: Array, max_changes: int) -> "Chain":
+    def start(live: Array, follows: Array, sizes: Sizes) -> "Chain":
         return Chain(
             live=live,
             kind=jnp.full((live.shape[0], len(Kind)), 1 / len(Kind)),
-            cured=jnp.zeros((max_changes, live.shape[1])),
+            cured=jnp.zeros((sizes.changes, live.shape[1])),
+            earlier=jnp.zeros((sizes.chain_length - 1, sizes.changes, live.shape[1])),
             follows=follows,
             recent=jnp.zeros((), jnp.uint32),
             stage=jnp.zeros((), jnp.int32),
@@ -55,7 +57,7 @@ class Chain(struct.PyTreeNode):
         weighted = self.times(by_edge[:-1] * by_site, by_edge[-1:] * by_kind[-1, 0])
         return weighted.replace(kind=kind / by_site)
 
-    def with_change(self, observation: Observation, executed: Array, floor: float) -> "Chain":
+    def with_change(self, observation: Observation, executed: Array) -> "Chain":
         """Moves the weight of what the latest change would cure."""
         changes, number = observation.changes, observation.changes.count - 1
         site = changes.component[number]
@@ -63,30 +65,28 @@ class Chain(struct.PyTreeNode):
         is_change = executed & (np.arange(changes.tick.size) == number)
         cured = is_change[:, None] * self.live[site][None] * jnp.sum(self.kind[site] * cures)
         is_site = executed & (np.arange(self.live.shape[0] + 1) == site)
-        survives = jnp.where(is_site[:, None] & cures[None], floor, 1)
+        survives = jnp.where(is_site[:, None] & cures[None], FLOOR, 1)
         return self.with_answer(jnp.ones((is_site.size, 1)), survives).replace(
             cured=self.cured + cured, recent=self.recent | bits.pack(is_change)
         )
 
-    def wake_chance(self, worlds: Worlds, sites: Array, due: Array, past: Array) -> Array:
+    def wake_chance(self, effects: Effects, sites: Array, due: Array, past: Array) -> Array:
         """float32[M, E]: that a new fault lands in the share `due` of a cure's window, none having
         landed in the share `past`. These and the changes' `sites` are all [M]."""
-        follows = jnp.where(worlds.downstream(sites) != 0, self.follows[sites], 0)
+        follows = jnp.where(effects.downstream(sites) != 0, self.follows[sites], 0)
         return follows * due[:, None] / jnp.maximum(1 - follows * past[:, None], 1e-9)
 
-    def woken(self, prior: Prior, worlds: Worlds, observation: Observation) -> "Chain":
+    def woken(self, prior: Prior, effects: Effects, observation: Observation) -> "Chain":
         """The next fault is uniform over what lies downstream of the site that was cured."""
         sites, present = observation.changes.component, observation.present
-        downstream, edges = worlds.downstream(sites), hypotheses(len(present))
+        downstream = effects.downstream(sites)
         share = self.cured / jnp.maximum(bits.count(downstream), 1)
-        anywhere = prior.floor * (self.cured[:1] + self.live) * present[:, None]
-        live = edges.at_new_sites(
-            _spread(share, downstream, anywhere),
-            lambda: edges.stray(worlds.reach[:-1, 0], present, prior.edge_chance),
+        anywhere = FLOOR * (self.cured[:1] + self.live) * present[:, None]
+        follows = jnp.full_like(self.follows, prior.follows(self.stage + 1))
+        is_this = np.arange(len(self.earlier))[:, None, None] == self.stage
+        return Chain.start(_spread(share, downstream, anywhere), follows, prior.sizes).replace(
+            earlier=jnp.where(is_this, share[None], self.earlier), stage=self.stage + 1
         )
-        follows = jnp.where(self.stage + 2 < prior.chain_length, prior.further_fault_chance, 0)
-        fresh = Chain.start(live, jnp.full_like(self.follows, follows), sites.size)
-        return fresh.replace(stage=self.stage + 1)
 
 
 def _spread(share: Array, downstream: bits.Set, live: Array) -> Array:

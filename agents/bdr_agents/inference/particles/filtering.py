@@ -1,0 +1,194 @@
+"""Weighs the particles by each observation, and renews them when the weights grow uneven.
+
+Its random numbers come from the tick alone, so a belief is a function of the observations.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from bdr_agents.arrays import index_at, one_by_one, unit
+from bdr_agents.inference.history import History
+from bdr_agents.inference.known import Known
+from bdr_agents.inference.marginals import Summary
+from bdr_agents.inference.particles.proposals import Favourites, proposed
+from bdr_agents.inference.particles.summary import summary_of_particles
+from bdr_agents.inference.prior import Prior
+from bdr_agents.inference.replay.course import (
+    MISFIT,
+    Course,
+    Guess,
+    Population,
+    Setting,
+    chosen,
+    first_course,
+)
+from bdr_agents.inference.replay.run import for_each, passed, replayed
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.chance import Draws, word_at
+from bdr_jax.core.tables import MAX_COMPONENTS, NONE, Consequence
+
+PARTICLES = 1024
+_LEAST_SHARE = 0.6  # Of the particles that are effective, before they are renewed.
+_SWEEPS_PER_NAT = 8  # Of effective size lost.
+_MOST_SWEEPS = 40
+
+
+class Particles(struct.PyTreeNode):
+    population: Population
+    summary: Summary
+
+
+def first_particles(prior: Prior, known: Known, observation: Observation) -> Particles:
+    setting = Setting.of(prior, known, jnp.uint32(0), observation)
+    streams = _draws(jnp.int32(0), jnp.int32(0)).words((2, PARTICLES))
+    guess, drawn = for_each(_first_guess, (setting,), streams)
+    course = for_each(first_course, (setting,), guess)
+    population = Population(guess, course, jax.nn.softmax(course.fit - drawn))
+    return Particles(population, summary_of_particles(setting, observation, population))
+
+
+def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
+    """Nearly as the generator draws one, and the log of its chance."""
+    draws, sizes, slots = Draws(stream), setting.prior.sizes, setting.prior.edge_slots
+    present, sources = setting.terms.present(sizes.components), bits.pack(setting.unrelated != 0)
+    sites = jnp.stack([draws.member(present) for _ in range(sizes.chains)])
+    is_free = np.arange(slots) < setting.free_slots
+    exists = is_free & (unit(draws.words((slots,))) < setting.edge_chance)
+    source = jnp.where(exists, jnp.stack([draws.member(sources) for _ in range(slots)]), NONE)
+
+    # Half of them start an edge at the first site, as the dependency family does.
+    may_widen = is_free[0] & bits.has(sources, sites[0])
+    source = jnp.where(may_widen & draws.happens(50) & (np.arange(slots) == 0), sites[0], source)
+    target = jnp.stack([draws.member(setting.unrelated[source[slot]]) for slot in range(slots)])
+    target = jnp.where(source == NONE, NONE, target)
+    widened = (source[0] == sites[0]) * setting.sources / setting.edge_chance
+    drawn = jnp.sum(jnp.where(is_free, jnp.log(setting.edge_prior(source, target)), 0))
+    drawn += jnp.where(may_widen, jnp.log((1 + widened) / 2), 0)
+    later = (0, sizes.chains * (sizes.chain_length - 1))
+    luck = draws.words((sizes.changes + 1,))
+    return Guess(jnp.pad(sites, later, constant_values=NONE), source, target, luck), drawn
+
+
+def _draws(tick: Array, sweep: Array) -> Draws:
+    return Draws(word_at(jnp.stack([tick, sweep]).astype(np.uint32), np.arange(2)))
+
+
+@one_by_one
+def next_particles(
+    particles: Particles,
+    is_new: Array,
+    prior: Prior,
+    before: Known,
+    known: Known,
+    history: History,
+    observation: Observation,
+) -> Particles:
+    def updated(_: Array, particles: Particles) -> Particles:
+        setting = Setting.of(prior, known, history.unlooked, observation)
+        earlier = Setting.of(prior, before, history.unlooked, observation)
+        population, is_lost = _weighed(particles.population, earlier, setting, history, observation)
+        share = 1 / jnp.sum(population.weights**2) / PARTICLES
+        sweeps = jnp.ceil(-_SWEEPS_PER_NAT * jnp.log(share)).astype(np.int32)
+        sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, _MOST_SWEEPS))
+        population = jax.lax.cond(
+            is_lost | (share < _LEAST_SHARE),
+            lambda: _renewed(population, setting, history, observation, sweeps),
+            lambda: population,
+        )
+        return Particles(population, summary_of_particles(setting, observation, population))
+
+    # A `cond` would copy the particles of an episode that has finished.
+    return jax.lax.fori_loop(0, is_new.astype(np.int32), updated, particles)
+
+
+def _weighed(
+    population: Population,
+    earlier: Setting,
+    setting: Setting,
+    history: History,
+    observation: Observation,
+) -> tuple[Population, Array]:
+    """By the last tick. Also says whether none of them could explain it."""
+    guess, old, latest = population.guess, population.course, history.latest
+
+    def anew() -> tuple[Guess, Course, Array]:
+        streams = _draws(observation.tick, jnp.int32(0)).words((2, PARTICLES))
+        found = bits.union(setting.known.found & ~earlier.known.found)
+        given = (earlier, setting.free_slots, found, latest.changes)
+        edited, correction = for_each(_brought_up, given, guess, streams)
+        course = replayed(setting, history, edited)
+        return edited.replace(sites=course.sites), course, correction - course.drawn
+
+    guess, course, correction = jax.lax.cond(
+        history.had_event | (setting.known.inspected != earlier.known.inspected),
+        anew,
+        lambda: (guess, passed(setting, latest, guess, old), jnp.zeros(PARTICLES)),
+    )
+    gain = course.fit - old.fit + correction
+    weights = jax.nn.softmax(jnp.log(population.weights) + gain)
+    is_lost = (jnp.max(gain) < MISFIT / 2) & (latest.asked[0] == 0)
+    return Population(guess, course, weights), is_lost
+
+
+def _brought_up(
+    earlier: Setting, free_slots: Array, found: bits.Set, change: Array, guess: Guess, stream: Array
+) -> tuple[Guess, Array]:
+    """With luck for the next `change`, and one slot fewer if edges to `found` have just shown.
+
+    The slot that goes is most likely one that already led there. The second result corrects the
+    log of the weight for that choice.
+    """
+    draws, slots = Draws(stream), np.arange(len(guess.source))
+    number = np.arange(len(guess.luck))
+    is_unused = (number >= change) & (number < len(guess.luck) - 1)
+    luck = jnp.where(is_unused, draws.words(number.shape), guess.luck)
+
+    prior = jnp.maximum(earlier.edge_prior(guess.source, guess.target), 1e-9)
+    odds = 1 + bits.has(found, guess.target) / (earlier.known.size * prior)
+    odds *= slots < earlier.free_slots
+    is_gone = slots == chosen(jnp.unstack(odds), unit(draws.words()))
+    shrinks = free_slots < earlier.free_slots
+
+    def kept(ends: Array) -> Array:
+        moved = jnp.where(shrinks & is_gone, ends[earlier.free_slots - 1], ends)
+        return jnp.where(slots < free_slots, moved, NONE)
+
+    correction = jnp.where(shrinks, jnp.log(jnp.sum(is_gone * prior) * jnp.sum(odds)), 0)
+    return Guess(guess.sites, kept(guess.source), kept(guess.target), luck), correction
+
+
+def _renewed(
+    population: Population,
+    setting: Setting,
+    history: History,
+    observation: Observation,
+    sweeps: Array,
+) -> Population:
+    """Resampled, and then each moved by so many Metropolis-Hastings steps."""
+    offset = unit(_draws(observation.tick, jnp.int32(1)).words())
+    index = index_at(population.weights, (np.arange(PARTICLES) + offset) / PARTICLES)
+    start = jax.tree.map(lambda leaf: leaf[..., index], (population.guess, population.course))
+    woken = observation.failures.count[Consequence.NEW_FAULT]
+    faults = jnp.minimum(setting.prior.sizes.chains + woken, len(population.guess.sites))
+
+    def sweep(number: Array, current: tuple[Guess, Course]) -> tuple[Guess, Course]:
+        (guess, course), draws = current, _draws(observation.tick, 2 + number)
+        favourites = Favourites.of(
+            guess, jnp.sum(observation.present), setting.known.size, draws.words((MAX_COMPONENTS,))
+        )
+        streams = draws.words((2, PARTICLES))
+        edited, ratio = for_each(proposed, (setting, favourites, faults), guess, streams)
+        other = replayed(setting, history, edited)
+        accepts = jnp.log(unit(draws.words((PARTICLES,)))) < other.fit - course.fit + ratio
+        return jax.tree.map(
+            lambda new, old: jax.lax.select(jax.lax.broadcast(accepts, new.shape[:-1]), new, old),
+            (edited.replace(sites=other.sites), other),
+            current,
+        )
+
+    guess, course = jax.lax.fori_loop(0, sweeps, sweep, start)
+    return Population(guess, course, jnp.full(PARTICLES, np.float32(1 / PARTICLES)))

@@ -1,0 +1,113 @@
+"""The marginals of weighted particles."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_agents.arrays import matmul
+from bdr_agents.inference.marginals import CANDIDATE_SITES, Posterior, Summary, Suspicion
+from bdr_agents.inference.replay.course import Population, Setting, tolerance_level
+from bdr_agents.inference.replay.run import for_each
+from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
+from bdr_jax.core.tables import NONE, Kind
+
+_RARE = 1e-3  # A smaller share of the weight than one particle has.
+
+
+def summary_of_particles(
+    setting: Setting, observation: Observation, population: Population
+) -> Summary:
+    guess, course, weights = population.guess, population.course, population.weights
+    size, changes = setting.known.size, np.arange(len(setting.made.component))[None, :, None]
+    rows = jnp.where(course.live, course.site, size)
+    order = _aligned(rows, weights, size)
+
+    def aligned(values: Array) -> Array:
+        """[C, ..., P], with each particle's chains in that order."""
+        index = order.reshape(len(order), *[1] * (values.ndim - 2), -1)
+        return sum((jnp.where(index == c, values[c][None], 0) for c in range(len(order))), start=0)
+
+    rows, kinds = aligned(rows), aligned(course.kind)
+    by_site = _by_row(rows, weights, size)
+    _, sites = jax.lax.top_k(by_site[:, :-1], CANDIDATE_SITES)
+    ends = jnp.concatenate([guess.source, guess.target])
+    columns = [
+        kinds / jnp.maximum(jnp.sum(kinds, axis=1, keepdims=True), 1e-30),
+        aligned(course.follows)[:, None],
+        jnp.any(sites[:, :, None, None] == ends[None, None], axis=2),
+    ]
+    weighted = jnp.swapaxes(jnp.concatenate(columns, axis=1) * weights[None, None], 1, 2)
+    sums = jax.vmap(lambda *each: jax.ops.segment_sum(*each, size + 1))(weighted, rows)
+    live, follows, found = jnp.split(sums, [len(Kind), len(Kind) + 1], axis=2)
+    each = jnp.maximum(by_site, 1e-30)[..., None]
+
+    pending, is_live = aligned(course.pending), rows < size
+    masks = matmul(bits.has(bits.when(is_live, pending)[:, None], changes) * 1.0, weights)
+    is_over = ~jnp.any(course.live | (course.pending != 0), axis=0) & (course.spilling == 0)
+    posterior = Posterior(
+        exact=False,
+        live=live[:, :-1],
+        cured_by=matmul((aligned(course.cured_by)[:, None] == changes) * 1.0, weights),
+        edge=setting.known.edge_chances(_edges(population, size)),
+        tolerance=_tolerances(setting, population),
+        wake_pending=matmul((~is_live & (pending != 0)) * 1.0, weights),
+        spill_pending=jnp.sum(weights * (course.spilling != 0)),
+        repaired=~observation.failures.replan_owed * jnp.sum(weights * is_over),
+    )
+    suspicions = Suspicion(
+        by_site=by_site,
+        kind=((live + 1e-30) / (each + len(Kind) * 1e-30))[:, :-1],
+        follows=(follows / each)[:, :-1, 0],
+        recent=bits.pack(masks > _RARE),
+        stage=jnp.round(matmul(aligned(course.stage) * 1.0, weights)).astype(np.int32),
+        sites=sites,
+        edge_found=jnp.swapaxes(found / each, 1, 2),
+    )
+    return Summary(posterior, suspicions)
+
+
+def _by_row(rows: Array, weights: Array, size: int) -> Array:
+    """int32[C, P] -> float32[C, N + 1]."""
+    return jax.vmap(lambda each: jax.ops.segment_sum(weights, each, size + 1))(rows)
+
+
+def _aligned(rows: Array, weights: Array, size: int) -> Array:
+    """int32[C, P]: each particle's chains, in an order in which a place means one fault to all.
+
+    Evidence hardly tells chains apart, so as they stand each place would be a blend of faults.
+    """
+    orders = np.array(list(itertools.permutations(range(len(rows)))), np.int32)
+    places = np.arange(len(rows))
+
+    def best(scores: Array) -> Array:
+        """From float32[C, C, P], for each place and chain."""
+        totals = jnp.stack([sum(scores[pair] for pair in enumerate(each)) for each in orders])
+        return jnp.asarray(orders.T)[:, jnp.argmax(totals, axis=0)]
+
+    if len(rows) == 1:
+        return jnp.zeros_like(rows)
+    by_site = jnp.sum(_by_row(rows, weights, size), axis=0).at[size].set(0)
+    likeliest_first = best(-places[:, None, None] * by_site[rows][None])
+    by_place = _by_row(jnp.take_along_axis(rows, likeliest_first, axis=0), weights, size)
+    return best(jnp.log(by_place + _RARE)[:, rows])
+
+
+def _edges(population: Population, size: int) -> Array:
+    guess = population.guess
+    pairs = jnp.where(guess.source == NONE, size * size, guess.source * size + guess.target)
+    weights = jnp.broadcast_to(population.weights[None], pairs.shape)
+    sums = jax.ops.segment_sum(weights.ravel(), pairs.ravel(), size * size + 1)
+    return jnp.minimum(sums[:-1].reshape(size, size), 1)
+
+
+def _tolerances(setting: Setting, population: Population) -> Array:
+    made, levels = setting.made, setting.prior.levels
+    changes = jnp.arange(len(made.component))
+    drawn = for_each(lambda *each: tolerance_level(each[0], each[2], each[1]), (setting, changes), population.guess)
+    chances = matmul((drawn[:, None] == np.arange(levels)[None, :, None]) * 1.0, population.weights)
+    flat = jnp.full((setting.known.size + 1, levels), np.float32(1 / levels))
+    return flat.at[made.component].set(chances)[:-1]

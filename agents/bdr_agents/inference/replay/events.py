@@ -1,0 +1,179 @@
+"""What a recovery, a change and each landing do under one guess."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_agents.inference.history import Stretch
+from bdr_agents.inference.replay.course import (
+    MISFIT,
+    Course,
+    Guess,
+    Setting,
+    chosen,
+    lucky_share,
+    lucky_word,
+    spill_damage,
+    tolerance_level,
+    widened,
+)
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.chance import below
+from bdr_jax.core.tables import NONE, Consequence, Kind
+
+_ASTRAY = 1e-5  # The chance that a fault wakes at one component that is not downstream.
+_WORDS_PER_TICK = 64  # Of the landings' luck: one for each spill, and three for each chain.
+
+
+def recovered(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course: Course) -> Course:
+    """A near miss of the price counts for a little, which leads moves towards a hit."""
+    terms = setting.terms
+    price = terms.recovery_base + course.debt + terms.damage_price * bits.count(course.damage)
+    miss = jnp.where(price == stretch.bill, 0, MISFIT - abs(price - stretch.bill))
+    return course.replace(
+        damage=course.damage & bits.EMPTY, debt=0 * course.debt, damage_fit=course.damage_fit + miss
+    )
+
+
+def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course: Course) -> Course:
+    made, number, size = setting.made, stretch.changes, setting.known.size
+    target, luck, this = made.component[number], guess.luck[number], bits.only(number)
+    is_here, order = course.live & (course.site == target), np.arange(len(course.site))
+    treats = bits.unpack(made.cures[number], len(Kind))[None]
+    total = jnp.maximum(jnp.sum(course.kind, axis=1), 1e-30)
+    chance = jnp.sum(course.kind * treats, axis=1) / total
+    has_room = course.reach & ~bits.only(course.site, size) != 0
+    if guess.cures is None or guess.wakes is None:
+        # By rank at the site, so that chains can swap their places and keep their luck.
+        rank = jnp.sum((order[None] < order[:, None]) & is_here[None], axis=1, dtype=np.int32)
+        cures = is_here & (lucky_share(luck, 2 * rank) < chance)
+        wakes = has_room & (lucky_share(luck, 2 * rank + 1) < course.follows)
+    else:
+        cures, wakes = is_here & bits.has(guess.cures, number), bits.has(guess.wakes, number)
+    share = jnp.maximum(jnp.where(cures, chance, 1 - chance), 1e-9)
+    kind = course.kind * (treats == cures[:, None]) / share[:, None]
+
+    masks = ~jnp.any(cures) & course.live & bits.has(course.reach, target)
+    hidden = widened(made.reach[number], guess, course.beyond)
+    is_source = made.has_found_edge[number] | jnp.any(guess.source == target)
+    spills = made.excess[number] > tolerance_level(setting, guess, number)
+    spills |= made.unlooked[number] & is_source
+    return course.replace(
+        live=course.live & ~cures,
+        cured_by=jnp.where(cures, number, course.cured_by),
+        kind=jnp.where(is_here[:, None], kind, course.kind),
+        masked=bits.when(~cures, course.masked | bits.when(masks, hidden[None])),
+        pending=bits.when(~cures, course.pending) | bits.when(masks | cures & wakes, this),
+        spilling=course.spilling | bits.when(spills, this),
+        wrong_decisions=course.wrong_decisions + ~jnp.any(cures),
+    )
+
+
+def spill_landed(
+    setting: Setting, stretch: Stretch, number: Array, guess: Guess, course: Course
+) -> Course:
+    made, tick = setting.made, stretch.until + 1
+    share = lucky_share(guess.luck[-1], _WORDS_PER_TICK * tick + number)
+    undecided = course.undecided_spills
+    change, chance = _first_due(made.windows.hazard(tick), undecided, undecided, share)
+    return course.replace(
+        spilling=course.spilling & ~bits.when(chance > 0, bits.only(change)),
+        undecided_spills=undecided & ~bits.when(chance > 0, bits.first(change + 1)),
+        damage=course.damage | spill_damage(setting, guess, course, change),
+        debt=course.debt + made.debt[change] + setting.terms.spill_penalty,
+        damage_fit=course.damage_fit + jnp.maximum(jnp.log(chance), MISFIT),
+    )
+
+
+def fault_landed(
+    setting: Setting,
+    stretch: Stretch,
+    number: Array,
+    guess: Guess,
+    course: Course,
+    owed: Array,
+) -> tuple[Course, Array]:
+    """The delay of one more change runs out. `owed` is int32[2]: relapses and new faults that
+    were seen, and that this guess has yet to explain."""
+    made, tick, size = setting.made, stretch.until + 1, setting.known.size
+    word = _WORDS_PER_TICK * tick + 16 + 3 * number
+    is_queued = bits.unpack(course.pending, len(made.component))
+    relapses, wakings = (
+        jnp.sum(is_queued & each[:, None], axis=0, dtype=np.int32)
+        for each in (course.live, ~course.live)
+    )
+    undecided = course.undecided & bits.union(course.pending)
+    fitting = undecided & bits.pack((relapses <= owed[0]) & (wakings <= owed[1]))
+    share = lucky_share(guess.luck[-1], word)
+    change, chance = _first_due(made.windows.hazard(tick), undecided, fitting, share)
+    lands = (chance > 0) & bits.has(course.pending, change)
+    relapsed, woke = lands & course.live, lands & ~course.live
+
+    # A new fault that the guess cannot explain is live all the same, in the first chain with room.
+    has_room = bits.pack(~course.live & (course.stage + 1 < setting.prior.sizes.chain_length))
+    is_forced = (chance == 0) & (owed[1] > 0)
+    woke |= is_forced & bits.unpack(has_room & ~(has_room - 1), len(woke))
+    landed = jnp.stack([jnp.sum(each, dtype=np.int32) for each in (relapsed, woke)])
+    course = course.replace(
+        masked=bits.when(~relapsed, course.masked),
+        pending=bits.when(~(relapsed | woke), course.pending),
+        undecided=undecided & ~bits.when(chance > 0, bits.first(change + 1)),
+        damage=course.damage | bits.when(landed[0] > 0, bits.only(made.component[change], size)),
+        debt=course.debt + landed[0] * made.debt[change],
+        fault_fit=course.fault_fit
+        + jnp.where(jnp.any(owed > 0), jnp.maximum(jnp.log(chance), MISFIT), 0),
+    )
+    return _woken(setting, guess, course, woke, word + 1), owed - landed
+
+
+def owed_by(stretch: Stretch) -> Array:
+    return stretch.landed[np.array([Consequence.RELAPSE, Consequence.NEW_FAULT])]
+
+
+def _first_due(hazard: Array, undecided: Array, fitting: Array, share: Array) -> tuple[Array, Array]:
+    """Draws the earliest of the changes `undecided` to land now, given that it is one of `fitting`.
+
+    Also gives the chance of that. `hazard` is float32[M].
+    """
+    none_yet, chances = jnp.float32(1), []
+    for change in range(len(hazard)):
+        chances.append(jnp.where(bits.has(fitting, change), none_yet * hazard[change], 0))
+        none_yet *= jnp.where(bits.has(undecided, change), 1 - hazard[change], 1)
+    return chosen(chances, share), sum(chances[1:], chances[0])
+
+
+def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Array) -> Course:
+    """The chains of bool[C] go on to their next faults."""
+    known, order = setting.known, np.arange(len(woke))
+    rank = jnp.sum((order[None] < order[:, None]) & woke[None], axis=1, dtype=np.int32)
+    place = len(woke) + jnp.sum(course.stage) + rank
+    is_place = woke[:, None] & (place[:, None] == np.arange(len(course.sites))[None])
+    given = jnp.max(jnp.where(is_place, course.sites[None], NONE), axis=1)
+
+    downstream = course.reach & ~bits.only(course.site, known.size)
+    choices = bits.where(downstream != 0, downstream, setting.terms.present(known.size)[None])
+    words = [lucky_word(guess.luck[-1], word + each + (rank << 24)) for each in range(2)]
+    drawn = bits.nth(choices, below(words[0], bits.count(choices)))
+    site = jnp.where(woke, jnp.where(given == NONE, drawn, given), course.site)
+    each = 1 / bits.count(choices)
+    chance = jnp.where(bits.has(downstream, site), each, _ASTRAY)
+    kinds = jnp.maximum(jnp.sum(course.kind, axis=1), 1e-30)
+
+    was = woke[:, None] & (course.stage[:, None] == np.arange(course.past_site.shape[1])[None])
+    past_kind = chosen(jnp.unstack(course.kind, axis=1), lucky_share(words[1], 0))
+    return course.replace(
+        site=site,
+        stage=course.stage + woke,
+        live=course.live | woke,
+        cured_by=jnp.where(woke, NONE, course.cured_by),
+        kind=jnp.where(woke[:, None], 1 / len(Kind), course.kind),
+        follows=jnp.where(woke, setting.prior.follows(course.stage + 1), course.follows),
+        reach=widened(known.reach[site], guess, course.beyond),
+        upstream=known.upstream[site],
+        past_site=jnp.where(was, course.site[:, None], course.past_site),
+        past_kind=jnp.where(was, past_kind[:, None], course.past_kind),
+        damage=course.damage | bits.union(bits.when(woke, bits.only(site, known.size))),
+        sites=jnp.maximum(course.sites, jnp.max(jnp.where(is_place, site[:, None], NONE), axis=0)),
+        drawn=course.drawn + jnp.sum(jnp.where(woke & (given == NONE), jnp.log(each), 0)),
+        fault_fit=course.fault_fit + jnp.sum(jnp.where(woke, jnp.log(chance * kinds), 0)),
+    )

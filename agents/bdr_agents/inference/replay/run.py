@@ -1,0 +1,76 @@
+"""Runs P guesses through the history. Every loop runs only as often as its step is needed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bdr_agents.inference.history import History, Stretch
+from bdr_agents.inference.likelihoods import site_sensors
+from bdr_agents.inference.replay import events, quiet
+from bdr_agents.inference.replay.course import Course, Guess, Setting, first_course
+from bdr_jax.core.columns import in_lanes
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.trees import row
+from bdr_jax.core.tables import NONE, Consequence
+
+
+def for_each(step: Callable[..., Any], shared: tuple[Any, ...], *own: Any) -> Any:
+    """`step(*shared, *own)` in each of the lanes that the arrays of `own` end in."""
+    return in_lanes(lambda shared, own: step(*shared, *own), shared, own)
+
+
+@jax.jit
+def replayed(setting: Setting, history: History, guess: Guess) -> Course:
+    def epoch(number: Array, course: Course) -> Course:
+        stretch = row(history.epochs, number)
+        return _with_event(setting, stretch, guess, passed(setting, stretch, guess, course))
+
+    start = for_each(first_course, (setting,), guess)
+    return jax.lax.fori_loop(0, history.witnessed.epoch + 1, epoch, start)
+
+
+@jax.jit
+def passed(setting: Setting, stretch: Stretch, guess: Guess, course: Course) -> Course:
+    """After the quiet ticks of a stretch."""
+    course = for_each(quiet.read_and_waited, (setting, stretch), guess, course)
+    for verb, truth in site_sensors(setting.terms).items():
+        if verb != quiet.COUNTED:
+            step, count = partial(quiet.with_reading, truth, verb), bits.count(stretch.asked[verb])
+            course = _repeated(step, count, setting, stretch, guess, course)
+    return _repeated(quiet.cascaded, stretch.cascades, setting, stretch, guess, course)
+
+
+def _with_event(setting: Setting, stretch: Stretch, guess: Guess, course: Course) -> Course:
+    counts = {
+        events.recovered: stretch.bill != NONE,
+        events.executed: stretch.executes,
+        events.spill_landed: stretch.landed[Consequence.SPILL],
+    }
+    for step, count in counts.items():
+        course = _repeated(step, count.astype(np.int32), setting, stretch, guess, course)
+
+    def land(number: Array, carry: tuple[Course, Array]) -> tuple[Course, Array]:
+        return for_each(events.fault_landed, (setting, stretch, number), guess, *carry)
+
+    owed = events.owed_by(stretch)
+    in_each_lane = jnp.broadcast_to(owed[:, None], (len(owed), len(course.debt)))
+    return jax.lax.fori_loop(0, jnp.sum(owed), land, (course, in_each_lane))[0]
+
+
+def _repeated(
+    step: Callable[..., Course],
+    count: Array,
+    setting: Setting,
+    stretch: Stretch,
+    guess: Guess,
+    course: Course,
+) -> Course:
+    def once(number: Array, course: Course) -> Course:
+        return for_each(step, (setting, stretch, number), guess, course)
+
+    return jax.lax.fori_loop(0, count, once, course)
