@@ -1,13 +1,8 @@
 """Array operations that suit every device."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from bdr_jax.core.ops.devices import on_cpu
@@ -44,17 +39,3 @@ def index_at(weights: Array, shares: Array) -> Array:
     """int32[...]: where the running sum of float32[P] `weights` passes each share of the total."""
     ends = jnp.cumsum(weights)
     return jnp.searchsorted(ends, shares * ends[-1], method="scan" if on_cpu() else "scan_unrolled")
-
-
-def one_by_one(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Under `vmap`, a CPU runs it for each episode in turn, and so skips what one does not need.
-
-    An accelerator runs all episodes at once, each loop for as long as any of them needs it.
-    """
-    compiled = jax.jit(function)
-
-    @functools.wraps(function)
-    def run(*arguments: Any) -> Any:
-        return (sequential_vmap(compiled) if on_cpu() else compiled)(*arguments)
-
-    return run

@@ -11,8 +11,8 @@ from jax import Array
 
 from bdr_agents import moves
 from bdr_agents.bayes.settings import Abilities, Estimates
-from bdr_agents.inference.marginals import Posterior
 from bdr_agents.inference.effects import Effects
+from bdr_agents.inference.marginals import Posterior
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits

@@ -16,6 +16,7 @@ from bdr_agents.inference.effects import Effects
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.inference.marginals import Suspicion
+from bdr_jax.core.columns import kept
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.sensors import PROBE_KIND
@@ -100,7 +101,7 @@ def _worth(
     expected loss, and `after` each site's chance."""
     saved = jnp.min(jnp.sum(site_loss, axis=1)) - jnp.sum(jnp.min(losses, axis=-1), axis=-1)
     # One answer seldom changes the decision while the site is in doubt, yet each brings it nearer.
-    doubt = jnp.sum(_entropy(after), axis=(1, 2)) - jnp.sum(
+    doubt = jnp.sum(kept(_entropy(after)), axis=(1, 2)) - jnp.sum(
         _entropy(jnp.sum(after, axis=2)), axis=1
     )
     return saved + estimates.site_information * (jnp.sum(_entropy(by_site)) - doubt)

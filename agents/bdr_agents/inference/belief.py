@@ -13,6 +13,8 @@ from bdr_agents.inference.marginals import Posterior, Summary
 from bdr_agents.inference.particles import filtering
 from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.replay.course import Population, Setting
+from bdr_agents.inference.replay.run import replayed
+from bdr_agents.sparingly import only_if
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.trees import select
@@ -33,18 +35,21 @@ class Belief(struct.PyTreeNode):
         return Setting.of(self.prior, self.known, self.history.unlooked, observation)
 
     def summary(self, observation: Observation) -> Summary:
-        if isinstance(self.filter, filtering.Particles):
-            return self.filter.summary
-        return summary_of_tables(self.filter, self.prior, self.known, observation)
+        if isinstance(self.filter, tables.Tables):
+            summary = summary_of_tables(self.filter, self.prior, self.known, observation)
+        else:
+            summary = self.filter.summary
+        repaired = ~observation.failures.replan_owed * summary.posterior.repaired
+        return summary.replace(posterior=summary.posterior.replace(repaired=repaired))
 
     def population(self, observation: Observation, stream: Array, least: int) -> Population:
         """Weighted guesses. The exact filter draws at least `least`, from `stream`, uint32[2]."""
-        if isinstance(self.filter, filtering.Particles):
-            return self.filter.population
         assert self.history is not None
-        return drawing.drawn(
-            self.filter, self.setting(observation), self.history, observation, stream, least
-        )
+        given = (self.setting(observation), self.history)
+        if isinstance(self.filter, tables.Tables):
+            return drawing.drawn(self.filter, *given, observation, stream, least)
+        population = self.filter.population
+        return population.replace(course=replayed(*given, population.guess, keeps_past=True))
 
 
 def init_belief(config: Config, observation: Observation) -> Belief:
@@ -85,8 +90,11 @@ def update_belief(belief: Belief, observation: Observation) -> Belief:
         updated = belief.filter.after(prior, belief.known, known, observation, landed)
         updated = select(is_new, updated, belief.filter)
     else:
-        given = (prior, belief.known, known, history, observation)
-        updated = filtering.next_particles(belief.filter, is_new, *given)
+        assert history is not None
+        before, now = (Setting.of(prior, k, history.unlooked, observation) for k in (belief.known, known))
+        is_needed = is_new & filtering.brings_news(now, history, observation)
+        given = (before, now, history, observation)
+        updated = only_if(is_needed, filtering.next_particles, belief.filter, *given)
     return belief.replace(
         known=select(is_new, known, belief.known),
         history=history,

@@ -14,12 +14,11 @@ from bdr_agents.inference.replay.course import (
     Guess,
     Population,
     Setting,
-    chosen,
     spill_damage,
     tolerance_level,
     widened,
 )
-from bdr_agents.inference.replay.run import for_each
+from bdr_agents.lanes import chosen, for_each, parts
 from bdr_jax.core.columns import to_rows
 from bdr_jax.core.imagining import State, World, imagined_state
 from bdr_jax.core.observation import Observation
@@ -70,6 +69,7 @@ def _completed(
     setting: Setting, hint: Array, tick: Array, guess: Guess, course: Course, stream: Array
 ) -> World:
     """With all that the past says nothing about drawn from the prior."""
+    assert course.past is not None
     draws, made, size = Draws(stream), setting.made, setting.known.size
     changes = np.arange(len(made.component))
     fault_site, fault_kind = _faults(setting, guess, course, draws)
@@ -103,7 +103,7 @@ def _completed(
         masked=course.masked,
         damage=course.damage,
         debt=course.debt,
-        wrong_decisions=course.wrong_decisions,
+        wrong_decisions=course.past.wrong_decisions,
         due=jnp.append(
             jnp.where(is_queued, due, NONE),
             jnp.where(bits.unpack(course.spilling, len(changes)), spill_due, NONE),
@@ -118,12 +118,13 @@ def _completed(
 
 def _faults(setting: Setting, guess: Guess, course: Course, draws: Draws) -> tuple[Array, Array]:
     """Sites and kinds, int32[C, D] each."""
+    assert course.past is not None
     known, shape = setting.known, course.site.shape
-    latest_kind = chosen(jnp.unstack(course.kind, axis=1), unit(draws.words(shape)))
+    latest_kind = chosen(parts(course.kind, axis=1), unit(draws.words(shape)))
     sites, kinds = [], []
     for stage in range(setting.prior.sizes.chain_length):
-        site = jnp.where(course.stage == stage, course.site, course.past_site[:, stage])
-        kind = jnp.where(course.stage == stage, latest_kind, course.past_kind[:, stage])
+        site = jnp.where(course.stage == stage, course.site, course.past.site[:, stage])
+        kind = jnp.where(course.stage == stage, latest_kind, course.past.kind[:, stage])
         if sites:
             last, is_next = sites[-1], course.stage == stage - 1
             chance = jnp.where(is_next, course.follows, setting.prior.follows(jnp.int32(stage - 1)))

@@ -17,6 +17,7 @@ from jax import Array, lax
 
 from bdr_jax.core._engine.program import Operation, Program, is_lookup, traced
 from bdr_jax.core._engine.staging import kept, worth_keeping
+from bdr_jax.core.ops.devices import on_cpu
 
 _LONGEST_SCANNED = 32  # A gather serves one lane at a time, so a short table is read whole.
 _BITWISE = ("and", "or", "xor", "not")
@@ -34,12 +35,18 @@ _CARRYING = {
 }
 
 
-def in_lanes(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:
-    """`function(shared, own)` in each lane. The leaves of `own` and of the result end in [E]."""
+def in_lanes(
+    function: Callable[[Any, Any], Any], shared: Any, own: Any, *, shares_tables: bool = False
+) -> Any:
+    """`function(shared, own)` in each lane. The leaves of `own` and of the result end in [E].
+
+    With `shares_tables`, it suits a function that looks much up in what the lanes share.
+    """
     one = jax.tree.map(lambda leaf: lax.index_in_dim(leaf, 0, -1, keepdims=False), own)
     program = traced(function, shared, one)
     varying = program.depending_on(program.inputs[len(jax.tree.leaves(shared)) :])
-    run = _LanesRun(program, varying, count=jax.tree.leaves(own)[0].shape[-1])
+    kind = _SharingRun if shares_tables and on_cpu() else _LanesRun
+    run = kind(program, varying, count=jax.tree.leaves(own)[0].shape[-1])
     run.evaluate((shared, own))
     return program.structure.unflatten(map(run.in_every_lane, program.outputs))
 
@@ -130,6 +137,35 @@ class _LanesRun(_Run):
                 run = [lax.broadcast_in_dim(joined, shape, range(joined.ndim))]
             pieces += run
         return lax.concatenate(pieces, axis)
+
+
+@dataclass
+class _SharingRun(_LanesRun):
+    """A kernel with a lookup in it is not vectorised, so each lookup gets one of its own."""
+
+    def evaluate(self, arguments: Any) -> None:
+        operations = self.program.operations
+        lanewise = [each for each in operations if each.outputs[0] in self.varying]
+        self.read_by_lanes = {value for each in lanewise for value in each.inputs}
+        super().evaluate(arguments)
+
+    def applied(self, operation: Operation) -> Any:
+        result, inputs = operation.outputs[0], operation.inputs
+        if result not in self.varying:
+            is_read = not self.read_by_lanes.isdisjoint(operation.outputs)
+            is_scalar_work = is_read and operation.primitive.name != "broadcast_in_dim"
+            return kept(super().applied(operation)) if is_scalar_work else super().applied(operation)
+        if operation.primitive.name not in ("dynamic_slice", "gather"):
+            return super().applied(operation)
+        if self.varying.issuperset(inputs):
+            return kept(super().applied(operation))
+        given = [self.values[value] for value in inputs]
+        in_axes = [-1 if value in self.varying else None for value in inputs]
+        if is_lookup(operation) and in_axes[0] is None:
+            shape = (*self.program.types[result].shape, self.count)
+            entries = jnp.asarray(given[0]).at[kept(given[1]).ravel()]
+            return kept(entries.get(mode="clip", wrap_negative_indices=False)).reshape(shape)
+        return kept(jax.vmap(functools.partial(_as_traced, operation), (in_axes,), -1)(given))
 
 
 def _as_traced(operation: Operation, inputs: Sequence[Any]) -> Any:

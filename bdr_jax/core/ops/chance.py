@@ -111,8 +111,8 @@ def rules_word(stream: Array, epoch: ArrayLike, channel: ArrayLike, index: Array
 class Draws:
     """Hands out a stream's words in order. The position is static, so this traces like a key."""
 
-    def __init__(self, stream: Array) -> None:
-        self._stream = stream
+    def __init__(self, stream: Array, in_blocks: bool = True) -> None:
+        self._stream, self._in_blocks = stream, in_blocks
         self._position = 0
         self._blocks: dict[int, Array] = {}
 
@@ -126,7 +126,7 @@ class Draws:
     def words(self, shape: tuple[int, ...] = ()) -> Array:
         start, self._position = self._position, self._position + math.prod(shape)
         block, first = divmod(start, _BLOCK)
-        if self._position > (block + 1) * _BLOCK:
+        if not self._in_blocks or self._position > (block + 1) * _BLOCK:
             return word_at(self._stream, np.arange(start, self._position).reshape(shape))
         if block not in self._blocks:
             self._blocks[block] = word_at(self._stream, block * _BLOCK + np.arange(_BLOCK))

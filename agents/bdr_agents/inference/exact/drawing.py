@@ -55,5 +55,5 @@ def drawn(
         cures=cures,
         wakes=wakes,
     )
-    course = replayed(setting, history, guess)
+    course = replayed(setting, history, guess, keeps_past=True)
     return Population(guess, course, jax.nn.softmax(course.damage_fit - jnp.log(fit[0, edge])))

@@ -46,7 +46,7 @@ def summary_of_tables(
         tolerance=tolerance,
         wake_pending=jnp.sum(waking)[None],
         spill_pending=jnp.sum(sources * (1 - no_spill)),
-        repaired=~observation.failures.replan_owed * is_over,
+        repaired=is_over,
     )
     return Summary(posterior, jax.tree.map(lambda leaf: leaf[None], _suspicion(chain)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.arrays import index_at, one_by_one, unit
+from bdr_agents.arrays import index_at, unit
 from bdr_agents.inference.history import History
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.marginals import Summary
@@ -22,10 +22,11 @@ from bdr_agents.inference.replay.course import (
     Guess,
     Population,
     Setting,
-    chosen,
     first_course,
 )
-from bdr_agents.inference.replay.run import for_each, passed, replayed
+from bdr_agents.inference.replay.run import passed, replayed
+from bdr_agents.lanes import chosen, for_each, parts
+from bdr_jax.core.columns import kept
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, word_at
@@ -48,12 +49,12 @@ def first_particles(prior: Prior, known: Known, observation: Observation) -> Par
     guess, drawn = for_each(_first_guess, (setting,), streams)
     course = for_each(first_course, (setting,), guess)
     population = Population(guess, course, jax.nn.softmax(course.fit - drawn))
-    return Particles(population, summary_of_particles(setting, observation, population))
+    return Particles(population, summary_of_particles(setting, population))
 
 
 def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
     """Nearly as the generator draws one, and the log of its chance."""
-    draws, sizes, slots = Draws(stream), setting.prior.sizes, setting.prior.edge_slots
+    draws, sizes, slots = Draws(stream, in_blocks=False), setting.prior.sizes, setting.prior.edge_slots
     present, sources = setting.terms.present(sizes.components), bits.pack(setting.unrelated != 0)
     sites = jnp.stack([draws.member(present) for _ in range(sizes.chains)])
     is_free = np.arange(slots) < setting.free_slots
@@ -74,35 +75,31 @@ def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
 
 
 def _draws(tick: Array, sweep: Array) -> Draws:
-    return Draws(word_at(jnp.stack([tick, sweep]).astype(np.uint32), np.arange(2)))
+    return Draws(word_at(jnp.stack([tick, sweep]).astype(np.uint32), np.arange(2)), False)
 
 
-@one_by_one
+@jax.jit
 def next_particles(
-    particles: Particles,
-    is_new: Array,
-    prior: Prior,
-    before: Known,
-    known: Known,
-    history: History,
-    observation: Observation,
+    particles: Particles, before: Setting, setting: Setting, history: History, seen: Observation
 ) -> Particles:
-    def updated(_: Array, particles: Particles) -> Particles:
-        setting = Setting.of(prior, known, history.unlooked, observation)
-        earlier = Setting.of(prior, before, history.unlooked, observation)
-        population, is_lost = _weighed(particles.population, earlier, setting, history, observation)
-        share = 1 / jnp.sum(population.weights**2) / PARTICLES
-        sweeps = jnp.ceil(-_SWEEPS_PER_NAT * jnp.log(share)).astype(np.int32)
-        sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, _MOST_SWEEPS))
-        population = jax.lax.cond(
-            is_lost | (share < _LEAST_SHARE),
-            lambda: _renewed(population, setting, history, observation, sweeps),
-            lambda: population,
-        )
-        return Particles(population, summary_of_particles(setting, observation, population))
+    """`before` is the setting with the graph as it was known a tick ago."""
+    population, is_lost = _weighed(particles.population, before, setting, history, seen)
+    share = 1 / jnp.sum(population.weights**2) / PARTICLES
+    sweeps = jnp.ceil(-_SWEEPS_PER_NAT * jnp.log(share)).astype(np.int32)
+    sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, _MOST_SWEEPS))
+    population = jax.lax.cond(
+        is_lost | (share < _LEAST_SHARE),
+        lambda: _renewed(population, setting, history, seen, sweeps),
+        lambda: population,
+    )
+    return Particles(population, summary_of_particles(setting, population))
 
-    # A `cond` would copy the particles of an episode that has finished.
-    return jax.lax.fori_loop(0, is_new.astype(np.int32), updated, particles)
+
+def brings_news(setting: Setting, history: History, observation: Observation) -> Array:
+    """Whether the last tick can have changed any guess's course or weight."""
+    latest, could_land = history.latest, setting.made.windows.due_at(observation.tick) > 0
+    answered = jnp.any(latest.asked != 0) | (latest.validation != 0)
+    return answered | history.had_event | (latest.cascades > 0) | jnp.any(could_land)
 
 
 def _weighed(
@@ -142,7 +139,7 @@ def _brought_up(
     The slot that goes is most likely one that already led there. The second result corrects the
     log of the weight for that choice.
     """
-    draws, slots = Draws(stream), np.arange(len(guess.source))
+    draws, slots = Draws(stream, in_blocks=False), np.arange(len(guess.source))
     number = np.arange(len(guess.luck))
     is_unused = (number >= change) & (number < len(guess.luck) - 1)
     luck = jnp.where(is_unused, draws.words(number.shape), guess.luck)
@@ -150,7 +147,7 @@ def _brought_up(
     prior = jnp.maximum(earlier.edge_prior(guess.source, guess.target), 1e-9)
     odds = 1 + bits.has(found, guess.target) / (earlier.known.size * prior)
     odds *= slots < earlier.free_slots
-    is_gone = slots == chosen(jnp.unstack(odds), unit(draws.words()))
+    is_gone = slots == chosen(parts(odds), unit(draws.words()))
     shrinks = free_slots < earlier.free_slots
 
     def kept(ends: Array) -> Array:
@@ -180,10 +177,10 @@ def _renewed(
         favourites = Favourites.of(
             guess, jnp.sum(observation.present), setting.known.size, draws.words((MAX_COMPONENTS,))
         )
-        streams = draws.words((2, PARTICLES))
+        streams = kept(draws.words((2, PARTICLES)))
         edited, ratio = for_each(proposed, (setting, favourites, faults), guess, streams)
         other = replayed(setting, history, edited)
-        accepts = jnp.log(unit(draws.words((PARTICLES,)))) < other.fit - course.fit + ratio
+        accepts = kept(jnp.log(unit(draws.words((PARTICLES,)))) < other.fit - course.fit + ratio)
         return jax.tree.map(
             lambda new, old: jax.lax.select(jax.lax.broadcast(accepts, new.shape[:-1]), new, old),
             (edited.replace(sites=other.sites), other),

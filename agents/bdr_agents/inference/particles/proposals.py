@@ -8,7 +8,8 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.arrays import unit
-from bdr_agents.inference.replay.course import Guess, Setting, chosen
+from bdr_agents.inference.replay.course import Guess, Setting
+from bdr_agents.lanes import chosen
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, below
 from bdr_jax.core.tables import MAX_COMPONENTS, NONE
@@ -47,7 +48,7 @@ def proposed(
     setting: Setting, favourites: Favourites, faults: Array, guess: Guess, stream: Array
 ) -> tuple[Guess, Array]:
     """An edit to a guess about so many `faults`, and the log of the Hastings ratio."""
-    draws, chains = Draws(stream), setting.prior.sizes.chains
+    draws, chains = Draws(stream, in_blocks=False), setting.prior.sizes.chains
     has_slots, has_luck = setting.free_slots > 0, setting.made.count > 0
     shares = [jnp.float32(8), 6.0 * has_slots, 1.0 * has_slots, 1.0 * has_slots]
     move = chosen([*shares, jnp.float32(chains > 1), 2.0 * has_luck], unit(draws.words()))

@@ -1,6 +1,7 @@
 """The marginals of weighted particles."""
 
 import itertools
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,9 @@ from jax import Array
 from bdr_agents.arrays import matmul
 from bdr_agents.inference.marginals import CANDIDATE_SITES, Posterior, Summary, Suspicion
 from bdr_agents.inference.replay.course import Population, Setting, tolerance_level
-from bdr_agents.inference.replay.run import for_each
-from bdr_jax.core.observation import Observation
+from bdr_agents.lanes import either, largest, total
+from bdr_agents.moves import first_of
+from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Kind
 
@@ -19,29 +21,23 @@ _RARE = 1e-3  # A smaller share of the weight than one particle has.
 
 
 def summary_of_particles(
-    setting: Setting, observation: Observation, population: Population
+    setting: Setting, population: Population
 ) -> Summary:
     guess, course, weights = population.guess, population.course, population.weights
     size, changes = setting.known.size, np.arange(len(setting.made.component))[None, :, None]
     rows = jnp.where(course.live, course.site, size)
-    order = _aligned(rows, weights, size)
-
-    def aligned(values: Array) -> Array:
-        """[C, ..., P], with each particle's chains in that order."""
-        index = order.reshape(len(order), *[1] * (values.ndim - 2), -1)
-        return sum((jnp.where(index == c, values[c][None], 0) for c in range(len(order))), start=0)
-
+    aligned = partial(_in_order, kept(_aligned(rows, weights, size)))
     rows, kinds = aligned(rows), aligned(course.kind)
-    by_site = _by_row(rows, weights, size)
+    by_site = _by_row(rows, weights[None], size)
     _, sites = jax.lax.top_k(by_site[:, :-1], CANDIDATE_SITES)
     ends = jnp.concatenate([guess.source, guess.target])
     columns = [
-        kinds / jnp.maximum(jnp.sum(kinds, axis=1, keepdims=True), 1e-30),
+        kinds / jnp.maximum(total(kinds, axis=1)[:, None], 1e-30),
         aligned(course.follows)[:, None],
-        jnp.any(sites[:, :, None, None] == ends[None, None], axis=2),
+        either(sites[:, :, None, None] == ends[None, None], axis=2),
     ]
-    weighted = jnp.swapaxes(jnp.concatenate(columns, axis=1) * weights[None, None], 1, 2)
-    sums = jax.vmap(lambda *each: jax.ops.segment_sum(*each, size + 1))(weighted, rows)
+    weighted = jnp.swapaxes(kept(jnp.concatenate(columns, axis=1) * weights[None, None]), 1, 2)
+    sums = _by_row(rows, weighted, size)
     live, follows, found = jnp.split(sums, [len(Kind), len(Kind) + 1], axis=2)
     each = jnp.maximum(by_site, 1e-30)[..., None]
 
@@ -56,7 +52,7 @@ def summary_of_particles(
         tolerance=_tolerances(setting, population),
         wake_pending=matmul((~is_live & (pending != 0)) * 1.0, weights),
         spill_pending=jnp.sum(weights * (course.spilling != 0)),
-        repaired=~observation.failures.replan_owed * jnp.sum(weights * is_over),
+        repaired=jnp.sum(weights * is_over),
     )
     suspicions = Suspicion(
         by_site=by_site,
@@ -71,8 +67,21 @@ def summary_of_particles(
 
 
 def _by_row(rows: Array, weights: Array, size: int) -> Array:
-    """int32[C, P] -> float32[C, N + 1]."""
-    return jax.vmap(lambda each: jax.ops.segment_sum(weights, each, size + 1))(rows)
+    """Sums float32[C or 1, P, ...] by int32[C, P], into [C, N + 1, ...]."""
+    cells = kept(rows + (size + 1) * np.arange(len(rows))[:, None]).ravel()
+    each = jnp.broadcast_to(weights, (len(rows), *weights.shape[1:]))
+    sums = _summed(kept(each).reshape(-1, *each.shape[2:]), cells, len(rows) * (size + 1))
+    return sums.reshape(len(rows), size + 1, *each.shape[2:])
+
+
+def _summed(values: Array, cells: Array, count: int) -> Array:
+    return jax.ops.segment_sum(values, cells, count, mode="promise_in_bounds")
+
+
+def _in_order(order: Array, values: Array) -> Array:
+    """[C, ..., P], with each particle's chains as int32[C, P] lists them."""
+    index = order.reshape(len(order), *[1] * (values.ndim - 2), -1)
+    return first_of([(index == c, values[c][None]) for c in range(1, len(order))], values[:1])
 
 
 def _aligned(rows: Array, weights: Array, size: int) -> Array:
@@ -85,29 +94,31 @@ def _aligned(rows: Array, weights: Array, size: int) -> Array:
 
     def best(scores: Array) -> Array:
         """From float32[C, C, P], for each place and chain."""
-        totals = jnp.stack([sum(scores[pair] for pair in enumerate(each)) for each in orders])
-        return jnp.asarray(orders.T)[:, jnp.argmax(totals, axis=0)]
+        totals = [sum(scores[pair] for pair in enumerate(each)) for each in orders]
+        most = largest(jnp.stack(totals))
+        rules = [((each == most)[None], orders[n][:, None]) for n, each in enumerate(totals)]
+        return first_of(rules, jnp.zeros_like(rows))
 
     if len(rows) == 1:
         return jnp.zeros_like(rows)
-    by_site = jnp.sum(_by_row(rows, weights, size), axis=0).at[size].set(0)
-    likeliest_first = best(-places[:, None, None] * by_site[rows][None])
-    by_place = _by_row(jnp.take_along_axis(rows, likeliest_first, axis=0), weights, size)
-    return best(jnp.log(by_place + _RARE)[:, rows])
+    by_site = jnp.sum(_by_row(rows, weights[None], size), axis=0).at[size].set(0)
+    likeliest_first = best(-places[:, None, None] * kept(by_site[rows])[None])
+    by_place = _by_row(_in_order(likeliest_first, rows), weights[None], size)
+    return best(kept(kept(jnp.log(by_place + _RARE))[:, rows]))
 
 
 def _edges(population: Population, size: int) -> Array:
     guess = population.guess
     pairs = jnp.where(guess.source == NONE, size * size, guess.source * size + guess.target)
     weights = jnp.broadcast_to(population.weights[None], pairs.shape)
-    sums = jax.ops.segment_sum(weights.ravel(), pairs.ravel(), size * size + 1)
+    sums = _summed(kept(weights).ravel(), kept(pairs).ravel(), size * size + 1)
     return jnp.minimum(sums[:-1].reshape(size, size), 1)
 
 
 def _tolerances(setting: Setting, population: Population) -> Array:
     made, levels = setting.made, setting.prior.levels
     changes = jnp.arange(len(made.component))
-    drawn = for_each(lambda *each: tolerance_level(each[0], each[2], each[1]), (setting, changes), population.guess)
+    drawn = tolerance_level(setting, population.guess, changes)
     chances = matmul((drawn[:, None] == np.arange(levels)[None, :, None]) * 1.0, population.weights)
     flat = jnp.full((setting.known.size + 1, levels), np.float32(1 / levels))
     return flat.at[made.component].set(chances)[:-1]

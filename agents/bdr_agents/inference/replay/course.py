@@ -1,8 +1,5 @@
 """A guess at the hidden half, and the course that the episode has taken if it is right."""
 
-import itertools
-from collections.abc import Sequence
-
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -11,6 +8,7 @@ from jax import Array
 from bdr_agents.arrays import normalised, unit
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.prior import FLOOR, Prior
+from bdr_agents.lanes import either, total
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -77,7 +75,7 @@ class Setting(struct.PyTreeNode):
         unrelated, choices = known.unrelated(observation), (observation.present, known.documented)
         return Setting(
             *(prior, known, terms, made, unrelated),
-            sources=jnp.sum(unrelated != 0),
+            sources=jnp.count_nonzero(unrelated != 0),
             free_slots=prior.free_slots(known),
             traits=prior.traits_of(observation),
             site_shares=jnp.stack([jnp.max(normalised((x != 0) * 1.0)) for x in choices]),
@@ -108,6 +106,14 @@ class Guess(struct.PyTreeNode):
     wakes: Array | None = None  # and of those that queued a new fault.
 
 
+class Past(struct.PyTreeNode):
+    """What no longer bears on the future. Only a whole world needs it."""
+
+    site: Array  # int32[C, D]: of the faults before each chain's latest
+    kind: Array  # int32[C, D]
+    wrong_decisions: Array  # int32[]
+
+
 class Course(struct.PyTreeNode):
     beyond: Set  # [U]: what each undiscovered edge leads to
 
@@ -121,8 +127,6 @@ class Course(struct.PyTreeNode):
     reach: Set  # [C]
     upstream: Set  # [C]
     masked: Set  # [C]
-    past_site: Array  # int32[C, D]: of the faults before it
-    past_kind: Array  # int32[C, D]
 
     # Sets of changes whose consequences are queued, and of those that might land with the event.
     pending: Array  # [C]
@@ -131,7 +135,7 @@ class Course(struct.PyTreeNode):
     undecided_spills: Array
     damage: Set
     debt: Array  # int32[]
-    wrong_decisions: Array  # int32[]
+    past: Past | None
 
     sites: Array  # The guess's, with those drawn that it lacked,
     drawn: Array  # and the log of their chance.
@@ -141,8 +145,8 @@ class Course(struct.PyTreeNode):
     @property
     def fit(self) -> Array:
         """The log of the posterior density, up to a constant. It takes P guesses too."""
-        kinds = jnp.log(jnp.maximum(jnp.sum(self.kind, axis=1), 1e-30))
-        return self.fault_fit + self.damage_fit + jnp.sum(kinds, axis=0)
+        kinds = jnp.log(jnp.maximum(total(self.kind, axis=1), 1e-30))
+        return self.fault_fit + self.damage_fit + total(kinds, axis=0)
 
 
 class Population(struct.PyTreeNode):
@@ -153,7 +157,7 @@ class Population(struct.PyTreeNode):
     weights: Array  # float32[P], summing to 1
 
 
-def first_course(setting: Setting, guess: Guess) -> Course:
+def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Course:
     known, prior = setting.known, setting.prior
     chains, length, slots = prior.sizes.chains, prior.sizes.chain_length, len(guess.source)
     beyond = bits.when(guess.source != NONE, known.reach[guess.target])
@@ -164,39 +168,37 @@ def first_course(setting: Setting, guess: Guess) -> Course:
 
     # The generator starts an edge at the first site, where the other slots would start anywhere.
     site, traits, (anywhere, upstream) = guess.sites[:chains], setting.traits, setting.site_shares
-    own_edges = bits.count(known.found[site[0]]) + jnp.sum(guess.source == site[0])
+    own_edges = bits.count(known.found[site[0]]) + total(guess.source == site[0])
     widening = own_edges / (slots * setting.edge_chance)
     cascading = traits[1, 1] * widening + traits[0, 1] * upstream * (known.documented[site[0]] != 0)
     first = cascading + traits[1, 0] * widening + (traits[0, 0] + 1e-4) * anywhere
     certain = (np.arange(chains) == 0) * (length > 1) * cascading / first
-    shared_sites = chains - bits.count(bits.union(bits.only(site, known.size)))
+    shared_sites = chains - bits.count(either(bits.only(site, known.size)))
 
-    none, empty = jnp.full(chains, NONE), jnp.uint32(0)
+    unknown, empty = jnp.full((chains, length), np.int32(NONE)), jnp.uint32(0)
     return Course(
         beyond=beyond,
         site=site,
-        stage=jnp.zeros_like(none),
+        stage=jnp.zeros(chains, np.int32),
         live=jnp.ones(chains, bool),
-        cured_by=none.astype(np.int32),
+        cured_by=unknown[:, 0],
         kind=jnp.full((chains, len(Kind)), np.float32(1 / len(Kind))),
         follows=certain + (1 - certain) * prior.follows(jnp.int32(0)),
         reach=widened(known.reach[site], guess, beyond),
         upstream=known.upstream[site],
         masked=bits.first(np.zeros(chains, np.int32), known.size),
-        past_site=jnp.full((chains, length), np.int32(NONE)),
-        past_kind=jnp.full((chains, length), np.int32(NONE)),
         pending=jnp.zeros(chains, np.uint32),
         spilling=empty,
         undecided=empty,
         undecided_spills=empty,
         damage=bits.first(0, known.size),
         debt=jnp.int32(0),
-        wrong_decisions=jnp.int32(0),
+        past=Past(unknown, unknown, jnp.int32(0)) if keeps_past else None,
         sites=guess.sites,
         drawn=jnp.float32(0),
         fault_fit=jnp.log(first)
         + shared_sites * MISFIT
-        + jnp.sum(jnp.where(np.arange(slots) < setting.free_slots, edge_fit, 0)),
+        + total(jnp.where(np.arange(slots) < setting.free_slots, edge_fit, 0)),
         damage_fit=jnp.float32(0),
     )
 
@@ -218,7 +220,7 @@ def spill_damage(setting: Setting, guess: Guess, course: Course, change: Array) 
     direct = bits.only(jnp.where(guess.source == made.component[change], guess.target, NONE), size)
     near = made.spill[change]
     wide = widened(near, guess, course.beyond)
-    return bits.where(made.is_wide[change], wide, near | bits.union(direct))
+    return bits.where(made.is_wide[change], wide, near | either(direct))
 
 
 def tolerance_level(setting: Setting, guess: Guess, change: Array) -> Array:
@@ -233,10 +235,3 @@ def lucky_word(luck: Array, number: Array | np.ndarray | int) -> Array:
 
 def lucky_share(luck: Array, number: Array | np.ndarray | int) -> Array:
     return unit(lucky_word(luck, number))
-
-
-def chosen(weights: Sequence[Array], share: Array) -> Array:
-    """An index into a few `weights`, for a `share` between 0 and 1."""
-    ends = list(itertools.accumulate(weights))
-    passed = ((end < share * ends[-1]).astype(np.int32) for end in ends[:-1])
-    return sum(passed, jnp.zeros(share.shape, np.int32))

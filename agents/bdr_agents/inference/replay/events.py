@@ -4,19 +4,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bdr_agents.arrays import unit
 from bdr_agents.inference.history import Stretch
 from bdr_agents.inference.replay.course import (
     MISFIT,
     Course,
     Guess,
     Setting,
-    chosen,
     lucky_share,
     lucky_word,
     spill_damage,
     tolerance_level,
     widened,
 )
+from bdr_agents.lanes import chosen, either, largest, packed, parts, rank_among, total
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import below
 from bdr_jax.core.tables import NONE, Consequence, Kind
@@ -38,14 +39,13 @@ def recovered(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course
 def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course: Course) -> Course:
     made, number, size = setting.made, stretch.changes, setting.known.size
     target, luck, this = made.component[number], guess.luck[number], bits.only(number)
-    is_here, order = course.live & (course.site == target), np.arange(len(course.site))
+    is_here = course.live & (course.site == target)
     treats = bits.unpack(made.cures[number], len(Kind))[None]
-    total = jnp.maximum(jnp.sum(course.kind, axis=1), 1e-30)
-    chance = jnp.sum(course.kind * treats, axis=1) / total
+    chance = total(course.kind * treats, axis=1) / jnp.maximum(total(course.kind, axis=1), 1e-30)
     has_room = course.reach & ~bits.only(course.site, size) != 0
     if guess.cures is None or guess.wakes is None:
         # By rank at the site, so that chains can swap their places and keep their luck.
-        rank = jnp.sum((order[None] < order[:, None]) & is_here[None], axis=1, dtype=np.int32)
+        rank = rank_among(is_here)
         cures = is_here & (lucky_share(luck, 2 * rank) < chance)
         wakes = has_room & (lucky_share(luck, 2 * rank + 1) < course.follows)
     else:
@@ -53,11 +53,12 @@ def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course:
     share = jnp.maximum(jnp.where(cures, chance, 1 - chance), 1e-9)
     kind = course.kind * (treats == cures[:, None]) / share[:, None]
 
-    masks = ~jnp.any(cures) & course.live & bits.has(course.reach, target)
+    masks = ~either(cures) & course.live & bits.has(course.reach, target)
     hidden = widened(made.reach[number], guess, course.beyond)
-    is_source = made.has_found_edge[number] | jnp.any(guess.source == target)
+    is_source = made.has_found_edge[number] | either(guess.source == target)
     spills = made.excess[number] > tolerance_level(setting, guess, number)
     spills |= made.unlooked[number] & is_source
+    past = course.past
     return course.replace(
         live=course.live & ~cures,
         cured_by=jnp.where(cures, number, course.cured_by),
@@ -65,7 +66,7 @@ def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course:
         masked=bits.when(~cures, course.masked | bits.when(masks, hidden[None])),
         pending=bits.when(~cures, course.pending) | bits.when(masks | cures & wakes, this),
         spilling=course.spilling | bits.when(spills, this),
-        wrong_decisions=course.wrong_decisions + ~jnp.any(cures),
+        past=past and past.replace(wrong_decisions=past.wrong_decisions + ~either(cures)),
     )
 
 
@@ -99,21 +100,21 @@ def fault_landed(
     word = _WORDS_PER_TICK * tick + 16 + 3 * number
     is_queued = bits.unpack(course.pending, len(made.component))
     relapses, wakings = (
-        jnp.sum(is_queued & each[:, None], axis=0, dtype=np.int32)
+        total(is_queued & each[:, None], axis=0)
         for each in (course.live, ~course.live)
     )
-    undecided = course.undecided & bits.union(course.pending)
-    fitting = undecided & bits.pack((relapses <= owed[0]) & (wakings <= owed[1]))
+    undecided = course.undecided & either(course.pending)
+    fitting = undecided & packed((relapses <= owed[0]) & (wakings <= owed[1]))
     share = lucky_share(guess.luck[-1], word)
     change, chance = _first_due(made.windows.hazard(tick), undecided, fitting, share)
     lands = (chance > 0) & bits.has(course.pending, change)
     relapsed, woke = lands & course.live, lands & ~course.live
 
     # A new fault that the guess cannot explain is live all the same, in the first chain with room.
-    has_room = bits.pack(~course.live & (course.stage + 1 < setting.prior.sizes.chain_length))
+    has_room = packed(~course.live & (course.stage + 1 < setting.prior.sizes.chain_length))
     is_forced = (chance == 0) & (owed[1] > 0)
     woke |= is_forced & bits.unpack(has_room & ~(has_room - 1), len(woke))
-    landed = jnp.stack([jnp.sum(each, dtype=np.int32) for each in (relapsed, woke)])
+    landed = jnp.stack([total(each) for each in (relapsed, woke)])
     course = course.replace(
         masked=bits.when(~relapsed, course.masked),
         pending=bits.when(~(relapsed | woke), course.pending),
@@ -121,7 +122,7 @@ def fault_landed(
         damage=course.damage | bits.when(landed[0] > 0, bits.only(made.component[change], size)),
         debt=course.debt + landed[0] * made.debt[change],
         fault_fit=course.fault_fit
-        + jnp.where(jnp.any(owed > 0), jnp.maximum(jnp.log(chance), MISFIT), 0),
+        + jnp.where(either(owed > 0), jnp.maximum(jnp.log(chance), MISFIT), 0),
     )
     return _woken(setting, guess, course, woke, word + 1), owed - landed
 
@@ -144,11 +145,10 @@ def _first_due(hazard: Array, undecided: Array, fitting: Array, share: Array) ->
 
 def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Array) -> Course:
     """The chains of bool[C] go on to their next faults."""
-    known, order = setting.known, np.arange(len(woke))
-    rank = jnp.sum((order[None] < order[:, None]) & woke[None], axis=1, dtype=np.int32)
-    place = len(woke) + jnp.sum(course.stage) + rank
+    known, rank = setting.known, rank_among(woke)
+    place = len(woke) + total(course.stage) + rank
     is_place = woke[:, None] & (place[:, None] == np.arange(len(course.sites))[None])
-    given = jnp.max(jnp.where(is_place, course.sites[None], NONE), axis=1)
+    given = largest(jnp.where(is_place, course.sites[None], NONE), axis=1)
 
     downstream = course.reach & ~bits.only(course.site, known.size)
     choices = bits.where(downstream != 0, downstream, setting.terms.present(known.size)[None])
@@ -157,10 +157,15 @@ def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Ar
     site = jnp.where(woke, jnp.where(given == NONE, drawn, given), course.site)
     each = 1 / bits.count(choices)
     chance = jnp.where(bits.has(downstream, site), each, _ASTRAY)
-    kinds = jnp.maximum(jnp.sum(course.kind, axis=1), 1e-30)
+    kinds = jnp.maximum(total(course.kind, axis=1), 1e-30)
 
-    was = woke[:, None] & (course.stage[:, None] == np.arange(course.past_site.shape[1])[None])
-    past_kind = chosen(jnp.unstack(course.kind, axis=1), lucky_share(words[1], 0))
+    if past := course.past:
+        was = woke[:, None] & (course.stage[:, None] == np.arange(past.site.shape[1])[None])
+        kind = chosen(parts(course.kind, axis=1), unit(words[1]))
+        past = past.replace(
+            site=jnp.where(was, course.site[:, None], past.site),
+            kind=jnp.where(was, kind[:, None], past.kind),
+        )
     return course.replace(
         site=site,
         stage=course.stage + woke,
@@ -170,10 +175,9 @@ def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Ar
         follows=jnp.where(woke, setting.prior.follows(course.stage + 1), course.follows),
         reach=widened(known.reach[site], guess, course.beyond),
         upstream=known.upstream[site],
-        past_site=jnp.where(was, course.site[:, None], course.past_site),
-        past_kind=jnp.where(was, past_kind[:, None], course.past_kind),
-        damage=course.damage | bits.union(bits.when(woke, bits.only(site, known.size))),
-        sites=jnp.maximum(course.sites, jnp.max(jnp.where(is_place, site[:, None], NONE), axis=0)),
-        drawn=course.drawn + jnp.sum(jnp.where(woke & (given == NONE), jnp.log(each), 0)),
-        fault_fit=course.fault_fit + jnp.sum(jnp.where(woke, jnp.log(chance * kinds), 0)),
+        past=past,
+        damage=course.damage | either(bits.when(woke, bits.only(site, known.size))),
+        sites=jnp.maximum(course.sites, largest(jnp.where(is_place, site[:, None], NONE), axis=0)),
+        drawn=course.drawn + total(jnp.where(woke & (given == NONE), jnp.log(each), 0)),
+        fault_fit=course.fault_fit + total(jnp.where(woke, jnp.log(chance * kinds), 0)),
     )

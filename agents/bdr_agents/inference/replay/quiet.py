@@ -11,6 +11,7 @@ from bdr_agents.inference.history import Stretch
 from bdr_agents.inference.likelihoods import of_answer, says_yes
 from bdr_agents.inference.replay.course import MISFIT, Course, Guess, Setting
 from bdr_agents.inference.truths import Signs
+from bdr_agents.lanes import either, packed, total
 from bdr_agents.timing import Windows
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.sensors import PROBE_KIND
@@ -30,14 +31,14 @@ def read_and_waited(setting: Setting, stretch: Stretch, guess: Guess, course: Co
         return yes * agree + no * (bits.count(where & stretch.asked[row]) - agree)
 
     error, false_alarm = terms.sensor_error / 100, terms.false_alarm / 100
-    neighbours = bits.union(bits.when(exposed, course.upstream)) & ~signs.symptoms
+    neighbours = either(bits.when(exposed, course.upstream)) & ~signs.symptoms
     fit = odds(Reading.ALARM, signs.symptoms, 1 - error[Verb.INSPECT_SYSTEM], false_alarm)
     fit += odds(Reading.ALARM, neighbours, terms.neighbour_alarm / 100, false_alarm)
     for row, where in ((COUNTED, signs.symptoms), (Verb.PROBE_STATE, signs.exposed_sites)):
         fit += odds(row, where, 1 - error[row], error[row])
 
     changed = setting.made.component[stretch.changes - 1]
-    is_degraded = jnp.any(course.live & bits.has(course.reach, changed))
+    is_degraded = either(course.live & bits.has(course.reach, changed))
     sees, finds = 1 - error[Verb.QUERY_VALIDATION], stretch.validation > 0
     validated = jnp.log(of_answer(finds, sees) / of_answer(finds, 0 * sees))
     fit += jnp.where(is_degraded & (stretch.validation != 0), validated, 0)
@@ -67,22 +68,22 @@ def with_reading(
 def cascaded(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course: Course) -> Course:
     known, damage = setting.known, course.damage
     across = bits.only(jnp.where(bits.has(damage, guess.source), guess.target, NONE), known.size)
-    spread = graphs.dependants_of(damage, known.documented | known.found) | bits.union(across)
+    spread = graphs.dependants_of(damage, known.documented | known.found) | either(across)
     return course.replace(damage=damage | spread)
 
 
 def _signs(course: Course, size: int) -> tuple[Signs, Array]:
     """And which chains' faults are exposed, bool[C]."""
     exposed = course.live & ~bits.has(course.masked, course.site)
-    symptoms = bits.union(bits.when(course.live, course.reach & ~course.masked))
-    return Signs(symptoms, bits.union(bits.when(exposed, bits.only(course.site, size)))), exposed
+    symptoms = either(bits.when(course.live, course.reach & ~course.masked))
+    return Signs(symptoms, either(bits.when(exposed, bits.only(course.site, size)))), exposed
 
 
 def _kinds(setting: Setting, stretch: Stretch, course: Course, exposed: Array) -> Array:
     """float32[C, K]. A factor is relative to the coin that is tossed away from a site."""
     terms, site, order = setting.terms, course.site, np.arange(len(course.site))
     is_lower = (order[None] < order[:, None]) & (site[None] == site[:, None]) & exposed[None]
-    tells, here = exposed & ~jnp.any(is_lower, axis=1), jnp.ones(1, bool)
+    tells, here = exposed & ~either(is_lower, axis=1), jnp.ones(1, bool)
     by_row: dict[int, Array] = {**likelihoods.kind_sensors(terms, here)}
     by_row[Reading.PROBE_KIND] = likelihoods.kind_yes(PROBE_KIND, terms.probe_kind_error, here)
     kind = course.kind
@@ -101,9 +102,9 @@ def _waited(windows: Windows, stretch: Stretch, course: Course) -> Course:
 
     def fit(queued: Array, undecided: Array) -> Array:
         now, before = (bits.unpack(each, len(holds)) for each in (queued, queued & undecided))
-        return jnp.sum(jnp.where(now, holds, 0) + jnp.where(before, held, 0))
+        return total(jnp.where(now, holds, 0) + jnp.where(before, held, 0))
 
-    possible, queued = bits.pack(later > 0), bits.union(course.pending)
+    possible, queued = packed(later > 0), either(course.pending)
     return course.replace(
         fault_fit=course.fault_fit + fit(queued, course.undecided),
         damage_fit=course.damage_fit + fit(course.spilling, course.undecided_spills),

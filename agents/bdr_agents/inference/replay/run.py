@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +12,20 @@ from bdr_agents.inference.history import History, Stretch
 from bdr_agents.inference.likelihoods import site_sensors
 from bdr_agents.inference.replay import events, quiet
 from bdr_agents.inference.replay.course import Course, Guess, Setting, first_course
-from bdr_jax.core.columns import in_lanes
+from bdr_agents.lanes import for_each
+from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import NONE, Consequence
 
 
-def for_each(step: Callable[..., Any], shared: tuple[Any, ...], *own: Any) -> Any:
-    """`step(*shared, *own)` in each of the lanes that the arrays of `own` end in."""
-    return in_lanes(lambda shared, own: step(*shared, *own), shared, own)
-
-
-@jax.jit
-def replayed(setting: Setting, history: History, guess: Guess) -> Course:
+@jax.jit(static_argnames="keeps_past")
+def replayed(setting: Setting, history: History, guess: Guess, keeps_past: bool = False) -> Course:
     def epoch(number: Array, course: Course) -> Course:
-        stretch = row(history.epochs, number)
+        stretch = kept(row(history.epochs, number))
         return _with_event(setting, stretch, guess, passed(setting, stretch, guess, course))
 
-    start = for_each(first_course, (setting,), guess)
+    start = for_each(partial(first_course, keeps_past=keeps_past), (setting,), guess)
     return jax.lax.fori_loop(0, history.witnessed.epoch + 1, epoch, start)
 
 
