@@ -8,6 +8,7 @@ from bdr_agents.ppo.features import GraphFeatures, graph_features
 from bdr_agents.ppo.policy import load_policy, ppo_agent
 from bdr_agents.protocol import Agent
 from bdr_agents.script import script_agent
+from bdr_agents.search.planner import search_agent
 
 __all__ = [
     "Agent",
@@ -21,5 +22,6 @@ __all__ = [
     "ppo_agent",
     "sample_states",
     "script_agent",
+    "search_agent",
     "update_belief",
 ]

@@ -10,6 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -31,21 +32,47 @@ def parts(values: Any, axis: int = 0) -> list[Any]:
 def total(values: Array, axis: int = 0) -> Array:
     """Flags are counted."""
     numbers = values.astype(np.int32) if values.dtype == bool else values
-    return functools.reduce(operator.add, parts(numbers, axis))
+    return _folded(operator.add, jnp.sum, numbers, axis)
 
 
 def largest(values: Array, axis: int = 0) -> Array:
-    return functools.reduce(jnp.maximum, parts(values, axis))
+    return _folded(jnp.maximum, jnp.max, values, axis)
 
 
 def either(values: bits.Set, axis: int = 0) -> bits.Set:
     """The union of sets, or whether any flag holds."""
-    return functools.reduce(operator.or_, parts(values, axis))
+    return _folded(operator.or_, bits.union, values, axis)
 
 
-def packed(flags: Array) -> Array:
-    """As `bits.pack`, for bool[K] with K up to 32."""
-    return either(bits.when(flags, bits.only(np.arange(len(flags)))))
+def _folded(pairwise: Callable[..., Any], whole: Callable[..., Any], values: Any, axis: int) -> Any:
+    if values.shape[axis] > bits.WORD:
+        return whole(values, axis)
+    return functools.reduce(pairwise, parts(values, axis))
+
+
+def best(values: Array, axis: int = 0) -> tuple[Array, Array]:
+    """About the largest of up to 256 floats, none negative, and the first index that has it."""
+    back = 255 - jax.lax.broadcasted_iota(np.int32, values.shape, axis)
+    most = largest(jax.lax.bitcast_convert_type(values, np.int32) & ~255 | back, axis)
+    return jax.lax.bitcast_convert_type(most & ~255, np.float32), 255 - (most & 255)
+
+
+def entry(values: Any, index: Array, axis: int = 0) -> Any:
+    """Of an array or of sets, along one axis; zero if there is no such index."""
+    if values.shape[axis] == 1:
+        return parts(values, axis)[0]
+    is_it = jax.lax.broadcasted_iota(np.int32, values.shape, axis) == index
+    if isinstance(values, bits.Wide) or not jnp.issubdtype(values.dtype, np.floating):
+        return either(bits.when(is_it, values), axis)
+    return total(jnp.where(is_it, values, 0), axis)
+
+
+def packed(flags: Array) -> bits.Set:
+    """As `bits.pack`."""
+    if flags.shape[-1] > bits.WORD:
+        return bits.pack(flags)
+    singles = bits.only(np.array(range(flags.shape[-1]), ndmin=flags.ndim))
+    return either(bits.when(flags, singles), flags.ndim - 1)
 
 
 def rank_among(flags: Array) -> Array:

@@ -129,7 +129,7 @@ def _faults(setting: Setting, guess: Guess, course: Course, draws: Draws) -> tup
             last, is_next = sites[-1], course.stage == stage - 1
             chance = jnp.where(is_next, course.follows, setting.prior.follows(jnp.int32(stage - 1)))
             chance = jnp.where(is_next & ~course.live, course.pending != 0, chance)
-            below_last = widened(known.reach[last], guess, course.beyond) & ~bits.only(last, known.size)
+            below_last = widened(known.reach[last], guess.source, course.beyond) & ~bits.only(last, known.size)
             follows = (last != NONE) & (below_last != 0) & (unit(draws.words(shape)) < chance)
             later = bits.nth(below_last, below(draws.words(shape), bits.count(below_last)))
             site = jnp.where(follows & (course.stage < stage), later, site)

@@ -160,9 +160,7 @@ class Population(struct.PyTreeNode):
 def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Course:
     known, prior = setting.known, setting.prior
     chains, length, slots = prior.sizes.chains, prior.sizes.chain_length, len(guess.source)
-    beyond = bits.when(guess.source != NONE, known.reach[guess.target])
-    for via in range(slots if slots > 1 else 0):
-        beyond |= bits.when(bits.has(beyond, guess.source[via]), beyond[via][None])
+    beyond = edges_beyond(known.reach, guess.source, guess.target)
     edges = setting.edge_prior(guess.source, guess.target)
     edge_fit = jnp.where(edges > 0, jnp.log(edges), _FORBIDDEN)
 
@@ -184,7 +182,7 @@ def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Co
         cured_by=unknown[:, 0],
         kind=jnp.full((chains, len(Kind)), np.float32(1 / len(Kind))),
         follows=certain + (1 - certain) * prior.follows(jnp.int32(0)),
-        reach=widened(known.reach[site], guess, beyond),
+        reach=widened(known.reach[site], guess.source, beyond),
         upstream=known.upstream[site],
         masked=bits.first(np.zeros(chains, np.int32), known.size),
         pending=jnp.zeros(chains, np.uint32),
@@ -203,23 +201,27 @@ def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Co
     )
 
 
-def widened(reach: Set, guess: Guess, beyond: Set) -> Set:
-    """Sets of any shape that the known edges do not lead out of, with the guessed edges too."""
+def edges_beyond(reach: Set, source: Array, target: Array) -> Set:
+    """[U] sets: all that each of these further edges leads to, by the others too."""
+    beyond = bits.when(source != NONE, reach[target])
+    for via in range(len(source) if len(source) > 1 else 0):
+        beyond |= bits.when(bits.has(beyond, source[via]), beyond[via][None])
+    return beyond
+
+
+def widened(reach: Set, source: Array, beyond: Set) -> Set:
+    """Sets of any shape that no known edge leads out of, with what further edges add to them."""
     further = reach
-    for slot in range(len(guess.source)):
-        further |= bits.when(bits.has(reach, guess.source[slot]), _as_one_of(beyond[slot], reach))
+    for slot in range(len(source)):
+        further |= bits.when(bits.has(reach, source[slot]), beyond[slot][(None,) * reach.ndim])
     return further
-
-
-def _as_one_of(one: Set, sets: Set) -> Set:
-    return one[(None,) * sets.ndim]
 
 
 def spill_damage(setting: Setting, guess: Guess, course: Course, change: Array) -> Set:
     made, size = setting.made, setting.known.size
     direct = bits.only(jnp.where(guess.source == made.component[change], guess.target, NONE), size)
     near = made.spill[change]
-    wide = widened(near, guess, course.beyond)
+    wide = widened(near, guess.source, course.beyond)
     return bits.where(made.is_wide[change], wide, near | either(direct))
 
 

@@ -54,7 +54,7 @@ def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course:
     kind = course.kind * (treats == cures[:, None]) / share[:, None]
 
     masks = ~either(cures) & course.live & bits.has(course.reach, target)
-    hidden = widened(made.reach[number], guess, course.beyond)
+    hidden = widened(made.reach[number], guess.source, course.beyond)
     is_source = made.has_found_edge[number] | either(guess.source == target)
     spills = made.excess[number] > tolerance_level(setting, guess, number)
     spills |= made.unlooked[number] & is_source
@@ -173,7 +173,7 @@ def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Ar
         cured_by=jnp.where(woke, NONE, course.cured_by),
         kind=jnp.where(woke[:, None], 1 / len(Kind), course.kind),
         follows=jnp.where(woke, setting.prior.follows(course.stage + 1), course.follows),
-        reach=widened(known.reach[site], guess, course.beyond),
+        reach=widened(known.reach[site], guess.source, course.beyond),
         upstream=known.upstream[site],
         past=past,
         damage=course.damage | either(bits.when(woke, bits.only(site, known.size))),
