@@ -13,7 +13,7 @@ from bdr_agents.inference.marginals import Posterior, Summary
 from bdr_agents.inference.particles import filtering
 from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.replay.course import Population, Setting
-from bdr_agents.inference.replay.run import replayed
+from bdr_agents.inference.replay.run import record_of, replayed
 from bdr_agents.sparingly import only_if
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
@@ -45,11 +45,11 @@ class Belief(struct.PyTreeNode):
     def population(self, observation: Observation, stream: Array, least: int) -> Population:
         """Weighted guesses. The exact filter draws at least `least`, from `stream`, uint32[2]."""
         assert self.history is not None
-        given = (self.setting(observation), self.history)
+        setting, history = self.setting(observation), self.history
         if isinstance(self.filter, tables.Tables):
-            return drawing.drawn(self.filter, *given, observation, stream, least)
-        population = self.filter.population
-        return population.replace(course=replayed(*given, population.guess, keeps_past=True))
+            return drawing.drawn(self.filter, setting, history, observation, stream, least)
+        population, record = self.filter.population, record_of(setting, history)
+        return population.replace(course=replayed(setting, record, population.guess, True))
 
 
 def init_belief(config: Config, observation: Observation) -> Belief:

@@ -24,7 +24,6 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.imagining import World
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops.chance import Draws, independent_streams
-from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import NONE, Verb
 from bdr_jax.limits import check_count
 

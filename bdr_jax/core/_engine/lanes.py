@@ -20,6 +20,7 @@ from bdr_jax.core._engine.staging import kept, worth_keeping
 from bdr_jax.core.ops.devices import on_cpu
 
 _LONGEST_SCANNED = 32  # A gather serves one lane at a time, so a short table is read whole.
+_LOOKUPS = ("dynamic_slice", "gather")
 _BITWISE = ("and", "or", "xor", "not")
 _ARITHMETIC = ("add", "sub", "mul", "div", "rem", "neg", "abs", "sign", "min", "max")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "select_n")
@@ -143,19 +144,12 @@ class _LanesRun(_Run):
 class _SharingRun(_LanesRun):
     """A kernel with a lookup in it is not vectorised, so each lookup gets one of its own."""
 
-    def evaluate(self, arguments: Any) -> None:
-        operations = self.program.operations
-        lanewise = [each for each in operations if each.outputs[0] in self.varying]
-        self.read_by_lanes = {value for each in lanewise for value in each.inputs}
-        super().evaluate(arguments)
-
     def applied(self, operation: Operation) -> Any:
         result, inputs = operation.outputs[0], operation.inputs
         if result not in self.varying:
-            is_read = not self.read_by_lanes.isdisjoint(operation.outputs)
-            is_scalar_work = is_read and operation.primitive.name != "broadcast_in_dim"
-            return kept(super().applied(operation)) if is_scalar_work else super().applied(operation)
-        if operation.primitive.name not in ("dynamic_slice", "gather"):
+            shared = super().applied(operation)
+            return kept(shared) if operation.primitive.name in (*_LOOKUPS, "log") else shared
+        if operation.primitive.name not in _LOOKUPS:
             return super().applied(operation)
         if self.varying.issuperset(inputs):
             return kept(super().applied(operation))

@@ -11,7 +11,7 @@ from bdr_agents.inference.exact.summary import spill_fit, still_to_wake
 from bdr_agents.inference.exact.tables import Tables
 from bdr_agents.inference.history import History
 from bdr_agents.inference.replay.course import Guess, Population, Setting
-from bdr_agents.inference.replay.run import replayed
+from bdr_agents.inference.replay.run import record_of, replayed
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws
@@ -55,5 +55,5 @@ def drawn(
         cures=cures,
         wakes=wakes,
     )
-    course = replayed(setting, history, guess, keeps_past=True)
+    course = replayed(setting, record_of(setting, history), guess, keeps_past=True)
     return Population(guess, course, jax.nn.softmax(course.damage_fit - jnp.log(fit[0, edge])))

@@ -13,7 +13,7 @@ from bdr_agents.arrays import index_at, unit
 from bdr_agents.inference.history import History
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.marginals import Summary
-from bdr_agents.inference.particles.proposals import Favourites, proposed
+from bdr_agents.inference.particles.proposals import Favourites, proposed, with_idle_edges_redrawn
 from bdr_agents.inference.particles.summary import summary_of_particles
 from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.replay.course import (
@@ -24,15 +24,16 @@ from bdr_agents.inference.replay.course import (
     Setting,
     first_course,
 )
-from bdr_agents.inference.replay.run import passed, replayed
+from bdr_agents.inference.replay.quiet import Factors
+from bdr_agents.inference.replay.run import passed, record_of, replayed
 from bdr_agents.lanes import chosen, for_each, parts
-from bdr_jax.core.columns import kept
+from bdr_jax.core.columns import kept, to_rows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, word_at
-from bdr_jax.core.tables import MAX_COMPONENTS, NONE, Consequence
+from bdr_jax.core.tables import NONE, Consequence
 
-PARTICLES = 1024
+PARTICLES = 512
 _LEAST_SHARE = 0.6  # Of the particles that are effective, before they are renewed.
 _SWEEPS_PER_NAT = 8  # Of effective size lost.
 _MOST_SWEEPS = 40
@@ -55,7 +56,7 @@ def first_particles(prior: Prior, known: Known, observation: Observation) -> Par
 def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
     """Nearly as the generator draws one, and the log of its chance."""
     draws, sizes, slots = Draws(stream, in_blocks=False), setting.prior.sizes, setting.prior.edge_slots
-    present, sources = setting.terms.present(sizes.components), bits.pack(setting.unrelated != 0)
+    present, sources = setting.terms.present(sizes.components), setting.sources
     sites = jnp.stack([draws.member(present) for _ in range(sizes.chains)])
     is_free = np.arange(slots) < setting.free_slots
     exists = is_free & (unit(draws.words((slots,))) < setting.edge_chance)
@@ -66,7 +67,7 @@ def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
     source = jnp.where(may_widen & draws.happens(50) & (np.arange(slots) == 0), sites[0], source)
     target = jnp.stack([draws.member(setting.unrelated[source[slot]]) for slot in range(slots)])
     target = jnp.where(source == NONE, NONE, target)
-    widened = (source[0] == sites[0]) * setting.sources / setting.edge_chance
+    widened = (source[0] == sites[0]) * bits.count(sources) / setting.edge_chance
     drawn = jnp.sum(jnp.where(is_free, jnp.log(setting.edge_prior(source, target)), 0))
     drawn += jnp.where(may_widen, jnp.log((1 + widened) / 2), 0)
     later = (0, sizes.chains * (sizes.chain_length - 1))
@@ -85,10 +86,10 @@ def next_particles(
     """`before` is the setting with the graph as it was known a tick ago."""
     population, is_lost = _weighed(particles.population, before, setting, history, seen)
     share = 1 / jnp.sum(population.weights**2) / PARTICLES
-    sweeps = jnp.ceil(-_SWEEPS_PER_NAT * jnp.log(share)).astype(np.int32)
-    sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, _MOST_SWEEPS))
+    sweeps = jnp.ceil(-setting.prior.knobs[0] * jnp.log(share) / jnp.sqrt(1 + history.witnessed.epoch / 2)).astype(np.int32)
+    sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, setting.prior.knobs[2].astype(int)))
     population = jax.lax.cond(
-        is_lost | (share < _LEAST_SHARE),
+        is_lost | (share < setting.prior.knobs[1]),
         lambda: _renewed(population, setting, history, seen, sweeps),
         lambda: population,
     )
@@ -117,15 +118,15 @@ def _weighed(
         found = bits.union(setting.known.found & ~earlier.known.found)
         given = (earlier, setting.free_slots, found, latest.changes)
         edited, correction = for_each(_brought_up, given, guess, streams)
-        course = replayed(setting, history, edited)
+        course = replayed(setting, record_of(setting, history), edited)
         return edited.replace(sites=course.sites), course, correction - course.drawn
 
     guess, course, correction = jax.lax.cond(
         history.had_event | (setting.known.inspected != earlier.known.inspected),
         anew,
-        lambda: (guess, passed(setting, latest, guess, old), jnp.zeros(PARTICLES)),
+        lambda: (guess, passed(setting, latest, kept(Factors.of(setting, latest)), guess, old), jnp.zeros(PARTICLES)),
     )
-    gain = course.fit - old.fit + correction
+    gain = kept(course.fit - old.fit + correction)
     weights = jax.nn.softmax(jnp.log(population.weights) + gain)
     is_lost = (jnp.max(gain) < MISFIT / 2) & (latest.asked[0] == 0)
     return Population(guess, course, weights), is_lost
@@ -172,19 +173,21 @@ def _renewed(
     woken = observation.failures.count[Consequence.NEW_FAULT]
     faults = jnp.minimum(setting.prior.sizes.chains + woken, len(population.guess.sites))
 
+    record = record_of(setting, history)
+
     def sweep(number: Array, current: tuple[Guess, Course]) -> tuple[Guess, Course]:
         (guess, course), draws = current, _draws(observation.tick, 2 + number)
-        favourites = Favourites.of(
-            guess, jnp.sum(observation.present), setting.known.size, draws.words((MAX_COMPONENTS,))
-        )
-        streams = kept(draws.words((2, PARTICLES)))
+        streams, more = kept(draws.words((2, 2, PARTICLES)))
+        guess, gain = for_each(with_idle_edges_redrawn, (setting,), guess, course.touched, more)
+        course = course.replace(fault_fit=course.fault_fit + gain)
+        favourites = Favourites.of(guess, to_rows(course.touched), observation.present)
         edited, ratio = for_each(proposed, (setting, favourites, faults), guess, streams)
-        other = replayed(setting, history, edited)
+        other = replayed(setting, record, edited)
         accepts = kept(jnp.log(unit(draws.words((PARTICLES,)))) < other.fit - course.fit + ratio)
         return jax.tree.map(
             lambda new, old: jax.lax.select(jax.lax.broadcast(accepts, new.shape[:-1]), new, old),
             (edited.replace(sites=other.sites), other),
-            current,
+            (guess, course),
         )
 
     guess, course = jax.lax.fori_loop(0, sweeps, sweep, start)

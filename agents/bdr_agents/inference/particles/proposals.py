@@ -1,5 +1,6 @@
 """Metropolis-Hastings proposals: small edits to a guess, most of them likely to fit."""
 
+import math
 from enum import IntEnum
 
 import jax.numpy as jnp
@@ -7,14 +8,19 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.arrays import unit
+from bdr_agents.arrays import normalised, unit
 from bdr_agents.inference.replay.course import Guess, Setting
-from bdr_agents.lanes import chosen
+from bdr_agents.lanes import chosen, either, entry, parts, total
+from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, below
-from bdr_jax.core.tables import MAX_COMPONENTS, NONE
+from bdr_jax.core.tables import NONE
 
-_NO_EDGE = 0.25  # The chance of proposing an empty slot.
+_NO_EDGE = 0.35  # The chance of proposing an empty slot,
+_FROM_A_SITE = 0.5  # and that an edge starts at the site of a first fault.
+_PINNED = 0.15  # How much less often a fault is moved from where a change was made.
+_IDLE = 0.15  # How much less often an edge is replaced if it makes no difference.
+_ENTRIES = 1024
 
 
 class Move(IntEnum):
@@ -22,66 +28,108 @@ class Move(IntEnum):
     EDGE = 1
     PUSH = 2  # A fault moves, and a new edge spreads it to where it was.
     PULL = 3  # The reverse.
-    SWAP = 4  # The first chain, whose prior is special, changes places with another.
-    LUCK = 5
+    LUCK = 4
 
 
 class Favourites(struct.PyTreeNode):
-    """Components to propose: the sites and targets of other guesses, and as many at random."""
+    """Components to propose as a site or a target: most often those that other guesses have."""
 
-    drawn_from: Array  # int32[512]
+    drawn_from: Array  # int32[1024]
     chance: Array  # float32[N]
 
     @staticmethod
-    def of(guess: Guess, count: Array, size: int, words: Array) -> "Favourites":
-        """Of P guesses about `count` components. `words` is uint32[256]."""
-        held = jnp.concatenate([guess.sites, guess.target]).ravel()
-        copied, evenly = held[words % held.size], np.arange(MAX_COMPONENTS) % count
-        drawn_from = jnp.concatenate([jnp.where(copied == NONE, evenly, copied), evenly])
-        return Favourites(drawn_from, jnp.zeros(size).at[drawn_from].add(1 / len(drawn_from)))
+    def of(guess: Guess, touched: bits.Set, present: Array) -> "Favourites":
+        """Of P guesses, with sets [P] and bool[N]."""
+        matters = bits.has(touched[None], guess.source)
+        held = jnp.concatenate([guess.sites, jnp.where(matters, guess.target, NONE)])[:, ::4]
+        counts = jnp.zeros(len(present) + 1).at[kept(held).ravel()].add(1)[:-1]
+        # The root spares the proposals that would only repeat what most guesses hold already.
+        weights = normalised(jnp.sqrt(jnp.minimum(counts, held.shape[1] / 4)))
+        weights = 0.75 * weights + 0.25 * normalised(present * 1.0)
+        ends = kept(jnp.round(_ENTRIES * jnp.cumsum(weights)).astype(np.int32))
+        drawn_from = total(ends[:-1, None] <= np.arange(_ENTRIES)[None])
+        return Favourites(kept(drawn_from), jnp.diff(ends, prepend=0) / _ENTRIES)
 
     def draw(self, word: Array) -> Array:
-        return self.drawn_from[word % len(self.drawn_from)]
+        return self.drawn_from[word % _ENTRIES]
+
+
+def with_idle_edges_redrawn(
+    setting: Setting, guess: Guess, touched: bits.Set, stream: Array
+) -> tuple[Guess, Array]:
+    """An edge that makes no difference needs no replay: any other such will do, by its prior.
+
+    Also gives the change in the log of the prior.
+    """
+    draws, slots = Draws(stream, in_blocks=False), np.arange(len(guess.source))
+    slot = below(draws.words(), setting.free_slots)
+    source = jnp.where(unit(draws.words()) < setting.edge_chance, draws.member(setting.sources), NONE)
+    target = jnp.where(source == NONE, NONE, draws.member(setting.unrelated[source]))
+    ends = (entry(guess.source, slot), source), (entry(guess.target, slot), target)
+    old, new = parts(setting.edge_prior(*map(jnp.stack, ends)))
+    is_idle = ~bits.has(touched, ends[0][0]) & ~bits.has(touched, source)
+    accepts = is_idle & (old > 0) & (new > 0) & (slot < setting.free_slots)
+    source, target = (
+        jnp.where(accepts & (slots == slot), drawn, held)
+        for drawn, held in ((source, guess.source), (target, guess.target))
+    )
+    return guess.replace(source=source, target=target), jnp.where(accepts, jnp.log(new / old), 0)
 
 
 def proposed(
     setting: Setting, favourites: Favourites, faults: Array, guess: Guess, stream: Array
 ) -> tuple[Guess, Array]:
     """An edit to a guess about so many `faults`, and the log of the Hastings ratio."""
-    draws, chains = Draws(stream, in_blocks=False), setting.prior.sizes.chains
-    has_slots, has_luck = setting.free_slots > 0, setting.made.count > 0
-    shares = [jnp.float32(8), 6.0 * has_slots, 1.0 * has_slots, 1.0 * has_slots]
-    move = chosen([*shares, jnp.float32(chains > 1), 2.0 * has_luck], unit(draws.words()))
-    fault, slot = below(draws.words(), faults), below(draws.words(), setting.free_slots)
-    site, source, target = guess.sites[fault], guess.source[slot], guess.target[slot]
+    draws, has_slots = Draws(stream, in_blocks=False), setting.free_slots > 0
+    shares = [jnp.float32(9), 6.0 * has_slots, 1.0 * has_slots, 1.0 * has_slots]
+    move = chosen([*shares, 2.0 * (setting.made.count > 0)], unit(draws.words()))
     pushes, pulls = move == Move.PUSH, move == Move.PULL
+    moves_site, moves_edge = (move != Move.EDGE) & (move != Move.LUCK), (move == Move.EDGE) | pushes | pulls
+    by_fault, by_slot = _attention(setting, faults, guess)
+    fault, slot = (chosen(parts(each), unit(draws.words())) for each in (by_fault, by_slot))
+    site, source, target = entry(guess.sites, fault), entry(guess.source, slot), entry(guess.target, slot)
 
-    moves_site = (move == Move.SITE) | pushes | pulls
+    order, chains = np.arange(len(guess.sites)), setting.prior.sizes.chains
     new_site = jnp.where(pulls, jnp.maximum(target, 0), favourites.draw(draws.words()))
-    near = jnp.where(pulls, new_site, site)  # The site, when the edge does not lead to it.
-    new_source, new_target = _drawn_edge(setting, favourites, near, draws)
+    sites = jnp.where(moves_site & (order == fault), new_site, guess.sites)
+    firsts = jnp.where(pushes, guess.sites, sites)[:chains]  # Where no edge leads to the site.
+    new_source, new_target = _drawn_edge(setting, favourites, firsts, draws)
     ends = jnp.stack([source, new_source]), jnp.stack([target, new_target])
-    old_edge, new_edge = _edge_chance(setting, favourites, near, *ends)
-    back = jnp.where(moves_site & ~pushes, favourites.chance[site], 1)
-    forth = jnp.where(moves_site & ~pulls, favourites.chance[new_site], 1)
-    back *= jnp.where((move == Move.EDGE) | pushes, old_edge, 1) * (~pulls | (source == site))
-    forth *= jnp.where((move == Move.EDGE) | pulls, new_edge, 1)
+    old_edge, new_edge = parts(_edge_chance(setting, favourites, firsts, *ends))
 
-    is_slot = ((move == Move.EDGE) | pushes | pulls) & (np.arange(len(guess.source)) == slot)
+    is_slot = moves_edge & (np.arange(len(guess.source)) == slot)
     sources = _exchanged(guess.source, site, new_site, (move == Move.SITE) & draws.happens(50))
-    order = np.arange(len(guess.sites))
-    other = 1 + below(draws.words(), chains - 1)
-    sites = guess.sites[_exchanged(order, jnp.int32(0), other, move == Move.SWAP)]
     change = below(draws.words(), setting.made.count + 1)
     change = jnp.where(change == setting.made.count, len(guess.luck) - 1, change)
-    is_redrawn = (move == Move.LUCK) | ((move == Move.SITE) & draws.happens(25))
+    is_redrawn = (move == Move.LUCK) | ((move == Move.SITE) & draws.happens(20))
+    is_redrawn &= np.arange(len(guess.luck)) == change
     edited = Guess(
-        sites=jnp.where(moves_site & (order == fault), new_site, sites),
+        sites=sites,
         source=jnp.where(is_slot, jnp.where(pushes, new_site, new_source), sources),
         target=jnp.where(is_slot, jnp.where(pushes, site, new_target), guess.target),
-        luck=jnp.where(is_redrawn & (np.arange(len(guess.luck)) == change), draws.words(), guess.luck),
+        luck=jnp.where(is_redrawn, draws.words(), guess.luck),
     )
-    return edited, jnp.log(back / forth)
+
+    back_fault, back_slot = _attention(setting, faults, edited)
+    factors = [
+        (moves_site, entry(back_fault, fault) / entry(by_fault, fault)),
+        (moves_edge, entry(back_slot, slot) / entry(by_slot, slot)),
+        (moves_site & ~pushes, favourites.chance[site]),
+        (moves_site & ~pulls, 1 / favourites.chance[new_site]),
+        (moves_edge & ~pulls, old_edge),
+        (moves_edge & ~pushes, 1 / new_edge),
+        (pulls, 1.0 * (source == site)),
+    ]
+    return edited, jnp.log(math.prod(jnp.where(holds, factor, 1) for holds, factor in factors))
+
+
+def _attention(setting: Setting, faults: Array, guess: Guess) -> tuple[Array, Array]:
+    """The chances of picking each fault, float32[C * D], and each slot, float32[U]."""
+    exists, is_free = np.arange(len(guess.sites)) < faults, np.arange(len(guess.source)) < setting.free_slots
+    by_fault = exists * jnp.where(bits.has(setting.made.components, guess.sites), _PINNED, 1)
+    degraded = either(setting.known.reach[guess.sites[: setting.prior.sizes.chains]])
+    by_slot = is_free * jnp.where(bits.has(degraded, guess.source), 1, _IDLE) + 1e-9
+    return by_fault / total(by_fault), by_slot / total(by_slot)
 
 
 def _exchanged(values: Array | np.ndarray, one: Array, other: Array, when: Array) -> Array:
@@ -91,23 +139,24 @@ def _exchanged(values: Array | np.ndarray, one: Array, other: Array, when: Array
 
 
 def _drawn_edge(
-    setting: Setting, favourites: Favourites, site: Array, draws: Draws
+    setting: Setting, favourites: Favourites, sites: Array, draws: Draws
 ) -> tuple[Array, Array]:
-    """From the site or from anywhere, to a favourite or to any unrelated component."""
-    anywhere = below(draws.words(), setting.known.size)
-    source = jnp.where(draws.happens(40), site, anywhere)
+    """From one of int32[C] `sites` or from anywhere, to a favourite or to any that is unrelated."""
+    at_site = entry(sites, below(draws.words(), len(sites)))
+    source = jnp.where(unit(draws.words()) < _FROM_A_SITE, at_site, draws.member(setting.sources))
     unrelated = draws.member(setting.unrelated[source])
     is_favourite = draws.happens(50) | (unrelated == NONE)
     target = jnp.where(is_favourite, favourites.draw(draws.words()), unrelated)
-    is_empty = unit(draws.words()) < _NO_EDGE
+    is_empty = (unit(draws.words()) < _NO_EDGE) | (source == NONE)
     return jnp.where(is_empty, NONE, source), jnp.where(is_empty, NONE, target)
 
 
 def _edge_chance(
-    setting: Setting, favourites: Favourites, site: Array, source: Array, target: Array
+    setting: Setting, favourites: Favourites, sites: Array, source: Array, target: Array
 ) -> Array:
     """That `_drawn_edge` gives each of these, if the prior allows it."""
-    of_source = 0.4 * (source == site) + 0.6 / setting.known.size
+    at_site = total(sites[:, None] == source[None]) / len(sites)
+    of_source = _FROM_A_SITE * at_site + (1 - _FROM_A_SITE) / jnp.maximum(bits.count(setting.sources), 1)
     choices = jnp.maximum(bits.count(setting.unrelated[source]), 1)
     of_target = (favourites.chance[target] + 1 / choices) / 2
     return jnp.where(source == NONE, _NO_EDGE, (1 - _NO_EDGE) * of_source * of_target)

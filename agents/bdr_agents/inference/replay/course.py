@@ -27,6 +27,7 @@ class Made(struct.PyTreeNode):
 
     count: Array  # int32[]
     component: Array  # int32[M]
+    components: Set
     first_there: Array  # int32[M]: the first change to the same component
     cures: Array  # [M] sets of kinds
     excess: Array  # int32[M]: the risk above the lowest tolerance that the hint allows
@@ -47,7 +48,9 @@ class Setting(struct.PyTreeNode):
     terms: Terms
     made: Made
     unrelated: Set  # [N]
-    sources: Array  # int32[]: how many components have an unrelated one
+    with_dependants: Set  # Documented ones.
+    found_edges: Array  # int32[N]: how many start at each
+    sources: Set  # The components that have an unrelated one.
     free_slots: Array  # int32[]
     traits: Array  # float32[2, 2]
     site_shares: Array  # float32[2]: of one component among all, and among those with dependants
@@ -61,6 +64,7 @@ class Setting(struct.PyTreeNode):
         made = Made(
             count=changes.count,
             component=component,
+            components=bits.union(bits.only(component, known.size)),
             first_there=jnp.argmax(component[:, None] == component[None], axis=1),
             cures=terms.branch_cures[branch],
             excess=risk - observation.tolerance_hint[component] + prior.tolerance_noise,
@@ -75,7 +79,9 @@ class Setting(struct.PyTreeNode):
         unrelated, choices = known.unrelated(observation), (observation.present, known.documented)
         return Setting(
             *(prior, known, terms, made, unrelated),
-            sources=jnp.count_nonzero(unrelated != 0),
+            with_dependants=bits.pack(known.documented != 0),
+            found_edges=bits.count(known.found),
+            sources=bits.pack(unrelated != 0),
             free_slots=prior.free_slots(known),
             traits=prior.traits_of(observation),
             site_shares=jnp.stack([jnp.max(normalised((x != 0) * 1.0)) for x in choices]),
@@ -91,7 +97,7 @@ class Setting(struct.PyTreeNode):
         choices, inspected = self.unrelated[source], self.known.inspected
         may_be = bits.has(choices, target) & ~bits.has(inspected, source)
         may_be &= ~bits.has(inspected, target)
-        each = self.edge_chance / jnp.maximum(self.sources * bits.count(choices), 1)
+        each = self.edge_chance / jnp.maximum(bits.count(self.sources) * bits.count(choices), 1)
         return jnp.where(source == NONE, 1 - self.edge_chance, may_be * each)
 
 
@@ -136,6 +142,7 @@ class Course(struct.PyTreeNode):
     damage: Set
     debt: Array  # int32[]
     past: Past | None
+    touched: Set  # An undiscovered edge that starts elsewhere has made no difference.
 
     sites: Array  # The guess's, with those drawn that it lacked,
     drawn: Array  # and the log of their chance.
@@ -164,15 +171,18 @@ def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Co
     edges = setting.edge_prior(guess.source, guess.target)
     edge_fit = jnp.where(edges > 0, jnp.log(edges), _FORBIDDEN)
 
-    # The generator starts an edge at the first site, where the other slots would start anywhere.
+    # The first chain's prior is special, and any of the guess's may be that one. It may have an
+    # edge that starts at its site, where another would start anywhere.
     site, traits, (anywhere, upstream) = guess.sites[:chains], setting.traits, setting.site_shares
-    own_edges = bits.count(known.found[site[0]]) + total(guess.source == site[0])
+    own_edges = setting.found_edges[site] + total(guess.source[:, None] == site[None])
     widening = own_edges / (slots * setting.edge_chance)
-    cascading = traits[1, 1] * widening + traits[0, 1] * upstream * (known.documented[site[0]] != 0)
-    first = cascading + traits[1, 0] * widening + (traits[0, 0] + 1e-4) * anywhere
-    certain = (np.arange(chains) == 0) * (length > 1) * cascading / first
+    has_dependants = bits.has(setting.with_dependants, site)
+    cascading = traits[1, 1] * widening + traits[0, 1] * upstream * has_dependants
+    first = total(cascading + traits[1, 0] * widening + (traits[0, 0] + 1e-4) * anywhere)
+    certain = (length > 1) * cascading / first
     shared_sites = chains - bits.count(either(bits.only(site, known.size)))
 
+    reach = widened(known.reach[site], guess.source, beyond)
     unknown, empty = jnp.full((chains, length), np.int32(NONE)), jnp.uint32(0)
     return Course(
         beyond=beyond,
@@ -182,7 +192,8 @@ def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Co
         cured_by=unknown[:, 0],
         kind=jnp.full((chains, len(Kind)), np.float32(1 / len(Kind))),
         follows=certain + (1 - certain) * prior.follows(jnp.int32(0)),
-        reach=widened(known.reach[site], guess.source, beyond),
+        reach=reach,
+        touched=either(reach),
         upstream=known.upstream[site],
         masked=bits.first(np.zeros(chains, np.int32), known.size),
         pending=jnp.zeros(chains, np.uint32),

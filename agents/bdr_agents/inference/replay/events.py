@@ -60,6 +60,7 @@ def executed(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course:
     spills |= made.unlooked[number] & is_source
     past = course.past
     return course.replace(
+        touched=course.touched | hidden,
         live=course.live & ~cures,
         cured_by=jnp.where(cures, number, course.cured_by),
         kind=jnp.where(is_here[:, None], kind, course.kind),
@@ -159,6 +160,7 @@ def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Ar
     chance = jnp.where(bits.has(downstream, site), each, _ASTRAY)
     kinds = jnp.maximum(total(course.kind, axis=1), 1e-30)
 
+    reach = widened(known.reach[site], guess.source, course.beyond)
     if past := course.past:
         was = woke[:, None] & (course.stage[:, None] == np.arange(past.site.shape[1])[None])
         kind = chosen(parts(course.kind, axis=1), unit(words[1]))
@@ -173,7 +175,8 @@ def _woken(setting: Setting, guess: Guess, course: Course, woke: Array, word: Ar
         cured_by=jnp.where(woke, NONE, course.cured_by),
         kind=jnp.where(woke[:, None], 1 / len(Kind), course.kind),
         follows=jnp.where(woke, setting.prior.follows(course.stage + 1), course.follows),
-        reach=widened(known.reach[site], guess.source, course.beyond),
+        reach=reach,
+        touched=course.touched | either(reach),
         upstream=known.upstream[site],
         past=past,
         damage=course.damage | either(bits.when(woke, bits.only(site, known.size))),

@@ -18,21 +18,38 @@ from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import NONE, Consequence
 
+Record = tuple[Stretch, quiet.Factors]
+
+
+def record_of(setting: Setting, history: History) -> tuple[Record, Array]:
+    """Each epoch along a leading axis, and how many are in use."""
+    factors = jax.vmap(quiet.Factors.of, (None, 0))(setting, history.epochs)
+    return (history.epochs, kept(factors)), history.witnessed.epoch + 1
+
 
 @jax.jit(static_argnames="keeps_past")
-def replayed(setting: Setting, history: History, guess: Guess, keeps_past: bool = False) -> Course:
+def replayed(
+    setting: Setting, record: tuple[Record, Array], guess: Guess, keeps_past: bool = False
+) -> Course:
     def epoch(number: Array, course: Course) -> Course:
-        stretch = kept(row(history.epochs, number))
-        return _with_event(setting, stretch, guess, passed(setting, stretch, guess, course))
+        stretch, factors = kept(row(record[0], number))
+        return _with_event(setting, stretch, guess, passed(setting, stretch, factors, guess, course))
 
     start = for_each(partial(first_course, keeps_past=keeps_past), (setting,), guess)
-    return jax.lax.fori_loop(0, history.witnessed.epoch + 1, epoch, start)
+    return jax.lax.fori_loop(0, record[1], epoch, start)
 
 
 @jax.jit
-def passed(setting: Setting, stretch: Stretch, guess: Guess, course: Course) -> Course:
+def passed(
+    setting: Setting, stretch: Stretch, factors: quiet.Factors, guess: Guess, course: Course
+) -> Course:
     """After the quiet ticks of a stretch."""
-    course = for_each(quiet.read_and_waited, (setting, stretch), guess, course)
+
+    def read(_: Array, course: Course) -> Course:
+        return for_each(quiet.read, (setting, stretch, factors), course)
+
+    course = jax.lax.fori_loop(0, factors.has_answers.astype(np.int32), read, course)
+    course = for_each(quiet.waited, (factors,), course)
     for verb, truth in site_sensors(setting.terms).items():
         if verb != quiet.COUNTED:
             step, count = partial(quiet.with_reading, truth, verb), bits.count(stretch.asked[verb])
