@@ -136,7 +136,7 @@ def loss(weights: guide.Weights, steps: Steps, entropy_weight: Array) -> Array:
     gain = jnp.minimum(ratio * steps.advantage, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * steps.advantage)
     entropy = -jnp.sum(jnp.exp(logs) * logs, axis=0)
     misjudged = optax.sigmoid_binary_cross_entropy(value, steps.target)
-    return jnp.mean(0.5 * misjudged - gain - entropy_weight * entropy)
+    return jnp.mean(0.15 * misjudged - gain - entropy_weight * entropy)
 
 
 OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99, eps=1e-7))

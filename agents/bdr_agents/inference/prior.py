@@ -29,14 +29,12 @@ class Prior(struct.PyTreeNode):
     edge_chance: Array  # float32[]
     second_fault_chance: Array  # float32[]
     further_fault_chance: Array  # float32[]
-    knobs: Array = None
 
     @staticmethod
     def of(config: Config) -> "Prior":
         has_edges = config.max_undocumented_edges > 0
         return Prior(
             sizes=Sizes.of(config),
-            knobs=jnp.float32([13, .55, 48]),
             max_edges=config.max_undocumented_edges,
             tolerance_noise=config.tolerance_noise,
             traits=jnp.asarray(_traits(config), jnp.float32),

@@ -8,11 +8,11 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.lanes import best, either, entry, largest, packed, parts, total
-from bdr_agents.search.position import Desk, Ground, Hunch, Position
+from bdr_agents.search.position import CASCADES, Desk, Ground, Hunch, Position
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
-from bdr_jax.core.tables import Kind, Reading, Verb
+from bdr_jax.core.tables import NONE, Kind, Reading, Verb
 
 # The board, the most telling metrics, four of the likeliest site, two of the next, and validation.
 QUERIES = (
@@ -24,6 +24,8 @@ QUERIES = (
 
 class Offer(struct.PyTreeNode):
     """Q queries, B * S changes at the likeliest site, and a wait that ends in `final_verify`.
+
+    While a failure is active, the last of these is a recovery and a replan instead.
 
     Prices are in typical changes, and times in typical rounds of a change and its delay.
     """
@@ -115,7 +117,7 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     risk = terms.branch_risk[:, None] + terms.strategy_risk[None]
     slack = ground.tolerance[site] - ground.prior.tolerance_noise
     too_risky = jnp.clip((risk - slack) / ground.prior.levels, 0, 1)
-    has_time = (ticks < ticks_left) & (desk.changes < ground.prior.sizes.changes)
+    has_time = (ticks < ticks_left) & (desk.failing == NONE) & (desk.changes < ground.prior.sizes.changes)
     budget, time = desk.budget / unit, ticks_left / round_ticks
     context = [
         *_clock_features(ground, desk, budget, time, unit),
@@ -127,10 +129,11 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
         *(terms.sensor_error[verb] / 25 for verb in (Verb.INSPECT_SYSTEM, Verb.INSPECT_HISTORY)),
         terms.false_alarm / 25,
         *parts(jnp.sqrt((site_gain + kind_gain) * may_ask)),
+        *_failure_features(ground, desk, weights, site, unit),
     ]
     return Offer(
         context=jnp.stack([each.astype(np.float32) for each in context]),
-        may_ask=may_ask & (ticks_left > 2),
+        may_ask=may_ask & (ticks_left > 3),
         site_gain=site_gain,
         kind_gain=kind_gain,
         query_price=query_price / unit,
@@ -256,4 +259,22 @@ def _chain_features(
         jnp.log(1.0 + bits.count(entry(hunch.below, chain))) * own[1] / 2,
         *(jnp.clip((end - desk.tick) / round_ticks, 0, 2) for end in spans),
         *(total(each) - mine for each, mine in zip((live, hunch.waking, to_come), own, strict=False)),
+    ]
+
+
+def damaged(ground: Ground, ticks: Array) -> Array:
+    """int32[N]: by a new fault at each site, so many ticks after it landed."""
+    return entry(ground.damaged, jnp.clip(ticks, 0, CASCADES - 1))
+
+
+def _failure_features(
+    ground: Ground, desk: Desk, weights: Array, site: Array, unit: Array
+) -> list[Array]:
+    """What putting a recovery off would cost, and how many rivals its price would rule out."""
+    counts = [damaged(ground, desk.failing + later) for later in (0, 1)] + [ground.damaged[-1]]
+    price = desk.has_woken * ground.terms.damage_price / unit
+    return [
+        *(desk.failing != NONE, desk.has_woken, jnp.clip(desk.failing, 0, 6) / 4),
+        *(jnp.minimum(4 * price * total(weights * (each - counts[0])), 3) for each in counts[1:]),
+        *(2 * desk.has_woken * total(weights * (each != entry(each, site))) for each in counts),
     ]

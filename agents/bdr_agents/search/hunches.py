@@ -8,13 +8,14 @@ from jax import Array
 
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.lanes import entry, largest, packed, total
-from bdr_agents.search.choices import Move, edge_found
+from bdr_agents.search.choices import Move, damaged, edge_found
 from bdr_agents.search.position import Desk, Ground, Hunch
 from bdr_jax.core.ops import bits
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
 from bdr_jax.core.tables import NONE, Kind, Verb
 
 _SLACK = 0.002  # No chance is taken to be smaller, since the hunch may be wrong.
+_UNSEEN = 0.02  # The chance that damage spread along an edge that is not known.
 _STRAY_EDGE = 0.003  # The chance of one particular edge that has nothing to do with the fault.
 
 
@@ -113,6 +114,13 @@ def _with_edges(ground: Ground, hunch: Hunch, move: Move, answer: Answer) -> tup
     return after, jnp.where(doubts, odds[None], 1)
 
 
+def billed(ground: Ground, desk: Desk, hunch: Hunch, recovers: Array, count: Array) -> Hunch:
+    """After a recovery whose price showed that `count` components were damaged."""
+    tells = recovers & desk.has_woken & hunch.woke_last
+    differs = damaged(ground, desk.failing) != count
+    return hunch.replace(site=hunch.site * jnp.where(tells[:, None] & differs[None], _UNSEEN, 1))
+
+
 def changed(
     ground: Ground, desk: Desk, hunch: Hunch, move: Move, executes: Array, window: Array
 ) -> Hunch:
@@ -169,6 +177,7 @@ def waited(
         wake_window=hunch.wake_window * ~(relapsed | woke)[:, None],
         follows=jnp.where(woke, ground.prior.follows(hunch.stage + 1), hunch.follows),
         stage=hunch.stage + woke,
+        woke_last=jnp.where(wakings > 0, woke, hunch.woke_last),
         doubts_edges=hunch.doubts_edges & ~woke,
     )
     scale = _scale(hunch)

@@ -69,21 +69,23 @@ def _init(prior: Prior, observation: Observation) -> Memory:
 def _act(
     search: Search, memory: Memory, observation: Observation, action_mask: Array, key: Array
 ) -> tuple[Memory, Array]:
-    is_running = action_mask[moves.action(observation, Verb.FINAL_VERIFY)]
     belief, intent = update_belief(memory.belief, observation), memory.intent
     summary = belief.summary(observation)
+    failures, verify = observation.failures, moves.action(observation, Verb.FINAL_VERIFY)
+    is_failing, window = jnp.any(failures.active), Windows.of(observation)
     rules = [
-        *moves.recovery_rules(observation),
-        (summary.posterior.repaired > SURE, moves.action(observation, Verb.FINAL_VERIFY)),
+        ((moves.ticks_left(observation) <= 1) | (summary.posterior.repaired > SURE), verify),
+        (failures.replan_owed & ~is_failing, moves.action(observation, Verb.REPLAN)),
     ]
     is_forced = moves.first_of(rules, jnp.int32(NONE)) != NONE
     is_planning = (intent.verb == Verb.EXECUTE) & (moves.last_move(observation)[0] != Verb.EXECUTE)
-    is_waiting = (intent.verb == Verb.WAIT) & (Windows.of(observation).ticks_open(observation.tick) > 0)
+    is_waiting = (intent.verb == Verb.WAIT) & (window.ticks_open(observation.tick) > 0)
 
-    decides = is_running & ~(is_forced | is_planning | is_waiting)
+    decides = action_mask[verify] & ~is_forced & (is_failing | ~(is_planning | is_waiting))
     intent = only_if(decides, _decided, intent, search, belief, summary, observation, key)
     change = moves.towards_change(observation, *intent[1:], missing=jnp.uint32(0))
     rules += [
+        ((intent.verb == Verb.WAIT) & is_failing, moves.action(observation, Verb.RECOVER)),
         (intent.verb == Verb.WAIT, moves.wait_then_verify(observation)),
         (intent.verb == Verb.EXECUTE, change),
     ]

@@ -1,8 +1,9 @@
 """One move in a sampled world, by rules that are cut down to what decides a win.
 
-A recovery and a replan follow every landing at once, and queued spills land together.
+A replan follows a recovery at once, and queued spills land together.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -33,7 +34,10 @@ class Scene(struct.PyTreeNode):
     live: Array  # bool[C]
     masked: Set  # [C]
     due: Array  # int32[C + 1]: for each chain, and then for the spills
-    bill: Array  # int32[C + 1]: what that adds to a recovery
+    queued_damage: Set  # [C + 1]
+    queued_debt: Array  # int32[C + 1]
+    damage: Set
+    debt: Array  # int32[]
     epoch: Array  # int32[]
 
 
@@ -47,61 +51,84 @@ class Playout(struct.PyTreeNode):
 def started(ground: Ground, position: Position, world: World) -> Playout:
     chains, is_queued = len(world.live), world.due != NONE
     due = jnp.where(is_queued, world.due, _NEVER)
-    bill = world.queued_debt + ground.terms.damage_price * bits.count(world.queued_damage)
+    damage, debt = bits.when(is_queued, world.queued_damage), is_queued * world.queued_debt
     scene = Scene(
         beyond=edges_beyond(ground.reach, world.source, world.target),
         cured=world.cured,
         live=world.live,
         masked=world.masked,
         due=jnp.append(due[:chains], -largest(-due[chains:])),
-        bill=jnp.append(bill[:chains], total((bill * is_queued)[chains:])),
+        queued_damage=_appended(damage[:chains], either(damage[chains:])),
+        queued_debt=jnp.append(debt[:chains], total(debt[chains:])),
+        damage=world.damage,
+        debt=world.debt,
         epoch=jnp.int32(0),
     )
     return Playout(position, scene, jnp.bool(False), jnp.float32(0))
+
+
+def _appended(sets: Set, one: Set) -> Set:
+    return jax.tree.map(lambda *both: jnp.concatenate(both), sets, one[None])
 
 
 def played(ground: Ground, world: World, playout: Playout, aim: Aim, choice: Array) -> Playout:
     terms, scene = ground.terms, playout.scene
     desk, hunch = playout.position.desk, playout.position.hunch
     move, next_due = move_of(terms, aim, choice), -largest(-scene.due)
-    waits, plans = move.verb == Verb.WAIT, move.verb == Verb.EXECUTE
-    end = jnp.where(plans, desk.tick + 3 + (desk.suspect != move.component), desk.tick + 1)
+    rests, plans = move.verb == Verb.WAIT, move.verb == Verb.EXECUTE
+    waits, recovers = rests & (desk.failing == NONE), rests & (desk.failing != NONE)
+    end = desk.tick + 1 + recovers + plans * (2 + (desk.suspect != move.component))
     end = jnp.where(waits, jnp.minimum(desk.closes, terms.deadline - 1), end)
-    is_won = waits & ~either(scene.live) & (next_due == _NEVER)
-    gives_up = waits & (end <= desk.tick) & (next_due > desk.tick)
+    verifies = waits & (end <= desk.tick)
+    is_won = verifies & ~either(scene.live) & (next_due == _NEVER)
 
     move = move._replace(verb=jnp.where(next_due < end, Verb.WAIT, move.verb))
-    executes = move.verb == Verb.EXECUTE
+    executes, damaged = move.verb == Verb.EXECUTE, bits.count(scene.damage)
     answer = _answer(ground, world, scene, desk, move)
     hunch = hunches.answered(ground, desk, hunch, move, answer, aim.elsewhere)
+    hunch = hunches.billed(ground, desk, hunch, recovers, damaged)
     delays = jnp.stack([terms.branch_min_delay[move.branch], terms.branch_max_delay[move.branch]])
     window = end + terms.strategy_delay[move.strategy] + delays
     hunch = hunches.changed(ground, desk, hunch, move, executes, window)
+    bill = recovers * (terms.recovery_base + scene.debt + terms.damage_price * damaged)
     scene = _executed(ground, world, scene, desk, move, window)
 
-    until = jnp.minimum(end, -largest(-scene.due))
+    until = jnp.minimum(end, next_due)
     lands = scene.due <= until
     relapses, wakings = (total(lands[:-1] & each) for each in (scene.live, ~scene.live))
     hunch = hunches.waited(ground, hunch, desk.tick, until, relapses, wakings)
-    failed, event = either(lands), either(lands) | executes
+    failed, still_fails = either(lands), (desk.failing != NONE) & ~recovers
+    event = failed | executes | recovers
     desk = _noted(ground, desk, move, answer, event, window)
     desk = desk.replace(
-        tick=jnp.maximum(until + 2 * failed, desk.tick),
-        budget=desk.budget - failed * terms.recovery_base - total(lands * scene.bill),
+        tick=until,
+        budget=desk.budget - bill,
         setbacks=desk.setbacks + relapses + lands[-1],
         suspect=jnp.where(failed, NONE, desk.suspect),
+        failing=jnp.where(failed, 0, jnp.where(still_fails, desk.failing + 1, NONE)),
+        has_woken=jnp.where(failed, (total(lands) == wakings) & ~still_fails, desk.has_woken & ~recovers),
     )
-    scene = scene.replace(
-        live=scene.live | lands[:-1],
-        masked=bits.when(~lands[:-1], scene.masked),
-        due=jnp.where(lands, _NEVER, scene.due),
-        bill=scene.bill * ~lands,
-        epoch=scene.epoch + event,
-    )
-    ends = is_won | gives_up | (desk.budget < 0) | (desk.tick >= terms.deadline)
+    scene = _landed(ground, world, scene, lands, still_fails).replace(epoch=scene.epoch + event)
+    ends = verifies | (desk.budget < 0) | (desk.tick >= terms.deadline)
     score = is_won * (1 - _THRIFT + _THRIFT * desk.budget / terms.budget)
     score = jnp.where(playout.is_over, playout.score, score)
     return Playout(Position(desk, hunch), scene, playout.is_over | ends, score)
+
+
+def _landed(ground: Ground, world: World, scene: Scene, lands: Array, still_fails: Array) -> Scene:
+    """Damage that has not been recovered spreads, and the slots of bool[C + 1] land."""
+    size, damage = len(ground.reach), scene.damage
+    across = bits.only(jnp.where(bits.has(damage, world.source), world.target, NONE), size)
+    damage |= either(bits.when(bits.unpack(damage, size), ground.direct)) | either(across)
+    return scene.replace(
+        live=scene.live | lands[:-1],
+        masked=bits.when(~lands[:-1], scene.masked),
+        due=jnp.where(lands, _NEVER, scene.due),
+        queued_damage=bits.when(~lands, scene.queued_damage),
+        queued_debt=~lands * scene.queued_debt,
+        damage=bits.when(still_fails, damage) | either(bits.when(lands, scene.queued_damage)),
+        debt=still_fails * scene.debt + total(lands * scene.queued_debt),
+    )
 
 
 def _faults(ground: Ground, world: World, scene: Scene) -> tuple[Array, Array, Set]:
@@ -160,25 +187,29 @@ def _executed(
         for channel in Channel
     )
     debt = terms.branch_recovery[move.branch] + terms.strategy_recovery[move.strategy]
-    follows = total(world.fault_site != NONE, axis=1) > scene.cured + 1
+    is_next = np.arange(world.fault_site.shape[1])[None] == scene.cured[:, None] + 1
+    woken = largest(jnp.where(is_next, world.fault_site, NONE), axis=1)
     relapses = masks & (fault_due < scene.due[:-1])
     due = jnp.where(relapses, fault_due, scene.due[:-1])
-    due = jnp.where(cures, jnp.where(follows, fault_due, _NEVER), due)
-    bill = jnp.where(cures | relapses, terms.damage_price + relapses * debt, scene.bill[:-1])
+    due = jnp.where(cures, jnp.where(woken != NONE, fault_due, _NEVER), due)
+    damage = bits.only(jnp.where(cures, woken, target), size)
+    damage = bits.where(cures | relapses, damage, scene.queued_damage[:-1])
+    debts = jnp.where(cures | relapses, relapses * debt, scene.queued_debt[:-1])
 
     starts_here = world.source == target
     overlooked = either(starts_here) & ~bits.has(desk.asked[Reading.DEPENDENCY], target)
     risk = terms.branch_risk[move.branch] + terms.strategy_risk[move.strategy]
     spills = executes & (overlooked | (risk > entry(world.tolerance, target)))
-    near = 1 + bits.count(ground.direct[target]) + total(starts_here)
-    damaged = jnp.where(terms.branch_wide_spill[move.branch], bits.count(reach), near)
-    spill_bill = debt + terms.spill_penalty + terms.damage_price * damaged
+    ends = jnp.append(jnp.where(starts_here, world.target, NONE), target)
+    near = ground.direct[target] | either(bits.only(ends, size))
+    spilt = bits.when(spills, bits.where(terms.branch_wide_spill[move.branch], reach, near))
     return scene.replace(
         cured=scene.cured + cures,
         live=scene.live & ~cures,
         masked=bits.when(~cures, scene.masked | bits.when(masks, reach[None])),
         due=jnp.append(due, jnp.minimum(scene.due[-1], jnp.where(spills, spill_due, _NEVER))),
-        bill=jnp.append(bill, scene.bill[-1] + spills * spill_bill),
+        queued_damage=_appended(damage, scene.queued_damage[-1] | spilt),
+        queued_debt=jnp.append(debts, scene.queued_debt[-1] + spills * (debt + terms.spill_penalty)),
     )
 
 

@@ -13,10 +13,12 @@ from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.replay.course import Population
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import NONE, Consequence
+
+CASCADES = 8
 
 
 class Ground(struct.PyTreeNode):
@@ -34,6 +36,7 @@ class Ground(struct.PyTreeNode):
     widens: Array  # float32[N]
     aims: Array  # float32[N]
     target: Array  # int32[N]
+    damaged: Array  # int32[CASCADES, N]: by a new fault at each site, so many ticks after it landed
 
 
 class Desk(struct.PyTreeNode):
@@ -45,6 +48,8 @@ class Desk(struct.PyTreeNode):
     changes: Array
     suspect: Array
     last_changed: Array
+    failing: Array  # Ticks since the active failure landed, or -1.
+    has_woken: Array  # bool[]: that failure is a new fault, and nothing else
     closes: Array  # The last tick at which anything can land.
     asked: Set  # [R]
     fresh: Set  # [R]
@@ -67,6 +72,7 @@ class Hunch(struct.PyTreeNode):
     wake_window: Array  # int32[C, 2]
     follows: Array  # float32[C]
     stage: Array  # int32[C]
+    woke_last: Array  # bool[C]
     doubts_edges: Array  # bool[C]: the ground's `widens` and `aims` still hold for it
 
     @property
@@ -98,9 +104,11 @@ def position_of(
         observation.tolerance_hint + matmul(posterior.tolerance, offsets),
         jnp.minimum(jnp.sum(posterior.edge * ~bits.unpack(known.found, size), axis=1), 1),
         *_edges_by_site(population, size),
+        _damaged(known.documented | known.found),
     )
     evidence, changes = belief.history.witnessed.evidence, observation.changes
-    landed = observation.failures.count
+    failures, landed = observation.failures, observation.failures.count
+    since = observation.tick - jnp.max(jnp.where(failures.active, failures.last_tick, 0))
     desk = Desk(
         tick=observation.tick,
         budget=observation.budget_left,
@@ -108,6 +116,8 @@ def position_of(
         changes=changes.count,
         suspect=observation.plan.suspect,
         last_changed=changes.component[changes.count - 1],
+        failing=jnp.where(jnp.any(failures.active), since, NONE),
+        has_woken=failures.active[Consequence.NEW_FAULT] & (jnp.sum(failures.active) == 1),
         closes=observation.tick + windows.ticks_open(observation.tick),
         asked=evidence.asked,
         fresh=evidence.fresh,
@@ -117,11 +127,21 @@ def position_of(
     hunch = jax.vmap(lambda chain: _hunch(ground, observation, posterior, *chain))(
         (summary.suspicions, jnp.arange(len(posterior.live)))
     )
+    has_woken = jnp.sum(hunch.site, axis=1) * summary.suspicions.stage
+    hunch = hunch.replace(woke_last=np.arange(len(has_woken)) == jnp.argmax(has_woken))
     return ground, Position(desk, hunch)
 
 
+def _damaged(direct: Set) -> Array:
+    def cascade(damage: Set, _: None) -> tuple[Set, Array]:
+        return damage | graphs.dependants_of(damage, direct), bits.count(damage)
+
+    start = jax.tree.map(jnp.asarray, graphs.themselves(len(direct)))
+    return jax.lax.scan(cascade, start, length=CASCADES)[1]
+
+
 def _edges_by_site(population: Population, size: int) -> tuple[Array, Array, Array]:
-    """The last three fields of `Ground`. The axes are [C, U, P]."""
+    """`widens`, `aims` and `target` of `Ground`. The axes are [C, U, P]."""
     guess, course = population.guess, population.course
     weights = course.live * population.weights[None]
     site, source = course.site[:, None], guess.source[None]
@@ -158,5 +178,6 @@ def _hunch(
         wake_window=spans[cure],
         follows=matmul(site, suspicion.follows) / jnp.maximum(jnp.sum(site), 1e-30),
         stage=suspicion.stage,
+        woke_last=jnp.bool(False),
         doubts_edges=jnp.bool(True),
     )

@@ -1,6 +1,7 @@
 """The filter: weights over site, kind and edge, updated by each observation."""
 
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -15,7 +16,7 @@ from bdr_agents.inference.prior import FLOOR, Prior
 from bdr_agents.moves import last_move
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.ops import bits
+from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.trees import select
 from bdr_jax.core.tables import Consequence, Verb
 
@@ -25,6 +26,9 @@ _COINCIDENCE = FLOOR * 1e-3
 class Tables(struct.PyTreeNode):
     chain: Chain
     spills: Spills
+    # [N, E] sets: the damage, while a new fault is the only failure that is active; else empty.
+    damage: Array
+    budget_left: Array  # int32[]
 
     def effects(self, known: Known, observation: Observation) -> Effects:
         return Effects.of(hypotheses(known.size).reach(known.reach), self.chain.recent, observation)
@@ -40,11 +44,17 @@ class Tables(struct.PyTreeNode):
         spills = after_landings(self.spills, due_now, landed[Consequence.SPILL])
 
         chain = self.chain.with_change(observation, executed)
-        chain = _with_edges(chain, prior, known.found & ~before.found, known, observation)
+        new = known.found & ~before.found
+        chain, damage = _with_edges(chain, self.damage, prior, new, known, observation)
         effects = self.replace(chain=chain).effects(known, observation)
         chain = chain.with_answer(*answers.factors(effects, known, observation))
-        chain = _with_landings(chain, prior, effects, observation, landed)
-        return Tables(chain, spills.replace(unlooked=unlooked))
+        chain = _with_bill(chain, damage, self.budget_left - observation.budget_left, observation)
+        return Tables(
+            _with_landings(chain, prior, effects, observation, landed),
+            spills.replace(unlooked=unlooked),
+            _cascaded(damage, known, observation, landed),
+            observation.budget_left,
+        )
 
 
 def first_tables(prior: Prior, known: Known, observation: Observation) -> Tables:
@@ -59,12 +69,13 @@ def first_tables(prior: Prior, known: Known, observation: Observation) -> Tables
     first = cascading + traits[1, 0] * widening + traits[0, 0] * anywhere + _COINCIDENCE * anywhere
     certain = cascading / jnp.maximum(first, 1e-30)
     follows = (certain + (1 - certain) * prior.second_fault_chance) * (prior.sizes.chain_length > 1)
-    return Tables(Chain.start(first, follows, prior.sizes), no_spills(prior.sizes.changes))
+    chain, spills = Chain.start(first, follows, prior.sizes), no_spills(prior.sizes.changes)
+    return Tables(chain, spills, jnp.zeros(first.shape, np.uint32), observation.budget_left)
 
 
 def _with_edges(
-    chain: Chain, prior: Prior, new: Array, known: Known, observation: Observation
-) -> Chain:
+    chain: Chain, damage: Array, prior: Prior, new: Array, known: Known, observation: Observation
+) -> tuple[Chain, Array]:
     """An edge that is found joins the map, and the hypotheses become ones about the next edge.
 
     `new` is [N] sets: the edges that the last action found.
@@ -87,7 +98,25 @@ def _with_edges(
         cured=moved(chain.cured),
         follows=given_edge(chain.follows),
         earlier=given_edge(chain.earlier),
-    )
+    ), given_edge(damage)
+
+
+def _with_bill(chain: Chain, damage: Array, paid: Array, observation: Observation) -> Chain:
+    """The longer a recovery from a new fault is put off, the more its price tells of the site."""
+    terms = observation.terms
+    tells = (last_move(observation)[0] == Verb.RECOVER) & (damage[0, 0] != 0)
+    fits = terms.recovery_base + terms.damage_price * bits.count(damage) == paid
+    return chain.times(jnp.where(tells & ~fits, FLOOR, 1), jnp.ones(()))
+
+
+def _cascaded(damage: Array, known: Known, observation: Observation, landed: Array) -> Array:
+    edges, direct = hypotheses(known.size), known.documented | known.found
+    spread = damage | bits.when(bits.has(damage, edges.source[None]), bits.only(edges.target)[None])
+    for component in range(known.size):
+        spread |= bits.when(bits.has(damage, component), direct[component])
+    active, has_woken = observation.failures.active, landed[Consequence.NEW_FAULT] > 0
+    is_alone = active[Consequence.NEW_FAULT] & (jnp.sum(active) == 1)
+    return bits.when(is_alone, jnp.where(has_woken, graphs.themselves(known.size)[:, None], spread))
 
 
 def _with_landings(

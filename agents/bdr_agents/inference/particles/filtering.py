@@ -34,9 +34,9 @@ from bdr_jax.core.ops.chance import Draws, word_at
 from bdr_jax.core.tables import NONE, Consequence
 
 PARTICLES = 512
-_LEAST_SHARE = 0.6  # Of the particles that are effective, before they are renewed.
-_SWEEPS_PER_NAT = 8  # Of effective size lost.
-_MOST_SWEEPS = 40
+_LEAST_SHARE = 0.65  # Of the particles that are effective, before they are renewed.
+_SWEEPS_PER_NAT = 18  # Of effective size lost.
+_MOST_SWEEPS = 60
 
 
 class Particles(struct.PyTreeNode):
@@ -86,11 +86,12 @@ def next_particles(
     """`before` is the setting with the graph as it was known a tick ago."""
     population, is_lost = _weighed(particles.population, before, setting, history, seen)
     share = 1 / jnp.sum(population.weights**2) / PARTICLES
-    sweeps = jnp.ceil(-setting.prior.knobs[0] * jnp.log(share) / jnp.sqrt(1 + history.witnessed.epoch / 2)).astype(np.int32)
-    sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(sweeps, setting.prior.knobs[2].astype(int)))
+    # A sweep replays every epoch, so early ones are cheap, and are given out more freely.
+    sweeps = -_SWEEPS_PER_NAT * jnp.log(share) / jnp.sqrt(1 + history.witnessed.epoch / 2)
+    sweeps = jnp.where(is_lost, _MOST_SWEEPS, jnp.minimum(jnp.ceil(sweeps), _MOST_SWEEPS))
     population = jax.lax.cond(
-        is_lost | (share < setting.prior.knobs[1]),
-        lambda: _renewed(population, setting, history, seen, sweeps),
+        is_lost | (share < _LEAST_SHARE),
+        lambda: _renewed(population, setting, history, seen, sweeps.astype(np.int32)),
         lambda: population,
     )
     return Particles(population, summary_of_particles(setting, population))

@@ -14,6 +14,7 @@ from bdr_agents.lanes import chosen, either, entry, parts, total
 from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, below
+from bdr_jax.core.ops.trees import select
 from bdr_jax.core.tables import NONE
 
 _NO_EDGE = 0.35  # The chance of proposing an empty slot,
@@ -28,7 +29,9 @@ class Move(IntEnum):
     EDGE = 1
     PUSH = 2  # A fault moves, and a new edge spreads it to where it was.
     PULL = 3  # The reverse.
-    LUCK = 4
+    SOURCE = 4  # One end of an edge moves.
+    TARGET = 5
+    LUCK = 6
 
 
 class Favourites(struct.PyTreeNode):
@@ -81,10 +84,11 @@ def proposed(
 ) -> tuple[Guess, Array]:
     """An edit to a guess about so many `faults`, and the log of the Hastings ratio."""
     draws, has_slots = Draws(stream, in_blocks=False), setting.free_slots > 0
-    shares = [jnp.float32(9), 6.0 * has_slots, 1.0 * has_slots, 1.0 * has_slots]
+    shares = [jnp.float32(9), *(share * has_slots for share in (4.0, 1.0, 1.0, 3.0, 1.5))]
     move = chosen([*shares, 2.0 * (setting.made.count > 0)], unit(draws.words()))
     pushes, pulls = move == Move.PUSH, move == Move.PULL
-    moves_site, moves_edge = (move != Move.EDGE) & (move != Move.LUCK), (move == Move.EDGE) | pushes | pulls
+    moves_site, draws_edge = (move == Move.SITE) | pushes | pulls, (move == Move.EDGE) | pushes | pulls
+    shifts = (move == Move.SOURCE) | (move == Move.TARGET)
     by_fault, by_slot = _attention(setting, faults, guess)
     fault, slot = (chosen(parts(each), unit(draws.words())) for each in (by_fault, by_slot))
     site, source, target = entry(guess.sites, fault), entry(guess.source, slot), entry(guess.target, slot)
@@ -97,7 +101,9 @@ def proposed(
     ends = jnp.stack([source, new_source]), jnp.stack([target, new_target])
     old_edge, new_edge = parts(_edge_chance(setting, favourites, firsts, *ends))
 
-    is_slot = moves_edge & (np.arange(len(guess.source)) == slot)
+    shifted, by_shift = _shifted_edge(setting, guess, source, target, move == Move.SOURCE, draws)
+    new_source, new_target = select(shifts, shifted, (new_source, new_target))
+    is_slot = (draws_edge | shifts) & (np.arange(len(guess.source)) == slot)
     sources = _exchanged(guess.source, site, new_site, (move == Move.SITE) & draws.happens(50))
     change = below(draws.words(), setting.made.count + 1)
     change = jnp.where(change == setting.made.count, len(guess.luck) - 1, change)
@@ -113,11 +119,12 @@ def proposed(
     back_fault, back_slot = _attention(setting, faults, edited)
     factors = [
         (moves_site, entry(back_fault, fault) / entry(by_fault, fault)),
-        (moves_edge, entry(back_slot, slot) / entry(by_slot, slot)),
+        (shifts, by_shift),
+        (draws_edge | shifts, entry(back_slot, slot) / entry(by_slot, slot)),
         (moves_site & ~pushes, favourites.chance[site]),
         (moves_site & ~pulls, 1 / favourites.chance[new_site]),
-        (moves_edge & ~pulls, old_edge),
-        (moves_edge & ~pushes, 1 / new_edge),
+        (draws_edge & ~pulls, old_edge),
+        (draws_edge & ~pushes, 1 / new_edge),
         (pulls, 1.0 * (source == site)),
     ]
     return edited, jnp.log(math.prod(jnp.where(holds, factor, 1) for holds, factor in factors))
@@ -127,9 +134,27 @@ def _attention(setting: Setting, faults: Array, guess: Guess) -> tuple[Array, Ar
     """The chances of picking each fault, float32[C * D], and each slot, float32[U]."""
     exists, is_free = np.arange(len(guess.sites)) < faults, np.arange(len(guess.source)) < setting.free_slots
     by_fault = exists * jnp.where(bits.has(setting.made.components, guess.sites), _PINNED, 1)
-    degraded = either(setting.known.reach[guess.sites[: setting.prior.sizes.chains]])
-    by_slot = is_free * jnp.where(bits.has(degraded, guess.source), 1, _IDLE) + 1e-9
+    by_slot = is_free * jnp.where(bits.has(_degraded(setting, guess), guess.source), 1, _IDLE) + 1e-9
     return by_fault / total(by_fault), by_slot / total(by_slot)
+
+
+def _degraded(setting: Setting, guess: Guess) -> bits.Set:
+    """By the first faults, along the known edges."""
+    return either(setting.known.reach[guess.sites[: setting.prior.sizes.chains]])
+
+
+def _shifted_edge(
+    setting: Setting, guess: Guess, source: Array, target: Array, at_source: Array, draws: Draws
+) -> tuple[tuple[Array, Array], Array]:
+    """From another degraded source, or to a target above or below its own; and the ratio."""
+    apart, is_open = setting.unrelated, ~setting.known.inspected
+    sources = _degraded(setting, guess) & apart[target] & is_open
+    targets = apart[source] & is_open
+    choices = bits.where(at_source, sources, targets & ~apart[target])
+    end = jnp.maximum(draws.member(choices), 0)
+    ratio = bits.count(choices) / jnp.maximum(bits.count(targets & ~apart[end]), 1)
+    ratio = (source != NONE) * jnp.where(at_source, bits.has(sources, source), ratio)
+    return (jnp.where(at_source, end, source), jnp.where(at_source, target, end)), ratio
 
 
 def _exchanged(values: Array | np.ndarray, one: Array, other: Array, when: Array) -> Array:
