@@ -51,7 +51,7 @@ def test_a_private_use_is_recognised():
         "import bdr_jax.core\nfrom bdr_jax import plots, api\nenv._knobs\nplots.style\nplots.ladder"
     )
     assert private_uses(source) == ["bdr_jax.core", "bdr_jax.api", "env._knobs", "plots.style"]
-    assert len(NOTEBOOKS) == 5
+    assert len(NOTEBOOKS) == 6
 
 
 @each_notebook

@@ -34,11 +34,13 @@ def tier(request, tmp_path):
 
 def test_the_ladder_plays_valid_actions_and_its_episodes_can_be_stored_and_viewed(tier, tmp_path):
     sensors, stored = bdr_jax.make(tier).config.sensors.in_use, tmp_path / "episodes.jsonl"
-    agents = [name for name in LADDER if not name.startswith("ppo") or not sensors.added]
+    agents = [
+        name for name in ("search-256", *LADDER) if not name.startswith("ppo") or not sensors.added
+    ]
     result = bdr_jax.sweep(agents, tier, episodes=64, verify="all", trajectories=stored)
     wins = {each["agent"]: each["wins"] for each in result["results"]}
     assert wins["oracle"] == 64
-    assert wins["bayes"] > max(wins["alarm"], 40)
+    assert min(wins["bayes"], wins["search-256"]) > max(wins["alarm"], 40)
     episodes = list(bdr_jax.read_trajectories(stored))
     for episode in episodes:
         assert episode.edits() == ()

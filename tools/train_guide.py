@@ -70,7 +70,10 @@ def starts_of(configs: list[bdr_jax.Config], count: int) -> Any:
         # Most start after the board, since a hunch follows an undiscovered edge poorly before it.
         seen = env.step(state, Verb.INSPECT_SYSTEM)[1].observation
         seen = select(luck[3] < 0.05, first.observation, seen)
-        belief, streams = update_belief(first_belief(prior, first.observation), seen), independent_streams(key, 2)
+        belief, streams = (
+            update_belief(first_belief(prior, first.observation), seen),
+            independent_streams(key, 2),
+        )
         population = belief.population(seen, streams[0], GUESSES)
         worlds = drawn_worlds(belief.setting(seen), seen, population, streams[1], WORLDS)
         return *position_of(belief, belief.summary(seen), seen, population), to_rows(worlds)
@@ -113,7 +116,13 @@ def collected(weights: guide.Weights, starts: Any, key: Array, moves: int) -> tu
         choice = chosen(parts(chances), share)
         after = for_each(played, (), ground, world, playout, aim, choice)
         value = jnp.where(playout.is_over, playout.score, jax.nn.sigmoid(value))
-        return after, (offer, choice, jnp.log(entry(chances, choice[None])), value, ~playout.is_over)
+        return after, (
+            offer,
+            choice,
+            jnp.log(entry(chances, choice[None])),
+            value,
+            ~playout.is_over,
+        )
 
     first = for_each(started, (), ground, position, world)
     shares = jax.random.uniform(keys[3], (moves, EPISODES), minval=1e-6, maxval=1 - 1e-6)
@@ -133,7 +142,9 @@ def loss(weights: guide.Weights, steps: Steps, entropy_weight: Array) -> Array:
     logs = jax.nn.log_softmax(logits, axis=0)
     is_chosen = np.arange(len(logs))[:, None] == steps.choice[None]
     ratio = jnp.exp(jnp.sum(jnp.where(is_chosen, logs, 0), axis=0) - steps.log_chance)
-    gain = jnp.minimum(ratio * steps.advantage, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * steps.advantage)
+    gain = jnp.minimum(
+        ratio * steps.advantage, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * steps.advantage
+    )
     entropy = -jnp.sum(jnp.exp(logs) * logs, axis=0)
     misjudged = optax.sigmoid_binary_cross_entropy(value, steps.target)
     return jnp.mean(0.15 * misjudged - gain - entropy_weight * entropy)
@@ -160,11 +171,16 @@ def trained(
         rows, is_real, share = collected(learner[0], starts, jax.random.key(batch), moves)
         real = rng.permutation(np.flatnonzero(is_real)).astype(np.int32)
         for picked in real[: len(real) - len(real) % MINIBATCH].reshape(-1, MINIBATCH):
-            learner = improved(learner, rows, picked, rate * left, entropy * (0.15 + 0.85 * left**2))
+            learner = improved(
+                learner, rows, picked, rate * left, entropy * (0.15 + 0.85 * left**2)
+            )
         won.append(share)
         if (batch + 1) % 100 == 0:
             seconds, rate_won = time.perf_counter() - began, 100 * np.mean(won[-100:])
-            print(f"{(batch + 1) * EPISODES:>10,} playouts {seconds:5.0f} s {rate_won:5.1f}% won", flush=True)
+            print(
+                f"{(batch + 1) * EPISODES:>10,} playouts {seconds:5.0f} s {rate_won:5.1f}% won",
+                flush=True,
+            )
     return learner[0]
 
 

@@ -36,7 +36,7 @@ def bench(
         int,
         Option(
             help="Environments in the batch. With --target, the default is 65536 for a step, "
-            "16384 for PPO and 4096 for a sweep."
+            "16384 for PPO, 4096 for a sweep and 256 for search."
         ),
     ] = 4096,
     steps: Annotated[int, Option(help="Steps in each timed scan.")] = 128,
@@ -45,8 +45,8 @@ def bench(
         list[str] | None,
         Option(
             help="What to set beside make_batched: rivals, sources, oracle, limits, adapters, "
-            "tiers, batches or sizes. With --target, what to count: step, sources, rivals, ppo or "
-            "sweep. Repeatable. Default: all."
+            "tiers, batches or sizes. With --target, what to count: step, sources, rivals, ppo, "
+            "sweep or search. Repeatable. Default: all but search."
         ),
     ] = None,
     target: Annotated[
@@ -114,9 +114,9 @@ def _count_kernels(
         JAX_PLATFORMS="cpu", JAX_ENABLE_COMPILATION_CACHE="false", TF_CPP_MIN_LOG_LEVEL="1"
     )
     with captured_stderr():  # The CUDA plugin complains that there is no GPU.
-        from bdr_jax.validity.bench.kernels import PARTS, count_kernels
+        from bdr_jax.validity.bench.kernels import DEFAULT_PARTS, count_kernels
 
-    parts = [name.lower() for name in part or PARTS]
+    parts = [name.lower() for name in part or DEFAULT_PARTS]
     # Lines and not a bar, since stderr is taken over during a compile.
     result = count_kernels(
         target, tier, num_envs, parts, lambda name: say(f"Compiling {name}", stderr=True)

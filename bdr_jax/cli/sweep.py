@@ -29,10 +29,9 @@ def sweep(
     agent: Annotated[
         list[str] | None,
         Option(
-            help="random, blind, alarm, script, no-recovery, ppo-unaided, ppo, bayes, oracle, llm, "
-            "the folder of a run, or your own as module:name or FILE.py:name. "
-            "Repeat it to compare. "
-            "Default: the ladder."
+            help="random, blind, alarm, script, script-0.1, no-recovery, ppo-unaided, ppo, bayes, "
+            "search, search-N for N simulations, oracle, llm, the folder of a run, or your own as "
+            "module:name or FILE.py:name. Repeat it to compare. Default: the ladder but search."
         ),
     ] = None,
     tier: Annotated[
@@ -62,6 +61,9 @@ def sweep(
     regret: Annotated[
         int, Option(help="Episodes to pair with bayes and the Oracle; 0 skips them.")
     ] = 256,
+    regret_against: Annotated[
+        list[str] | None, Option(help="A further built-in agent to pair them with, such as search.")
+    ] = None,
     verify: Annotated[
         str, Option(help="Episodes of each agent for the Verifier to check, or 'all'.")
     ] = "64",
@@ -134,6 +136,7 @@ def sweep(
             vary=knob,
             values=values,
             regret=regret,
+            regret_against=regret_against or (),
             verify=int(verify) if verify.isdecimal() else verify.lower(),
             secret_file=secret_file,
             rows=rows,

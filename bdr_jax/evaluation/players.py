@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,14 @@ import jax
 import numpy as np
 from flax.errors import FlaxError
 
-from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent
+from bdr_agents import Agent, bayes_agent, ppo_agent, script_agent, search_agent
 from bdr_agents.bayes.planner import planner_agent
 from bdr_agents.bayes.settings import Abilities
 from bdr_agents.ppo.policy import SHIPPED, Policy, load_policy, shipped_policy
 from bdr_agents.ppo.settings import OwnNetwork
 from bdr_agents.script import agent_of
 from bdr_agents.script_0_1 import ReleasedScript
+from bdr_agents.search.planner import DEFAULT_SIMULATIONS, MOST_SIMULATIONS
 from bdr_agents.simple import alarm_agent, random_agent
 from bdr_jax.core.config import Config, tier_name
 from bdr_jax.core.env import Env
@@ -28,8 +30,10 @@ from bdr_jax.evaluation.rollout import Episodes, joined, padded_actions, play, r
 from bdr_jax.evaluation.user_agents.imports import Imported, imported, is_import
 from bdr_jax.evaluation.user_agents.playing import UserPlayer, blamed, made
 from bdr_jax.files import within
+from bdr_jax.limits import check_count
 from bdr_jax.reference import oracle
 
+# What a sweep plays unless it is told otherwise. `search` would take longer than all of these.
 LADDER = (
     "random",
     "blind",
@@ -41,6 +45,7 @@ LADDER = (
     "bayes",
     "oracle",
 )
+_SEARCH_WITH_BUDGET = re.compile("search-([0-9]{1,12})")
 POLICY_FILE = "policy-seed{}.npz"  # In the folder of a run.
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
 
@@ -90,10 +95,13 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     name = _built_in_name(agent)
     if name == "llm":
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
+    if budget := _SEARCH_WITH_BUDGET.fullmatch(name):
+        simulations = check_count("agent: simulations", int(budget[1]), 0, MOST_SIMULATIONS)
+        return Entrant(name, lambda env: search_player(env, simulations))
     if name not in _BUILT_IN:
         choices = ", ".join(_BUILT_IN)
         raise InputError(
-            f"agent: unknown agent {agent!r}; choose from {choices}, llm, "
+            f"agent: unknown agent {agent!r}; choose from {choices}, search-N, llm, "
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
     aids = shipped_policy(name, Config()).aids if name in SHIPPED else None
@@ -102,7 +110,7 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
 
 def as_agent(folder: str) -> str:
     """How to name a run, even in a folder such as `ppo`."""
-    is_taken = _built_in_name(folder) in (*_BUILT_IN, "llm")
+    is_taken = is_built_in(folder) or _built_in_name(folder) == "llm"
     return os.path.join(os.curdir, folder) if is_taken else folder
 
 
@@ -110,9 +118,17 @@ def _built_in_name(agent: str) -> str:
     return agent.lower().replace("_", "-")
 
 
+def is_built_in(agent: str) -> bool:
+    name = _built_in_name(agent)
+    return name in _BUILT_IN or bool(_SEARCH_WITH_BUDGET.fullmatch(name))
+
+
 def _is_path(agent: str) -> bool:
+    if is_built_in(agent) and _built_in_name(agent) not in LADDER:
+        # Release 0.1 had no such agent, so a run that it left in a folder of that name still wins.
+        return any(Path(agent).glob(POLICY_FILE.format("*")))
     looks_like_one = os.path.exists(agent) or agent.endswith(".npz") or os.sep in agent
-    return looks_like_one and not is_import(agent) and _built_in_name(agent) not in _BUILT_IN
+    return looks_like_one and not is_import(agent) and not is_built_in(agent)
 
 
 def _trained(name: str, path: Path, networks: Sequence[OwnNetwork], run: str | None) -> Entrant:
@@ -160,6 +176,10 @@ def planner_player(env: Env, abilities: Abilities) -> Player:
     return _in_small_batches(agent_player(env, planner_agent(env.config, abilities)))
 
 
+def search_player(env: Env, simulations: int = DEFAULT_SIMULATIONS) -> Player:
+    return _in_small_batches(agent_player(env, search_agent(env.config, simulations)))
+
+
 def list_player(env: Env, actions: list[int]) -> Player:
     return lambda scenarios, keys: replay(env, scenarios, np.tile(actions, (len(keys), 1)))
 
@@ -196,6 +216,7 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
     "ppo-unaided": lambda env: agent_player(env, ppo_agent(env.config, privileged=False)),
     "ppo": lambda env: agent_player(env, ppo_agent(env.config)),
     "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
+    "search": search_player,
     "oracle": _oracle_player,
 }
 

@@ -37,7 +37,6 @@ from bdr_jax.scenarios.secret import Secret
 from bdr_jax.scenarios.splits import drawer
 from bdr_jax.trajectories import record
 
-REFERENCES = ("bayes", "oracle")
 # These play alike in a batch of any size.
 _QUICK = ("random", "blind", "alarm", "script", "script-0.1")
 _ALWAYS_FIT = set(LADDER) - set(SHIPPED)
@@ -64,6 +63,7 @@ class Scorer:
     parts: list[Part]
     secret: Secret | None
     on_progress: Callable[[float], None]
+    references: tuple[str, ...]  # The built-in agents that regret is measured against.
     write_rows: Callable[[Rows], None] | None = None
     write_trajectory: Callable[..., None] | None = None
     summaries: dict[Entry, Summary] = field(default_factory=dict)
@@ -111,7 +111,7 @@ class Scorer:
 
     @property
     def _references(self) -> tuple[str, ...]:
-        return REFERENCES if self.parts[0].paired else ()
+        return self.references if self.parts[0].paired else ()
 
     @functools.cached_property
     def _total_episodes(self) -> int:

@@ -11,7 +11,7 @@ from bdr_jax.core.config import Config, tier_name
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.cautions import cautions
 from bdr_jax.evaluation.external_agents import OutsideAgent
-from bdr_jax.evaluation.players import AgentLike, Entrant, entrants_of
+from bdr_jax.evaluation.players import AgentLike, Entrant, entrant_of, entrants_of, is_built_in
 from bdr_jax.evaluation.rows import row_writer
 from bdr_jax.evaluation.scoring import Part, Scorer
 from bdr_jax.evaluation.seeds import differences_of, runs_of
@@ -43,6 +43,7 @@ def sweep(
     vary: str | None = None,
     values: Sequence[float] | None = None,
     regret: int = 256,
+    regret_against: str | Sequence[str] = (),
     verify: int | str = 64,
     secret_file: str | Path | None = None,
     rows: str | Path | None = None,
@@ -69,6 +70,7 @@ def sweep(
     episodes = check_count("episodes", episodes)
     seed = check_count("seed", seed, least=0, most=MAX_SEED)
     regret = check_count("regret", regret, least=0)
+    references = _references(regret_against, regret)
     if isinstance(verify, str) and verify != "all":
         refuse("verify", "a number of episodes or 'all'", verify)
     checked = episodes if verify == "all" else Whole(0).check("verify", verify)
@@ -106,7 +108,9 @@ def sweep(
         for i, env in enumerate(envs[:episodes])
     ]
     on_progress = on_progress or (lambda share: None)
-    scorer = Scorer(names, entrants, outsider, about, settings, parts, secret, on_progress)
+    scorer = Scorer(
+        names, entrants, outsider, about, settings, parts, secret, on_progress, references
+    )
 
     def on_scored(results: list[dict[str, Any]]) -> None:
         if _on_scored:  # The command prints each agent's rows while the next one plays.
@@ -153,6 +157,16 @@ def _field(agents: Any, network: Any) -> tuple[list[str], list[Entrant], Outside
         if names.count(name) > 1:
             raise InputError(f"agent: {name} is named twice")
     return names, entrants, outsider
+
+
+def _references(further: str | Sequence[str], episodes: int) -> tuple[str, ...]:
+    named = further if isinstance(further, list | tuple) else [further]
+    if named and not episodes:
+        raise InputError("regret_against: it needs some episodes, but regret is 0")
+    for name in named:
+        if not isinstance(name, str) or not is_built_in(name):
+            refuse("regret_against", "the name of a built-in agent, such as search", name)
+    return tuple(dict.fromkeys(["bayes", *(entrant_of(name).name for name in named), "oracle"]))
 
 
 def _trained_on(entrants: list[Entrant], field: str, option: str) -> Any:

@@ -11,7 +11,7 @@ from jax.extend.core import jaxprs_in_params
 import bdr_agents
 import bdr_jax
 from bdr_agents.arrays import pick
-from bdr_agents.inference.spills import Spills, after_landings
+from bdr_agents.inference.exact.spills import Spills, after_landings
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
 from bdr_agents.ppo.policy import Policy
 from bdr_agents.ppo.settings import Architecture
@@ -61,6 +61,7 @@ def reporter(config, _):
 AGENTS = {
     "posterior": reporter,
     "bayes": lambda config, _: bdr_agents.bayes_agent(config),
+    "search": lambda config, _: bdr_agents.search_agent(config),
     "script": lambda *_: bdr_agents.script_agent(),
     "ppo": lambda config, _: bdr_agents.ppo_agent(config),
     "recurrent graph": untrained,
@@ -69,6 +70,7 @@ AGENTS = {
     "random": lambda *_: random_agent(),
 }
 WITHOUT_PRODUCTS = ("alarm", "random")
+WITH_LOOPS = (("search", "hard"), ("bayes", "very_hard"))  # Of unknown length.
 
 
 @pytest.mark.parametrize("path", [contextlib.nullcontext, accelerator_path])
@@ -89,7 +91,7 @@ def test_an_agent_traces_with_exact_products_and_no_silent_broadcast(name, tier,
     found = list(operations(traced.jaxpr))
     products = {each.params["precision"] for each in found if each.primitive.name == "dot_general"}
     assert products == (set() if name in WITHOUT_PRODUCTS else {(HIGHEST, HIGHEST)})
-    if path is accelerator_path:
+    if path is accelerator_path and (name, tier) not in WITH_LOOPS:
         assert not {"while", "cond"} & {each.primitive.name for each in found}
 
 

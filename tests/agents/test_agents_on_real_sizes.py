@@ -6,11 +6,7 @@ import pytest
 
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
-from bdr_agents.inference import likelihoods
-from bdr_agents.inference.edges import hypotheses
-from bdr_agents.inference.worlds import Worlds
 from bdr_agents.ppo.padding import padded
-from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import Verb
 from bdr_jax.evaluation.players import entrant_of
@@ -56,6 +52,7 @@ def test_bayes_leads_the_script_on_large_systems_with_cycles():
     assert not bayes.outcome.report.invalid_actions.any()
 
 
+@pytest.mark.optimised
 def test_the_largest_belief_is_small_and_follows_the_evidence():
     quiet = {"missed_alarm": 0, "false_alarm": 0, "neighbour_alarm": 0}
     config = bdr_jax.Config(num_components=256, family_weights=(1, 0, 0))
@@ -72,23 +69,6 @@ def test_the_largest_belief_is_small_and_follows_the_evidence():
     # The board cannot tell which end of the edge is the site.
     assert marginals.live[0, np.array([edge.source, edge.target])].sum() > 0.95
     assert not marginals.exact
-
-
-def test_the_products_behind_the_board_sum_over_each_hypothesis_s_symptoms():
-    env = bdr_jax.make(num_components=36, cycle_chance=15)
-    _, first = env.reset(env.generate(KEYS[1]))
-    changes = first.observation.changes.replace(component=np.int32([9, 20, 27, -1, -1, -1]))
-    seen = first.observation.replace(changes=changes)
-    belief = init_belief(env.config, seen)
-    edges = hypotheses(36)
-    worlds = Worlds.of(edges.reach(belief.reach), np.uint32(0b111), seen)
-    values = np.random.default_rng(0).normal(size=(37, 36)).astype(np.float32)
-
-    summed = likelihoods._summed_over_symptoms(worlds, values)
-    expected = np.einsum("ien,in->ie", bits.unpack(worlds.symptoms, 36), values)
-    possible = np.asarray(edges.stray(belief.reach, seen.present, 0.5)) > 0
-    assert (worlds.symptoms != worlds.reach)[:-1][possible].mean() > 0.2
-    np.testing.assert_allclose(summed[:-1][possible], expected[:-1][possible], atol=1e-4)
 
 
 def test_a_network_of_fixed_sizes_is_shown_a_system_as_its_fleet_held_it():

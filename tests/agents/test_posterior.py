@@ -1,11 +1,13 @@
 """The posterior against brute force: many hidden halves, grouped by what the agent saw."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_agents import init_belief, posterior, update_belief
+from bdr_agents import init_belief, posterior, sample_states, update_belief
 from bdr_jax.core import generator
 from bdr_jax.core.generator.knobs import knobs_of
 from bdr_jax.core.ops import bits, graphs
@@ -51,55 +53,69 @@ PLAYS = {
         "inspect_dependency(3)", *change(0, "redeploy"), "inspect_metrics(2)", *["wait"] * 4, *MEND,
         *change(2, "failover"), "inspect_history(2)", "wait", "wait",
     ],
+    "a late recovery": [
+        *change(0, "redeploy"), *["wait"] * 5, "inspect_dependency(2)", *MEND,
+    ],
 }  # fmt: skip
 # So that a new row in the table fails here until the posterior reads its answers correctly.
 for later in SENSORS[len(DEFAULT_SENSORS) :]:
     PLAYS[f"sensor {later.name}"] = [f"{later.verb}({component})" for component in range(4)]
 
 
-@pytest.fixture(scope="module")
-def twins():
-    env = bdr_jax.make(CONFIG)
-    base = env.generate(jax.random.key(1))
+@functools.cache
+def twins_of(config):
+    base = bdr_jax.make(config).generate(jax.random.key(1))
     public = base.public.replace(dependants=np.uint32([0b0010, 0, 0b1000, 0]))
     assert not public.terms.vague_kind
     streams = np.random.default_rng(0).integers(2**32, size=(2, SAMPLES, 2), dtype=np.uint32)
-    knobs, reach = knobs_of(env.config), graphs.closure(public.dependants)
+    knobs, reach = knobs_of(config), graphs.closure(public.dependants)
     draw = jax.vmap(lambda *pair: generator.complete(knobs, public, reach, base.labels, *pair)[0])
     return jax.jit(draw)(*streams)
 
 
+@jax.jit
+@jax.vmap
 def truths(state):
-    faults, hidden = jax.vmap(current_faults)(state), state.scenario.hidden
-    at_site = state.chains.live & (faults.site == np.arange(4))
+    """By the names of the marginals. Those with an axis of chains are summed over it."""
+    faults, hidden = current_faults(state), state.scenario.hidden
+    at_site = state.chains.live[:, None] & (faults.site[:, None] == np.arange(4))
     offset = hidden.tolerance - state.scenario.public.tolerance_hint
     return {
-        "live": at_site[:, None, :, None] & (faults.kind[:, None, None] == np.arange(4)),
+        "live": (at_site[..., None] & (faults.kind[:, None, None] == np.arange(4))).sum(axis=0),
         "edge": bits.unpack(hidden.undocumented, 4),
         "tolerance": offset[..., None] == np.array([-1, 0, 1]),
-        "wake_pending": state.queue.type[:, :1] == Consequence.NEW_FAULT,
-        "spill_pending": np.any(state.queue.type == Consequence.SPILL, axis=1),
-        "repaired": jax.vmap(is_repaired)(state),
+        "wake_pending": (state.queue.type == Consequence.NEW_FAULT).sum(),
+        "spill_pending": (state.queue.type == Consequence.SPILL).any(),
+        "repaired": is_repaired(state),
     }
+
+
+def chances_of(marginals):
+    by_chain = {name: getattr(marginals, name).sum(axis=0) for name in ("live", "wake_pending")}
+    return jax.device_get(vars(marginals) | by_chain)
 
 
 def believed(env, scenario, actions):
     state, timestep = env.reset(scenario)
-    belief = init_belief(CONFIG, timestep.observation)
+    belief = init_belief(env.config, timestep.observation)
     for action in actions:
         state, timestep = env.step(state, action)
         belief = update_belief(belief, timestep.observation)
-    return posterior(update_belief(belief, timestep.observation), timestep.observation)
+    return update_belief(belief, timestep.observation), timestep.observation
 
 
-@pytest.mark.parametrize("play", PLAYS)
-def test_the_posterior_is_the_frequency_among_twins(twins, play):
-    env, stream = bdr_jax.make(CONFIG), bdr_jax.make(CONFIG, observation="stream")
+@functools.cache
+def groups_of(config, play):
+    """For some histories: one twin's scenario, the count of twins, and how often each claim holds."""
+    env, twins = bdr_jax.make(config), twins_of(config)
     actions = [env.action_names.index(name) for name in PLAYS[play]]
     history, rng = np.zeros(SAMPLES, np.int64), np.random.default_rng(0)
     for state, timestep in unroll(env, twins, np.tile(actions, (SAMPLES, 1))):  # noqa: B007
         seen = timestep.observation
-        for part in (seen.ledger.answers, seen.ledger.validation, seen.graph, seen.failures.count):
+        parts = (seen.ledger.answers, seen.ledger.validation, seen.graph, seen.failures.count)
+        # The exact posterior reads the price of a recovery only if it is from a new fault alone.
+        has_bill = (np.asarray(seen.failures.count)[:, :2] == 0).all(axis=1)
+        for part in (*parts, seen.budget_left * (has_bill | (config != CONFIG))):
             cells = np.asarray(part, np.int64).reshape(SAMPLES, -1)
             history += cells @ rng.integers(2**62, size=cells.shape[1])
     true = jax.device_get(truths(state))
@@ -111,14 +127,57 @@ def test_the_posterior_is_the_frequency_among_twins(twins, play):
     chosen = {*rng.permutation(large)[:GROUPS], *large[np.argmax(failures, axis=0)]}
     assert len(chosen) >= GROUPS
     assert play.startswith("sensor") or failures.max(axis=0).all()
-    for first in chosen:
-        group = history == history[first]
-        marginals = believed(env, row(twins, first), actions)
+    groups = [history == history[first] for first in chosen]
+    return actions, [
+        (row(twins, first), group.sum(), {name: x[group].mean(axis=0) for name, x in true.items()})
+        for first, group in zip(chosen, groups, strict=True)
+    ]
+
+
+def assert_near(frequencies, chances, cases):
+    for name, frequency in frequencies.items():
+        spread = np.sqrt(np.abs(chances[name] * (1 - chances[name])) / cases)
+        assert np.all(np.abs(frequency - chances[name]) <= 4.5 * spread + 3 / cases), name
+
+
+@pytest.mark.parametrize("play", PLAYS)
+def test_the_posterior_is_the_frequency_among_twins(play):
+    env, stream = bdr_jax.make(CONFIG), bdr_jax.make(CONFIG, observation="stream")
+    actions, groups = groups_of(CONFIG, play)
+    for scenario, cases, frequencies in groups:
+        marginals = posterior(*believed(env, scenario, actions))
         assert marginals.exact
-        for name, holds in true.items():
-            chance = np.asarray(getattr(marginals, name))
-            spread = np.sqrt(np.abs(chance * (1 - chance)) / group.sum())
-            gap = np.abs(holds[group].mean(axis=0) - chance)
-            assert np.all(gap <= 4.5 * spread + 3 / group.sum()), name
-    from_stream = believed(stream, row(twins, first), actions)
+        assert_near(frequencies, chances_of(marginals), cases)
+    from_stream = posterior(*believed(stream, scenario, actions))
     np.testing.assert_allclose(from_stream.live, marginals.live, atol=1e-6)
+
+
+@pytest.mark.parametrize("play", ["sensors", "two changes in flight", "later faults"])
+def test_sampled_states_have_the_posteriors_marginals(play):
+    actions, groups = groups_of(CONFIG, play)
+    for scenario, _, _ in groups:
+        belief, seen = believed(bdr_jax.make(CONFIG), scenario, actions)
+        if not has_paid_for_a_setback(seen):
+            sampled = truths(sample_states(belief, seen, jax.random.key(0), 8192))
+            frequencies = {name: np.mean(holds, axis=0) for name, holds in sampled.items()}
+            assert_near(frequencies, chances_of(posterior(belief, seen)), cases=2048)
+
+
+def has_paid_for_a_setback(seen):
+    """That price tells the sampler a little more than the exact posterior takes from it."""
+    return np.any((seen.failures.count > seen.failures.active)[:2])
+
+
+@pytest.mark.slow
+@pytest.mark.optimised
+@pytest.mark.parametrize("play", ["sensors", "two changes in flight", "later faults"])
+def test_the_particles_come_near_the_frequency_among_twins(play):
+    config = CONFIG.replace(concurrent_faults=2, max_faults=4, deadline=99)
+    (actions, groups), gaps = groups_of(config, play), []
+    for scenario, _, frequencies in groups:
+        marginals = posterior(*believed(bdr_jax.make(config), scenario, actions))
+        assert not marginals.exact
+        chances = chances_of(marginals)
+        gaps += [np.max(np.abs(each - chances[name])) for name, each in frequencies.items()]
+    assert np.mean(gaps) < 0.03
+    assert max(gaps) < 0.15

@@ -1,5 +1,7 @@
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
@@ -9,7 +11,7 @@ import bdr_jax
 from bdr_agents import Agent, script_agent
 from bdr_jax import Disagreement, InputError, sweep
 from bdr_jax.evaluation import rollout, rows, scoring
-from bdr_jax.evaluation.players import LADDER
+from bdr_jax.evaluation.players import LADDER, entrants_of
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.evaluation.stepper import Stepper
 from bdr_jax.reference import changes
@@ -17,6 +19,7 @@ from bdr_jax.reference import changes
 pytestmark = pytest.mark.optimised
 
 NAMES = bdr_jax.make("hard").action_names
+RELEASED_RUN = Path(__file__).parents[1] / "data" / "release_0_1" / "run"
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +72,35 @@ def test_regret_is_the_same_when_the_references_are_not_swept(ladder):
     alone = sweep("script", episodes=300)
     assert alone["regret"] == ladder[0]["script"]["regret"]
     assert alone["episodes"] == 300
+
+
+def test_regret_is_also_measured_against_an_agent_that_is_asked_for(ladder):
+    regret = sweep("alarm", episodes=300, regret_against="Script")["regret"]
+    won = ladder[1][ladder[1].episode < 256].groupby("agent").success.mean()
+    assert list(regret) == ["bayes", "script", "oracle"]
+    assert regret["script"]["success"]["mean"] == pytest.approx(won["script"] - won["alarm"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"regret_against": "mine:agent"}, "regret_against: expected the name of a built-in"),
+        ({"regret_against": "search", "regret": 0}, "but regret is 0"),
+        ({"regret_against": ["search-99999999"]}, "simulations: .*1,?048,?576"),
+        ({"agents": "search--1"}, "unknown agent 'search--1'.* search-N"),
+    ],
+)
+def test_a_bad_reference_or_budget_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        sweep(**{"agents": "alarm"} | options)
+
+
+def test_a_run_in_a_folder_with_a_newer_agents_name_is_still_that_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "search").mkdir()
+    assert entrants_of("search")[0].policy is None
+    shutil.copy(RELEASED_RUN / "policy-seed0.npz", "search")
+    assert entrants_of("search")[0].policy is not None
 
 
 @pytest.mark.slow

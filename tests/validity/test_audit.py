@@ -88,6 +88,13 @@ def test_a_posterior_with_the_wrong_prior_is_miscalibrated(monkeypatch):
     assert broken("hard", "calibration")["worst calibration gap"]["value"] > 0.15
 
 
+@pytest.mark.full
+def test_the_particles_are_calibrated_on_very_hard():
+    (finding,) = audit("very_hard", episodes=512, checks=["calibration"])["findings"]
+    assert finding["value"] <= 0.03
+    assert len(finding["details"]["tenths"]) > 15
+
+
 def test_an_unknown_check_is_named():
     with pytest.raises(bdr_jax.InputError, match="check: unknown check 'vibes'"):
         audit(checks=["vibes"])

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from bdr_jax.validity.bench.kernels import PARTS
+from bdr_jax.validity.bench.kernels import DEFAULT_PARTS
 
 pytestmark = pytest.mark.cuda_compiler
 
-OURS = [part for part in PARTS if part != "rivals"]
+OURS = [part for part in DEFAULT_PARTS if part != "rivals"]
 
 
 def bench(*arguments):

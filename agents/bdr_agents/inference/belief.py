@@ -91,7 +91,9 @@ def update_belief(belief: Belief, observation: Observation) -> Belief:
         updated = select(is_new, updated, belief.filter)
     else:
         assert history is not None
-        before, now = (Setting.of(prior, k, history.unlooked, observation) for k in (belief.known, known))
+        before, now = (
+            Setting.of(prior, k, history.unlooked, observation) for k in (belief.known, known)
+        )
         is_needed = is_new & filtering.brings_news(now, history, observation)
         given = (before, now, history, observation)
         updated = only_if(is_needed, filtering.next_particles, belief.filter, *given)

@@ -83,7 +83,9 @@ def _completed(
     window = jnp.maximum(made.windows.opens, tick + 1), made.windows.closes
     fault_due, spill_due = (between(draws.words(changes.shape), *window) for _ in range(2))
     # The earliest delay to run out counts, and of two alike that of the earlier change.
-    ranked = jnp.where(bits.unpack(course.pending, len(changes)), (fault_due * 16 + changes)[None], 2**30)
+    ranked = jnp.where(
+        bits.unpack(course.pending, len(changes)), (fault_due * 16 + changes)[None], 2**30
+    )
     due, change = jnp.min(ranked, axis=1) >> 4, jnp.min(ranked, axis=1) & 15
     cured = course.stage + ~course.live
     is_next = np.arange(fault_site.shape[1])[None] == cured[:, None]
@@ -129,7 +131,9 @@ def _faults(setting: Setting, guess: Guess, course: Course, draws: Draws) -> tup
             last, is_next = sites[-1], course.stage == stage - 1
             chance = jnp.where(is_next, course.follows, setting.prior.follows(jnp.int32(stage - 1)))
             chance = jnp.where(is_next & ~course.live, course.pending != 0, chance)
-            below_last = widened(known.reach[last], guess.source, course.beyond) & ~bits.only(last, known.size)
+            below_last = widened(known.reach[last], guess.source, course.beyond) & ~bits.only(
+                last, known.size
+            )
             follows = (last != NONE) & (below_last != 0) & (unit(draws.words(shape)) < chance)
             later = bits.nth(below_last, below(draws.words(shape), bits.count(below_last)))
             site = jnp.where(follows & (course.stage < stage), later, site)

@@ -86,7 +86,9 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     site, weights, size = entry(top_sites, chain), entry(hunch.site, chain), len(ground.reach)
     runner_up, second = best(jnp.where(np.arange(size) == site, 0, weights))
     elsewhere = _elsewhere(hunch, tops, top_sites)
-    asked, site_gain = _site_gains(ground, desk, hunch, chain, site, second, entry(elsewhere, chain))
+    asked, site_gain = _site_gains(
+        ground, desk, hunch, chain, site, second, entry(elsewhere, chain)
+    )
 
     lacking = ~packed(bits.has(desk.asked, site))
     aim = Aim(asked, site, lacking, bits.has(desk.sources, site), elsewhere)
@@ -107,7 +109,9 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
 
     verbs, ticks_left = np.array(QUERIES), terms.deadline - desk.tick
     query_price = jnp.stack([terms.sensor_price[verb] for verb in QUERIES])
-    is_stale = jnp.stack([~bits.has(desk.fresh[v], c) for v, c in zip(QUERIES, parts(asked), strict=True)])
+    is_stale = jnp.stack(
+        [~bits.has(desk.fresh[v], c) for v, c in zip(QUERIES, parts(asked), strict=True)]
+    )
     may_validate = (desk.changes > 0) & ~desk.validation_fresh
     may_ask = jnp.where(verbs == Verb.QUERY_VALIDATION, may_validate, is_stale)
     may_ask &= np.isin(verbs, list(terms.sensors.by_verb)) & (query_price <= desk.budget)
@@ -117,7 +121,9 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     risk = terms.branch_risk[:, None] + terms.strategy_risk[None]
     slack = ground.tolerance[site] - ground.prior.tolerance_noise
     too_risky = jnp.clip((risk - slack) / ground.prior.levels, 0, 1)
-    has_time = (ticks < ticks_left) & (desk.failing == NONE) & (desk.changes < ground.prior.sizes.changes)
+    has_time = (
+        (ticks < ticks_left) & (desk.failing == NONE) & (desk.changes < ground.prior.sizes.changes)
+    )
     budget, time = desk.budget / unit, ticks_left / round_ticks
     context = [
         *_clock_features(ground, desk, budget, time, unit),
@@ -213,7 +219,11 @@ def _units(terms: Terms) -> tuple[Array, Array, Array]:
     fuse = (terms.branch_min_delay + terms.branch_max_delay) / 2
     parts = (terms.branch_cost, terms.strategy_cost, fuse, terms.strategy_delay)
     means = [total(each) / len(each) for each in parts]
-    return means[0] + means[1] + 1, means[2] + means[3] + 6, fuse[:, None] + terms.strategy_delay[None]
+    return (
+        means[0] + means[1] + 1,
+        means[2] + means[3] + 6,
+        fuse[:, None] + terms.strategy_delay[None],
+    )
 
 
 def _outlays(terms: Terms, desk: Desk, aim: Aim) -> tuple[Array, Array, Array]:
@@ -258,7 +268,10 @@ def _chain_features(
         jnp.log(1.0 + jnp.maximum(below, 0)) / 2,
         jnp.log(1.0 + bits.count(entry(hunch.below, chain))) * own[1] / 2,
         *(jnp.clip((end - desk.tick) / round_ticks, 0, 2) for end in spans),
-        *(total(each) - mine for each, mine in zip((live, hunch.waking, to_come), own, strict=False)),
+        *(
+            total(each) - mine
+            for each, mine in zip((live, hunch.waking, to_come), own, strict=False)
+        ),
     ]
 
 

@@ -103,7 +103,10 @@ def _with_edges(ground: Ground, hunch: Hunch, move: Move, answer: Answer) -> tup
     """And the odds of each site, float32[C, N]."""
     size, looks = len(ground.reach), move.verb == Verb.INSPECT_DEPENDENCY
     found, doubts = looks & (answer.source != NONE), looks & hunch.doubts_edges[:, None]
-    is_source, aimed = np.arange(size) == answer.source, ground.aims * (ground.target == answer.target)
+    is_source, aimed = (
+        np.arange(size) == answer.source,
+        ground.aims * (ground.target == answer.target),
+    )
     spreads = bits.has(ground.reach, answer.source)
     if_found = jnp.where(is_source, aimed + ground.widens / size, 0.1 * aimed * spreads)
     expected = edge_found(ground, move.component)
@@ -158,7 +161,10 @@ def waited(
         left = [jnp.clip(closes - tick, 0, closes - opens + 1) for tick in (since, until)]
         return jnp.where(left[0] > 0, left[1] / jnp.maximum(left[0], 1), 0) + _SLACK
 
-    if_masked, if_not = jnp.where(relapsed, 1, holds(hunch.relapse_window)), 1 - (1 - _SLACK) * relapsed
+    if_masked, if_not = (
+        jnp.where(relapsed, 1, holds(hunch.relapse_window)),
+        1 - (1 - _SLACK) * relapsed,
+    )
     by_site = jnp.where(hunch.is_masked, if_masked[:, None], if_not[:, None])
     hunch = _times(hunch, by_site, if_not * holds(hunch.wake_window), if_not)
 

@@ -111,7 +111,9 @@ def _decided(
         weight = (search.noise / search.doubt) ** 2
         mean = jnp.where(is_open, (weight * expected + gains) / (weight + worlds), -1)
         spread = search.noise / jnp.sqrt(weight + worlds)
-        return mean, jnp.where(np.arange(len(mean)) == favourite, -1, mean + search.optimism * spread)
+        return mean, jnp.where(
+            np.arange(len(mean)) == favourite, -1, mean + search.optimism * spread
+        )
 
     def is_undecided(carry: tuple[Array, Array, Array]) -> Array:
         return (carry[0] < search.rounds) & (jnp.max(estimates(*carry[1:])[1]) > 0)

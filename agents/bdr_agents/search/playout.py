@@ -106,7 +106,9 @@ def played(ground: Ground, world: World, playout: Playout, aim: Aim, choice: Arr
         setbacks=desk.setbacks + relapses + lands[-1],
         suspect=jnp.where(failed, NONE, desk.suspect),
         failing=jnp.where(failed, 0, jnp.where(still_fails, desk.failing + 1, NONE)),
-        has_woken=jnp.where(failed, (total(lands) == wakings) & ~still_fails, desk.has_woken & ~recovers),
+        has_woken=jnp.where(
+            failed, (total(lands) == wakings) & ~still_fails, desk.has_woken & ~recovers
+        ),
     )
     scene = _landed(ground, world, scene, lands, still_fails).replace(epoch=scene.epoch + event)
     ends = verifies | (desk.budget < 0) | (desk.tick >= terms.deadline)
@@ -134,7 +136,11 @@ def _landed(ground: Ground, world: World, scene: Scene, lands: Array, still_fail
 def _faults(ground: Ground, world: World, scene: Scene) -> tuple[Array, Array, Set]:
     """The site, the kind and what is degraded, for each chain's first uncured fault."""
     site, kind = (entry(x, scene.cured[:, None], 1) for x in (world.fault_site, world.fault_kind))
-    return site, kind, bits.when(scene.live, widened(ground.reach[site], world.source, scene.beyond))
+    return (
+        site,
+        kind,
+        bits.when(scene.live, widened(ground.reach[site], world.source, scene.beyond)),
+    )
 
 
 def _answer(ground: Ground, world: World, scene: Scene, desk: Desk, move: Move) -> Answer:
@@ -179,7 +185,9 @@ def _executed(
 ) -> Scene:
     terms, size, target = ground.terms, len(ground.reach), move.component
     executes, (site, kind, degraded) = move.verb == Verb.EXECUTE, _faults(ground, world, scene)
-    cures = executes & scene.live & (site == target) & bits.has(terms.branch_cures[move.branch], kind)
+    cures = (
+        executes & scene.live & (site == target) & bits.has(terms.branch_cures[move.branch], kind)
+    )
     masks = executes & ~either(cures) & bits.has(degraded, target)
     reach = widened(ground.reach[target], world.source, scene.beyond)
     fault_due, spill_due = (
@@ -209,7 +217,9 @@ def _executed(
         masked=bits.when(~cures, scene.masked | bits.when(masks, reach[None])),
         due=jnp.append(due, jnp.minimum(scene.due[-1], jnp.where(spills, spill_due, _NEVER))),
         queued_damage=_appended(damage, scene.queued_damage[-1] | spilt),
-        queued_debt=jnp.append(debts, scene.queued_debt[-1] + spills * (debt + terms.spill_penalty)),
+        queued_debt=jnp.append(
+            debts, scene.queued_debt[-1] + spills * (debt + terms.spill_penalty)
+        ),
     )
 
 
@@ -219,7 +229,9 @@ def _noted(
     """With the move's price and its marks in the ledger."""
     terms, size, verb = ground.terms, len(ground.reach), move.verb
     rows, executes = np.arange(len(desk.asked)), verb == Verb.EXECUTE
-    cells = bits.where(verb == Verb.INSPECT_SYSTEM, terms.present(size), bits.only(move.component, size))
+    cells = bits.where(
+        verb == Verb.INSPECT_SYSTEM, terms.present(size), bits.only(move.component, size)
+    )
     asks = verb < Verb.FORM_HYPOTHESIS
     cells = bits.when(asks & (rows == verb), cells[None])
     listed = terms.branch_cost[move.branch] + terms.strategy_cost[move.strategy]

@@ -33,7 +33,7 @@ TENTHS = 10
 def calibration(
     env: Env, scenarios: Scenario, actions: np.ndarray, batch: int
 ) -> Iterator[Finding]:
-    """The bound holds only where the posterior is exact: on the generator's own scenarios."""
+    """The bound holds only where the prior is right: on the generator's own scenarios."""
     totals = calibration_totals(env, scenarios, actions, batch)
     tenths = [
         {
@@ -47,7 +47,7 @@ def calibration(
         if cases >= ENOUGH_CASES
     ]
     gap = max((abs(tenth["confidence"] - tenth["frequency"]) for tenth in tenths), default=1.0)
-    bound = TOLERANCE if Prior.of(env.config).is_exact and not is_from_file(env) else None
+    bound = None if is_from_file(env) else TOLERANCE
     yield Finding("worst calibration gap", gap, at_most=bound, details={"tenths": tenths})
 
 

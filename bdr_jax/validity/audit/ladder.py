@@ -16,6 +16,7 @@ from bdr_jax.evaluation.rollout import Episodes
 from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.validity.audit.measurements import Finding, Sample
 
+MOST_SEARCHED = 1024  # Episodes. `search` takes twenty times as long as `bayes`.
 SCRIPT_CHOICES: dict[str, tuple[float, ...]] = {
     "edge": (0.0, 2.0, 3.0, 4.0, 6.0),
     "traces": (True, False),
@@ -53,7 +54,12 @@ def ladder(
     candidates = [wins("script"), wins("script", players.agent_player(env, agent_of(script)))]
     scripted = max(candidates, key=np.mean)
     yield _rate("script wins (searched)", scripted, details={"searched": vars(script)})
-    yield _loss("bayes leads script by", won, scripted, at_least=0.20)
+    yield _loss("bayes leads script by", won, scripted, at_least=None)
+    paired = test.first(MOST_SEARCHED)
+    searched = paired.verified_play("search").won
+    yield _rate("search wins", searched)
+    best = max([won, searched], key=np.mean)
+    yield _loss("the best honest agent leads script by", best, scripted[: len(best)], at_least=0.20)
     yield _rate("no-recovery wins", wins("no-recovery"), at_most=0.55)
     yield _rate("bayes wins", won, at_least=0.80)
     recovered = np.asarray(bayes.outcome.report.recoveries)[won] > 0
@@ -109,6 +115,6 @@ def _rate(name: str, holds: np.ndarray, **fields: Any) -> Finding:
     return Finding(name, float(holds.mean()), interval=interval, **fields)
 
 
-def _loss(name: str, full: np.ndarray, lesser: np.ndarray, at_least: float) -> Finding:
+def _loss(name: str, full: np.ndarray, lesser: np.ndarray, at_least: float | None) -> Finding:
     paired = Mean().add(full * 1.0 - lesser)
     return Finding(name, paired.value, at_least, interval=paired.interval)

@@ -1,5 +1,6 @@
 """What the checks share: a sample of scenarios to play, and a figure with its bounds."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +46,12 @@ class Sample:
     @property
     def scenarios(self) -> Scenario:
         return jax.tree.map(lambda *leaves: np.concatenate(leaves), *(s for s, _ in self.batches))
+
+    def first(self, episodes: int) -> "Sample":
+        """In whole batches."""
+        fewer = copy.copy(self)
+        fewer.batches = self.batches[: -(-episodes // len(self.batches[0][1]))]
+        return fewer
 
     def play(self, player: Player | str) -> Episodes:
         """A string names a built-in agent."""

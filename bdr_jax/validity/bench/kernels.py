@@ -12,6 +12,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from bdr_agents.script import script_agent
+from bdr_agents.search.planner import search_agent
 from bdr_jax.api import make_batched
 from bdr_jax.core.ops.devices import accelerator_path
 from bdr_jax.core.scenario import Scenario
@@ -66,6 +67,15 @@ def sweep_chunk(tier: TierLike, num_envs: int) -> Workload:
     return Workload(play, (jax.eval_shape(jax.vmap(env.generate), keys), keys))
 
 
+def search_move(tier: TierLike, num_envs: int) -> Workload:
+    """One tick of the `search` agent, with each of its loops counted once."""
+    env = single_environment(tier)
+    agent, keys = search_agent(env.config), jax.ShapeDtypeStruct((num_envs, 2), np.uint32)
+    seen = jax.eval_shape(jax.vmap(lambda key: env.reset(env.generate(key))[1]), keys)
+    memory = jax.eval_shape(jax.vmap(agent.init), seen.observation)
+    return Workload(jax.vmap(agent.act), (memory, seen.observation, seen.action_mask, keys))
+
+
 def ppo_update(tier: TierLike, num_envs: int) -> Workload:
     sizes: dict[str, Any] = {"num_envs": num_envs, "rollout_length": _PPO_TICKS}
     train = make_train(tier, steps=_UPDATES * num_envs * _PPO_TICKS, curriculum={}, **sizes)
@@ -104,15 +114,17 @@ _ROWS = (
     _Row("rivals", "gymnax Breakout-MinAtar, one step", 65_536, _breakout_step, needs="gymnax"),
     _Row("ppo", f"PPO, one update of {_PPO_TICKS} ticks", 16_384, ppo_update),
     _Row("sweep", "a sweep's chunk, script to the deadline", LARGE_BATCH, sweep_chunk),
+    _Row("search", "search, one tick", 256, search_move),
 )
 PARTS = tuple(dict.fromkeys(row.part for row in _ROWS))
+DEFAULT_PARTS = tuple(part for part in PARTS if part != "search")  # It compiles for minutes.
 
 
 def count_kernels(
     target: str,
     tier: TierLike,
     num_envs: int | None = None,
-    parts: Sequence[str] = PARTS,
+    parts: Sequence[str] = DEFAULT_PARTS,
     on_row: Callable[[str], None] = lambda name: None,
 ) -> dict[str, Any]:
     """What needs a library that is not installed is named under `skipped`."""

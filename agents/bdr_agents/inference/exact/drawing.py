@@ -42,7 +42,9 @@ def drawn(
     for stage in reversed(range(prior.sizes.chain_length)):
         if stage < len(chain.earlier):
             odds = chain.earlier[stage][:, edge] * bits.has(downstream, site[None])
-            before = jnp.sum(jnp.cumsum(odds, 0) < (unit(draws.words((count,))) * odds.sum(0))[None], 0)
+            before = jnp.sum(
+                jnp.cumsum(odds, 0) < (unit(draws.words((count,))) * odds.sum(0))[None], 0
+            )
             site = jnp.where(stage < chain.stage, changed[before], site)
             earlier_cure = bits.when(stage < chain.stage, bits.only(before))
             cures, wakes = cures | earlier_cure, wakes | earlier_cure

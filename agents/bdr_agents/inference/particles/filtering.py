@@ -55,7 +55,11 @@ def first_particles(prior: Prior, known: Known, observation: Observation) -> Par
 
 def _first_guess(setting: Setting, stream: Array) -> tuple[Guess, Array]:
     """Nearly as the generator draws one, and the log of its chance."""
-    draws, sizes, slots = Draws(stream, in_blocks=False), setting.prior.sizes, setting.prior.edge_slots
+    draws, sizes, slots = (
+        Draws(stream, in_blocks=False),
+        setting.prior.sizes,
+        setting.prior.edge_slots,
+    )
     present, sources = setting.terms.present(sizes.components), setting.sources
     sites = jnp.stack([draws.member(present) for _ in range(sizes.chains)])
     is_free = np.arange(slots) < setting.free_slots
@@ -125,7 +129,11 @@ def _weighed(
     guess, course, correction = jax.lax.cond(
         history.had_event | (setting.known.inspected != earlier.known.inspected),
         anew,
-        lambda: (guess, passed(setting, latest, kept(Factors.of(setting, latest)), guess, old), jnp.zeros(PARTICLES)),
+        lambda: (
+            guess,
+            passed(setting, latest, kept(Factors.of(setting, latest)), guess, old),
+            jnp.zeros(PARTICLES),
+        ),
     )
     gain = kept(course.fit - old.fit + correction)
     weights = jax.nn.softmax(jnp.log(population.weights) + gain)

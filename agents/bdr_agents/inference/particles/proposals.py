@@ -66,7 +66,9 @@ def with_idle_edges_redrawn(
     """
     draws, slots = Draws(stream, in_blocks=False), np.arange(len(guess.source))
     slot = below(draws.words(), setting.free_slots)
-    source = jnp.where(unit(draws.words()) < setting.edge_chance, draws.member(setting.sources), NONE)
+    source = jnp.where(
+        unit(draws.words()) < setting.edge_chance, draws.member(setting.sources), NONE
+    )
     target = jnp.where(source == NONE, NONE, draws.member(setting.unrelated[source]))
     ends = (entry(guess.source, slot), source), (entry(guess.target, slot), target)
     old, new = parts(setting.edge_prior(*map(jnp.stack, ends)))
@@ -87,11 +89,18 @@ def proposed(
     shares = [jnp.float32(9), *(share * has_slots for share in (4.0, 1.0, 1.0, 3.0, 1.5))]
     move = chosen([*shares, 2.0 * (setting.made.count > 0)], unit(draws.words()))
     pushes, pulls = move == Move.PUSH, move == Move.PULL
-    moves_site, draws_edge = (move == Move.SITE) | pushes | pulls, (move == Move.EDGE) | pushes | pulls
+    moves_site, draws_edge = (
+        (move == Move.SITE) | pushes | pulls,
+        (move == Move.EDGE) | pushes | pulls,
+    )
     shifts = (move == Move.SOURCE) | (move == Move.TARGET)
     by_fault, by_slot = _attention(setting, faults, guess)
     fault, slot = (chosen(parts(each), unit(draws.words())) for each in (by_fault, by_slot))
-    site, source, target = entry(guess.sites, fault), entry(guess.source, slot), entry(guess.target, slot)
+    site, source, target = (
+        entry(guess.sites, fault),
+        entry(guess.source, slot),
+        entry(guess.target, slot),
+    )
 
     order, chains = np.arange(len(guess.sites)), setting.prior.sizes.chains
     new_site = jnp.where(pulls, jnp.maximum(target, 0), favourites.draw(draws.words()))
@@ -132,9 +141,14 @@ def proposed(
 
 def _attention(setting: Setting, faults: Array, guess: Guess) -> tuple[Array, Array]:
     """The chances of picking each fault, float32[C * D], and each slot, float32[U]."""
-    exists, is_free = np.arange(len(guess.sites)) < faults, np.arange(len(guess.source)) < setting.free_slots
+    exists, is_free = (
+        np.arange(len(guess.sites)) < faults,
+        np.arange(len(guess.source)) < setting.free_slots,
+    )
     by_fault = exists * jnp.where(bits.has(setting.made.components, guess.sites), _PINNED, 1)
-    by_slot = is_free * jnp.where(bits.has(_degraded(setting, guess), guess.source), 1, _IDLE) + 1e-9
+    by_slot = (
+        is_free * jnp.where(bits.has(_degraded(setting, guess), guess.source), 1, _IDLE) + 1e-9
+    )
     return by_fault / total(by_fault), by_slot / total(by_slot)
 
 
@@ -181,7 +195,9 @@ def _edge_chance(
 ) -> Array:
     """That `_drawn_edge` gives each of these, if the prior allows it."""
     at_site = total(sites[:, None] == source[None]) / len(sites)
-    of_source = _FROM_A_SITE * at_site + (1 - _FROM_A_SITE) / jnp.maximum(bits.count(setting.sources), 1)
+    of_source = _FROM_A_SITE * at_site + (1 - _FROM_A_SITE) / jnp.maximum(
+        bits.count(setting.sources), 1
+    )
     choices = jnp.maximum(bits.count(setting.unrelated[source]), 1)
     of_target = (favourites.chance[target] + 1 / choices) / 2
     return jnp.where(source == NONE, _NO_EDGE, (1 - _NO_EDGE) * of_source * of_target)

@@ -20,9 +20,7 @@ from bdr_jax.core.tables import NONE, Kind
 _RARE = 1e-3  # A smaller share of the weight than one particle has.
 
 
-def summary_of_particles(
-    setting: Setting, population: Population
-) -> Summary:
+def summary_of_particles(setting: Setting, population: Population) -> Summary:
     guess, course, weights = population.guess, population.course, population.weights
     size, changes = setting.known.size, np.arange(len(setting.made.component))[None, :, None]
     rows = jnp.where(course.live, course.site, size)

@@ -101,8 +101,7 @@ def fault_landed(
     word = _WORDS_PER_TICK * tick + 16 + 3 * number
     is_queued = bits.unpack(course.pending, len(made.component))
     relapses, wakings = (
-        total(is_queued & each[:, None], axis=0)
-        for each in (course.live, ~course.live)
+        total(is_queued & each[:, None], axis=0) for each in (course.live, ~course.live)
     )
     undecided = course.undecided & either(course.pending)
     fitting = undecided & packed((relapses <= owed[0]) & (wakings <= owed[1]))
@@ -132,7 +131,9 @@ def owed_by(stretch: Stretch) -> Array:
     return stretch.landed[np.array([Consequence.RELAPSE, Consequence.NEW_FAULT])]
 
 
-def _first_due(hazard: Array, undecided: Array, fitting: Array, share: Array) -> tuple[Array, Array]:
+def _first_due(
+    hazard: Array, undecided: Array, fitting: Array, share: Array
+) -> tuple[Array, Array]:
     """Draws the earliest of the changes `undecided` to land now, given that it is one of `fitting`.
 
     Also gives the chance of that. `hazard` is float32[M].

@@ -41,7 +41,12 @@ class Factors(struct.PyTreeNode):
         terms, windows, answers = setting.terms, setting.made.windows, np.array([[True, False]])
         error, false_alarm = terms.sensor_error / 100, terms.false_alarm / 100
         metrics, probe = error[COUNTED], error[Verb.PROBE_STATE]
-        if_there = [1 - error[Verb.INSPECT_SYSTEM], terms.neighbour_alarm / 100, 1 - metrics, 1 - probe]
+        if_there = [
+            1 - error[Verb.INSPECT_SYSTEM],
+            terms.neighbour_alarm / 100,
+            1 - metrics,
+            1 - probe,
+        ]
         if_not = [false_alarm, false_alarm, metrics, probe]
         sees, finds = 1 - error[Verb.QUERY_VALIDATION], stretch.validation > 0
         left, later = 1 - windows.due_by(stretch.begin), 1 - windows.due_by(stretch.until)
@@ -70,9 +75,7 @@ def _kind_rows(terms: Terms) -> dict[int, Array]:
     return {**likelihoods.kind_sensors(terms, here), Reading.PROBE_KIND: probed}
 
 
-def read(
-    setting: Setting, stretch: Stretch, factors: Factors, course: Course
-) -> Course:
+def read(setting: Setting, stretch: Stretch, factors: Factors, course: Course) -> Course:
     """With all the answers of a stretch but those that `with_reading` takes."""
     signs, exposed = _signs(course, setting.known.size)
     neighbours = either(bits.when(exposed, course.upstream)) & ~signs.symptoms

@@ -33,7 +33,9 @@ def replayed(
 ) -> Course:
     def epoch(number: Array, course: Course) -> Course:
         stretch, factors = kept(row(record[0], number))
-        return _with_event(setting, stretch, guess, passed(setting, stretch, factors, guess, course))
+        return _with_event(
+            setting, stretch, guess, passed(setting, stretch, factors, guess, course)
+        )
 
     start = for_each(partial(first_course, keeps_past=keeps_past), (setting,), guess)
     return jax.lax.fori_loop(0, record[1], epoch, start)
