@@ -34,10 +34,10 @@ from bdr_jax.core.tables import Verb
 from bdr_jax.outputs import atomic_file, check_writable
 from bdr_jax.scenarios.splits import drawer
 
-HIDDEN = (64, 48)
+HIDDEN = (96, 48)
 WORLDS = 16  # For each start.
 EPISODES, MINIBATCH, BLOCK = 1024, 2048, 256
-LAMBDA, CLIP = 0.75, 0.25
+LAMBDA, CLIP = 0.8, 0.25
 
 _HARD = bdr_jax.Config(min_components=16)
 _SMALL = _HARD.replace(min_components=5, further_fault_chance=0, budget=96, deadline=64)
@@ -147,7 +147,7 @@ def loss(weights: guide.Weights, steps: Steps, entropy_weight: Array) -> Array:
     )
     entropy = -jnp.sum(jnp.exp(logs) * logs, axis=0)
     misjudged = optax.sigmoid_binary_cross_entropy(value, steps.target)
-    return jnp.mean(0.15 * misjudged - gain - entropy_weight * entropy)
+    return jnp.mean(0.3 * misjudged - gain - entropy_weight * entropy)
 
 
 OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99, eps=1e-7))
@@ -172,7 +172,7 @@ def trained(
         real = rng.permutation(np.flatnonzero(is_real)).astype(np.int32)
         for picked in real[: len(real) - len(real) % MINIBATCH].reshape(-1, MINIBATCH):
             learner = improved(
-                learner, rows, picked, rate * left, entropy * (0.15 + 0.85 * left**2)
+                learner, rows, picked, rate * left, entropy * (0.25 + 0.75 * left)
             )
         won.append(share)
         if (batch + 1) % 100 == 0:

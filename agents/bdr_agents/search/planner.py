@@ -29,7 +29,7 @@ from bdr_jax.limits import check_count
 
 DEFAULT_SIMULATIONS = 1024
 MOST_SIMULATIONS = 2**20
-RIVALS, WORLDS = 4, 64  # Each round plays so many moves, each in the same worlds.
+RIVALS, WORLDS = 8, 32  # Each round plays so many moves, each in the same worlds.
 GUESSES = 1024  # That the exact filter draws the worlds from.
 SURE = 0.999
 
@@ -39,11 +39,13 @@ class Search(struct.PyTreeNode):
 
     guide: Weights
     rounds: int
-    horizon: int = 12  # Moves, after which the guide's value stands for the rest.
+    horizon: int = 11  # Moves, after which the guide's value stands for the rest.
+    # The next three are for an even chance of winning, and shrink as the outcome grows certain.
     per_logit: float = 0.003  # The advantage that is expected of a move, before any playout.
-    doubt: float = 0.02  # The standard deviation of that expectation,
-    noise: float = 0.2  # and that of a difference in one world.
+    doubt: float = 0.04  # The standard deviation of that expectation,
+    noise: float = 0.22  # and that of a difference in one world.
     optimism: float = 1.5  # Standard deviations by which a move may yet be the best.
+    negligible: float = 0.003  # An advantage that is not worth another round.
 
 
 class Memory(struct.PyTreeNode):
@@ -102,21 +104,25 @@ def _decided(
     population = belief.population(observation, first, GUESSES)
     ground, position = position_of(belief, summary, observation, population)
     offer, aim = offered(ground, position)
-    logits = judged(search.guide, jax.tree.map(lambda leaf: leaf[..., None], offer))[0][:, 0]
+    judgement = judged(search.guide, jax.tree.map(lambda leaf: leaf[..., None], offer))
+    logits, chance = judgement[0][:, 0], jax.nn.sigmoid(judgement[1][0])
     favourite, is_open = jnp.argmax(logits), logits > FORBIDDEN / 2
-    expected = search.per_logit * jnp.maximum(logits - logits[favourite], -30)
+    stake = jnp.where(chance > 0.5, 2 * jnp.sqrt(chance * (1 - chance)), 1)
+    expected = stake * search.per_logit * (logits - logits[favourite])
 
     def estimates(gains: Array, worlds: Array) -> tuple[Array, Array]:
         """Each move's advantage over the favourite, and what that may yet turn out to be."""
         weight = (search.noise / search.doubt) ** 2
         mean = jnp.where(is_open, (weight * expected + gains) / (weight + worlds), -1)
-        spread = search.noise / jnp.sqrt(weight + worlds)
-        return mean, jnp.where(
-            np.arange(len(mean)) == favourite, -1, mean + search.optimism * spread
-        )
+        hope = mean + search.optimism * stake * search.noise / jnp.sqrt(weight + worlds)
+        return mean, jnp.where(np.arange(len(mean)) == favourite, -1, hope)
 
     def is_undecided(carry: tuple[Array, Array, Array]) -> Array:
-        return (carry[0] < search.rounds) & (jnp.max(estimates(*carry[1:])[1]) > 0)
+        mean, hope = estimates(*carry[1:])
+        leader = jnp.argmax(mean)
+        at_least = jnp.where(leader == favourite, 0, 2 * mean[leader] - hope[leader])
+        rival = jnp.max(jnp.where(np.arange(len(mean)) == leader, 0, hope))
+        return (carry[0] < search.rounds) & (rival - at_least > search.negligible)
 
     def one_round(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         number, gains, worlds = carry
@@ -140,16 +146,19 @@ def scores_of(
     worlds = jax.tree.map(lambda leaf: jnp.concatenate([leaf] * shape[0], axis=-1), worlds)
     first = jnp.repeat(choices, shape[1])
 
-    def step(number: Array, carry: tuple[Playout, Array]) -> tuple[Playout, Array]:
-        playout, _ = carry
+    def goes_on(carry: tuple[Array, Playout, Array]) -> Array:
+        return (carry[0] <= search.horizon) & ~jnp.all(carry[1].is_over)
+
+    def step(carry: tuple[Array, Playout, Array]) -> tuple[Array, Playout, Array]:
+        number, playout, _ = carry
         offer, aim = for_each(offered, (ground,), playout.position)
         logits, value = judged(search.guide, offer)
         choice = jnp.where(number == 0, first, likeliest(logits))
         score = jnp.where(playout.is_over, playout.score, jax.nn.sigmoid(value))
-        return for_each(played, (ground,), worlds, playout, aim, choice), score
+        return number + 1, for_each(played, (ground,), worlds, playout, aim, choice), score
 
     start = for_each(started, (ground, position), worlds), jnp.zeros(len(first))
-    playout, score = jax.lax.fori_loop(0, search.horizon + 1, step, start)
+    _, playout, score = jax.lax.while_loop(goes_on, step, (jnp.int32(0), *start))
     return jnp.where(playout.is_over, playout.score, score).reshape(shape)
 
 

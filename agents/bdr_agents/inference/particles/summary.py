@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_agents.arrays import matmul
+from bdr_agents.arrays import matmul, normalised
 from bdr_agents.inference.marginals import CANDIDATE_SITES, Posterior, Summary, Suspicion
 from bdr_agents.inference.replay.course import Population, Setting, tolerance_level
 from bdr_agents.lanes import either, largest, total
@@ -17,7 +17,10 @@ from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Kind
 
-_RARE = 1e-3  # A smaller share of the weight than one particle has.
+# Particles sometimes lose the true site altogether. This share of a live fault's weight is
+# therefore spread over all sites; without it, likely sites are true about 2 points too seldom.
+_MISSED = 0.02
+_RARE = 1e-3  # Less than the weight of one particle.
 
 
 def summary_of_particles(setting: Setting, population: Population) -> Summary:
@@ -39,12 +42,14 @@ def summary_of_particles(setting: Setting, population: Population) -> Summary:
     live, follows, found = jnp.split(sums, [len(Kind), len(Kind) + 1], axis=2)
     each = jnp.maximum(by_site, 1e-30)[..., None]
 
+    present = normalised(bits.unpack(setting.terms.present(size), size) * 1.0)
+    elsewhere = jnp.sum(by_site[:, :-1], axis=1)[:, None, None] * present[None, :, None] / len(Kind)
     pending, is_live = aligned(course.pending), rows < size
     masks = matmul(bits.has(bits.when(is_live, pending)[:, None], changes) * 1.0, weights)
     is_over = ~jnp.any(course.live | (course.pending != 0), axis=0) & (course.spilling == 0)
     posterior = Posterior(
         exact=False,
-        live=live[:, :-1],
+        live=(1 - _MISSED) * live[:, :-1] + _MISSED * elsewhere,
         cured_by=matmul((aligned(course.cured_by)[:, None] == changes) * 1.0, weights),
         edge=setting.known.edge_chances(_edges(population, size)),
         tolerance=_tolerances(setting, population),
