@@ -1,7 +1,7 @@
 """Trains the guide of `search` by PPO, in worlds that are sampled from beliefs on `train`.
 
 The network sees only what a playout's player knows, and its reward is the playout's score, so no
-real scenario's hidden half reaches it. `docs/planning.md` has the commands behind the shipped files.
+real scenario's hidden half reaches it. `docs/planning.md` has the shipped files' commands.
 """
 
 import argparse
@@ -171,9 +171,7 @@ def trained(
         rows, is_real, share = collected(learner[0], starts, jax.random.key(batch), moves)
         real = rng.permutation(np.flatnonzero(is_real)).astype(np.int32)
         for picked in real[: len(real) - len(real) % MINIBATCH].reshape(-1, MINIBATCH):
-            learner = improved(
-                learner, rows, picked, rate * left, entropy * (0.25 + 0.75 * left)
-            )
+            learner = improved(learner, rows, picked, rate * left, entropy * (0.25 + 0.75 * left))
         won.append(share)
         if (batch + 1) % 100 == 0:
             seconds, rate_won = time.perf_counter() - began, 100 * np.mean(won[-100:])
@@ -188,10 +186,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("game", choices=GAMES)
     parser.add_argument("out", type=Path, help="the .npz file to write, which must not exist")
-    parser.add_argument("--starts", type=int, default=8192)
-    parser.add_argument("--batches", type=int, default=2000, help=f"of {EPISODES} playouts")
-    parser.add_argument("--rate", type=float, default=3e-3)
-    parser.add_argument("--entropy", type=float, default=4e-3)
+    parser.add_argument("--starts", type=int, default=16384)
+    parser.add_argument("--batches", type=int, default=2500, help=f"of {EPISODES} playouts")
+    parser.add_argument("--rate", type=float, default=2e-3)
+    parser.add_argument("--entropy", type=float, default=6e-3)
     parser.add_argument("--resume", action="store_true", help="start from the one-fault guide")
     options = parser.parse_args()
     try:

@@ -29,7 +29,7 @@ def parts(values: Any, axis: int = 0) -> list[Any]:
     return [values[(slice(None),) * axis + (index,)] for index in range(values.shape[axis])]
 
 
-def total(values: Array, axis: int = 0) -> Array:
+def total(values: Any, axis: int = 0) -> Array:
     """Flags are counted."""
     numbers = values.astype(np.int32) if values.dtype == bool else values
     return _folded(operator.add, jnp.sum, numbers, axis)

@@ -97,7 +97,7 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
     if budget := _SEARCH_WITH_BUDGET.fullmatch(name):
         simulations = check_count("agent: simulations", int(budget[1]), 0, MOST_SIMULATIONS)
-        return Entrant(name, lambda env: search_player(env, simulations))
+        return Entrant(name, lambda env: search_player(env, simulations), aids=())
     if name not in _BUILT_IN:
         choices = ", ".join(_BUILT_IN)
         raise InputError(
@@ -105,7 +105,7 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
     aids = shipped_policy(name, Config()).aids if name in SHIPPED else None
-    return Entrant(name, _BUILT_IN[name], aids=aids)
+    return Entrant(name, _BUILT_IN[name], aids=() if name == "search" else aids)
 
 
 def as_agent(folder: str) -> str:

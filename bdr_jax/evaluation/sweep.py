@@ -160,7 +160,7 @@ def _field(agents: Any, network: Any) -> tuple[list[str], list[Entrant], Outside
 
 
 def _references(further: str | Sequence[str], episodes: int) -> tuple[str, ...]:
-    named = further if isinstance(further, list | tuple) else [further]
+    named: Sequence[Any] = further if isinstance(further, list | tuple) else [further]
     if named and not episodes:
         raise InputError("regret_against: it needs some episodes, but regret is 0")
     for name in named:

@@ -106,7 +106,7 @@ def believed(env, scenario, actions):
 
 @functools.cache
 def groups_of(config, play):
-    """For some histories: one twin's scenario, the count of twins, and how often each claim holds."""
+    """For some histories: a twin's scenario, their count, and how often each claim holds."""
     env, twins = bdr_jax.make(config), twins_of(config)
     actions = [env.action_names.index(name) for name in PLAYS[play]]
     history, rng = np.zeros(SAMPLES, np.int64), np.random.default_rng(0)

@@ -43,7 +43,7 @@ def sampled(env, scenario, actions, key=KEY):
 
 @functools.cache
 def unfinished(env, seed):
-    """Careless play that stops before its end, with repeats, invalid actions and late recoveries."""
+    """Careless play that stops early, with repeats, invalid actions and late recoveries."""
     scenario, rng = jax.device_get(env.generate(jax.random.key(seed))), Random(seed)
     game, actions = Game(env, scenario), []
     player = with_noise(careless_play(game, rng), game, rng, rate=0.05)

@@ -75,9 +75,9 @@ def _completed(
     fault_site, fault_kind = _faults(setting, guess, course, draws)
 
     level = below(draws.words((size,)), setting.prior.levels)
-    for change in changes:
-        is_changed = np.arange(size) == made.component[change]
-        level = jnp.where(is_changed, tolerance_level(setting, guess, change), level)
+    for each in changes.tolist():
+        is_changed = np.arange(size) == made.component[each]
+        level = jnp.where(is_changed, tolerance_level(setting, guess, each), level)
     tolerance = hint + level - setting.prior.tolerance_noise
 
     window = jnp.maximum(made.windows.opens, tick + 1), made.windows.closes
@@ -91,7 +91,7 @@ def _completed(
     is_next = np.arange(fault_site.shape[1])[None] == cured[:, None]
     woken = jnp.max(jnp.where(is_next, fault_site, NONE), axis=1)
     is_queued = (course.pending != 0) & (course.live | (woken != NONE))
-    spills = [spill_damage(setting, guess, course, each)[None] for each in changes]
+    spills = [spill_damage(setting, guess, course, each)[None] for each in changes.tolist()]
     damage = bits.only(jnp.where(course.live, made.component[change], woken), size)
     return World(
         source=guess.source,
@@ -123,7 +123,7 @@ def _faults(setting: Setting, guess: Guess, course: Course, draws: Draws) -> tup
     assert course.past is not None
     known, shape = setting.known, course.site.shape
     latest_kind = chosen(parts(course.kind, axis=1), unit(draws.words(shape)))
-    sites, kinds = [], []
+    sites, kinds = list[Array](), list[Array]()
     for stage in range(setting.prior.sizes.chain_length):
         site = jnp.where(course.stage == stage, course.site, course.past.site[:, stage])
         kind = jnp.where(course.stage == stage, latest_kind, course.past.kind[:, stage])

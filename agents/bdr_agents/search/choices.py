@@ -98,7 +98,7 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     kind = entry(entry(hunch.kind, chain), site, axis=1)
     is_exposed = ~bits.has(entry(hunch.masked_sites, chain), site)
     history, probe = (
-        chance * is_exposed * _gain(total(kind * np.float32(bit)), error)
+        chance * is_exposed * _gain(total(kind * np.array(bit, np.float32)), error)
         for bit, error in (
             (HISTORY_BIT, terms.sensor_error[Verb.INSPECT_HISTORY]),
             (PROBE_BIT, terms.probe_kind_error),

@@ -1,5 +1,7 @@
 """The decision at each tick: play out the guide's likeliest moves, and take the best."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +16,7 @@ from bdr_agents.inference.prior import Prior
 from bdr_agents.inference.sampling import drawn_worlds
 from bdr_agents.lanes import best, for_each
 from bdr_agents.protocol import Agent
-from bdr_agents.search.choices import Move, move_of, offered
+from bdr_agents.search.choices import Aim, Move, move_of, offered
 from bdr_agents.search.guide import FORBIDDEN, Weights, judged, shipped_guide
 from bdr_agents.search.playout import Playout, played, started
 from bdr_agents.search.position import Ground, Position, position_of
@@ -41,7 +43,7 @@ class Search(struct.PyTreeNode):
     rounds: int
     horizon: int = 11  # Moves, after which the guide's value stands for the rest.
     # The next three are for an even chance of winning, and shrink as the outcome grows certain.
-    per_logit: float = 0.003  # The advantage that is expected of a move, before any playout.
+    per_logit: float = 0.004  # The advantage that is expected of a move, before any playout.
     doubt: float = 0.04  # The standard deviation of that expectation,
     noise: float = 0.22  # and that of a difference in one world.
     optimism: float = 1.5  # Standard deviations by which a move may yet be the best.
@@ -106,7 +108,7 @@ def _decided(
     offer, aim = offered(ground, position)
     judgement = judged(search.guide, jax.tree.map(lambda leaf: leaf[..., None], offer))
     logits, chance = judgement[0][:, 0], jax.nn.sigmoid(judgement[1][0])
-    favourite, is_open = jnp.argmax(logits), logits > FORBIDDEN / 2
+    favourite, is_open = jnp.argmax(logits), _is_open(ground, aim, logits)
     stake = jnp.where(chance > 0.5, 2 * jnp.sqrt(chance * (1 - chance)), 1)
     expected = stake * search.per_logit * (logits - logits[favourite])
 
@@ -136,6 +138,14 @@ def _decided(
     nothing = jnp.zeros_like(logits)
     _, *results = jax.lax.while_loop(is_undecided, one_round, (jnp.int32(0), nothing, nothing))
     return move_of(ground.terms, aim, jnp.argmax(estimates(*results)[0]))
+
+
+def _is_open(ground: Ground, aim: Aim, logits: Array) -> Array:
+    """bool[A]. Of the choices that begin with one and the same query, only the likeliest is."""
+    each = jax.vmap(partial(move_of, ground.terms, aim))(jnp.arange(len(logits)))
+    is_same = (each.verb[:, None] == each.verb[None]) & (each.verb != Verb.EXECUTE)[None]
+    is_same &= each.component[:, None] == each.component[None]
+    return (logits > FORBIDDEN / 2) & ~jnp.any(is_same & (logits[None] > logits[:, None]), axis=1)
 
 
 def scores_of(

@@ -177,7 +177,7 @@ def _renewed(
 ) -> Population:
     """Resampled, and then each moved by so many Metropolis-Hastings steps."""
     offset = unit(_draws(observation.tick, jnp.int32(1)).words())
-    index = index_at(population.weights, (np.arange(PARTICLES) + offset) / PARTICLES)
+    index = index_at(population.weights, (offset + np.arange(PARTICLES)) / PARTICLES)
     start = jax.tree.map(lambda leaf: leaf[..., index], (population.guess, population.course))
     woken = observation.failures.count[Consequence.NEW_FAULT]
     faults = jnp.minimum(setting.prior.sizes.chains + woken, len(population.guess.sites))

@@ -97,7 +97,7 @@ def _aligned(rows: Array, weights: Array, size: int) -> Array:
 
     def best(scores: Array) -> Array:
         """From float32[C, C, P], for each place and chain."""
-        totals = [sum(scores[pair] for pair in enumerate(each)) for each in orders]
+        totals = [total(jnp.stack([scores[pair] for pair in enumerate(each)])) for each in orders]
         most = largest(jnp.stack(totals))
         rules = [((each == most)[None], orders[n][:, None]) for n, each in enumerate(totals)]
         return first_of(rules, jnp.zeros_like(rows))
@@ -105,7 +105,7 @@ def _aligned(rows: Array, weights: Array, size: int) -> Array:
     if len(rows) == 1:
         return jnp.zeros_like(rows)
     by_site = jnp.sum(_by_row(rows, weights[None], size), axis=0).at[size].set(0)
-    likeliest_first = best(-places[:, None, None] * kept(by_site[rows])[None])
+    likeliest_first = best(kept(by_site[rows])[None] * -places[:, None, None])
     by_place = _by_row(_in_order(likeliest_first, rows), weights[None], size)
     return best(kept(kept(jnp.log(by_place + _RARE))[:, rows]))
 

@@ -1,6 +1,7 @@
 """The ticks between two events: readings, consequences that do not land, and spreading damage."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -68,7 +69,7 @@ def _log_odds(is_yes: ArrayLike, if_true: Array, if_false: Array) -> Array:
     return jnp.log(of_answer(is_yes, if_true) / of_answer(is_yes, if_false))
 
 
-def _kind_rows(terms: Terms) -> dict[int, Array]:
+def _kind_rows(terms: Terms) -> dict[Any, Array]:
     """By row of the ledger, the chance of a yes at a fault's site, float32[1, K]."""
     here = jnp.ones(1, bool)
     probed = likelihoods.kind_yes(PROBE_KIND, terms.probe_kind_error, here)
