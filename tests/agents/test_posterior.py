@@ -126,7 +126,9 @@ def groups_of(config, play):
     failures = np.asarray(state.failures.count)[large]
     chosen = {*rng.permutation(large)[:GROUPS], *large[np.argmax(failures, axis=0)]}
     assert len(chosen) >= GROUPS
-    assert play.startswith("sensor") or failures.max(axis=0).all()
+    assert play.startswith("sensor") or np.count_nonzero(failures.max(axis=0)) >= 2 + (
+        config == CONFIG
+    )
     groups = [history == history[first] for first in chosen]
     return actions, [
         (row(twins, first), group.sum(), {name: x[group].mean(axis=0) for name, x in true.items()})

@@ -54,22 +54,22 @@ def unfinished(env, seed):
 
 
 @pytest.mark.parametrize(
-    ("env", "episodes", "least"),
+    ("env", "episodes"),
     [
-        pytest.param(HARD, 16, 1, id="hard"),
-        pytest.param(bdr_jax.make("hard", observation="stream"), 4, 1, id="stream"),
-        pytest.param(bdr_jax.make("very_hard"), 16, 1, id="very_hard", marks=PARTICLES),
-        pytest.param(bdr_jax.make(**LARGE), 8, 1, id="large", marks=[pytest.mark.full, *PARTICLES]),
+        pytest.param(HARD, 16, id="hard"),
+        pytest.param(bdr_jax.make("hard", observation="stream"), 4, id="stream"),
+        pytest.param(bdr_jax.make("very_hard"), 16, id="very_hard", marks=PARTICLES),
+        pytest.param(bdr_jax.make(**LARGE), 8, id="large", marks=[pytest.mark.full, *PARTICLES]),
     ],
 )
-def test_a_replay_gives_the_history_and_ends_in_the_sampled_state(env, episodes, least):
+def test_a_replay_gives_the_history_and_ends_in_the_sampled_state(env, episodes):
     fits, landed = [], 0
     for scenario, actions in (unfinished(env, seed) for seed in range(episodes)):
         states, history = sampled(env, scenario, actions), history_of(env, scenario, actions)
         fits += [reproduces(env, row(states, number), history) for number in range(COUNT)]
         landed += states.failures.count[0]
         assert env.is_valid(row(states.scenario, 0))
-    assert np.mean(fits) >= least, np.flatnonzero(np.logical_not(fits)) // COUNT
+    assert all(fits), np.flatnonzero(np.logical_not(fits)) // COUNT
     assert episodes < 16 or landed.min() >= 3
 
 

@@ -42,12 +42,16 @@ def carried_out(game, move):
         if not game.damage:
             game.step(number(Verb.REPLAN))
     elif verb == Verb.EXECUTE:
-        verbs = (Verb.FORM_HYPOTHESIS, Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY, Verb.EXECUTE)
-        for step, argument in list(zip(verbs, (*move[1:], 0), strict=True))[
-            int(game.suspect == move.component) :
-        ]:
+        steps = [
+            *[number(Verb.FORM_HYPOTHESIS, int(move.component))]
+            * int(game.suspect != move.component),
+            number(Verb.SELECT_BRANCH, int(move.branch)),
+            number(Verb.SELECT_STRATEGY, int(move.strategy)),
+            number(Verb.EXECUTE),
+        ]
+        for action in steps:
             if not game.damage:
-                game.step(number(step, int(argument)))
+                game.step(action)
 
 
 @pytest.mark.slow

@@ -42,6 +42,15 @@ class Belief(struct.PyTreeNode):
         repaired = ~observation.failures.replan_owed * summary.posterior.repaired
         return summary.replace(posterior=summary.posterior.replace(repaired=repaired))
 
+    def reconciled(self, observation: Observation) -> "Belief":
+        """With a further search for guesses that explain everything, if the particles lack one."""
+        if isinstance(self.filter, tables.Tables):
+            return self
+        assert self.history is not None
+        given = (self.setting(observation), self.history, observation)
+        population = filtering.reconciled(self.filter.population, *given)
+        return self.replace(filter=self.filter.replace(population=population))
+
     def population(self, observation: Observation, stream: Array, least: int) -> Population:
         """Weighted guesses. The exact filter draws at least `least`, from `stream`, uint32[2]."""
         assert self.history is not None

@@ -46,7 +46,11 @@ def sample_states(belief: Belief, observation: Observation, key: Array, count: i
 def _sampled_states(belief: Belief, observation: Observation, key: Array, count: int) -> State:
     assert belief.history is not None
     first, second = independent_streams(key, 2)
-    population = belief.population(observation, first, max(count, _LEAST_GUESSES))
+    least = max(count, _LEAST_GUESSES)
+    population = belief.reconciled(observation).population(observation, first, least)
+    misfits = population.course.misfits
+    weights = jnp.where(misfits == jnp.min(misfits), population.weights + 1e-30, 0)
+    population = population.replace(weights=weights)
     worlds = drawn_worlds(belief.setting(observation), observation, population, second, count)
     known, seen = belief.known, belief.history.witnessed
     given = (observation, seen, known.documented, known.found, belief.prior.sizes)

@@ -31,12 +31,13 @@ from bdr_jax.core.columns import kept, to_rows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.chance import Draws, word_at
-from bdr_jax.core.tables import NONE, Consequence
+from bdr_jax.core.tables import MAX_TOTAL, NONE, Consequence
 
 PARTICLES = 512
 _LEAST_SHARE = 0.65  # Of the particles that are effective, before they are renewed.
 _SWEEPS_PER_NAT = 18  # Of effective size lost.
 _MOST_SWEEPS = 60
+_MOST_RETRIES = 16
 
 
 class Particles(struct.PyTreeNode):
@@ -99,6 +100,25 @@ def next_particles(
         lambda: population,
     )
     return Particles(population, summary_of_particles(setting, population))
+
+
+def reconciled(
+    population: Population, setting: Setting, history: History, observation: Observation
+) -> Population:
+    """Moved on until some particle explains everything, if one can be found.
+
+    That is rarely needed: chiefly when the price of a late recovery gives an edge away.
+    """
+
+    def is_unexplained(carry: tuple[Array, Population]) -> Array:
+        return (carry[0] < _MOST_RETRIES) & jnp.all(carry[1].course.misfits > 0)
+
+    def retried(carry: tuple[Array, Population]) -> tuple[Array, Population]:
+        # The tick only seeds the moves.
+        later = observation.replace(tick=observation.tick + (carry[0] + 1) * MAX_TOTAL)
+        return carry[0] + 1, _renewed(carry[1], setting, history, later, jnp.int32(_MOST_SWEEPS))
+
+    return jax.lax.while_loop(is_unexplained, retried, (jnp.int32(0), population))[1]
 
 
 def brings_news(setting: Setting, history: History, observation: Observation) -> Array:

@@ -145,7 +145,7 @@ def _attention(setting: Setting, faults: Array, guess: Guess) -> tuple[Array, Ar
         np.arange(len(guess.sites)) < faults,
         np.arange(len(guess.source)) < setting.free_slots,
     )
-    by_fault = exists * jnp.where(bits.has(setting.made.components, guess.sites), _PINNED, 1)
+    by_fault = jnp.where(bits.has(setting.made.components, guess.sites), _PINNED, 1) * exists
     by_slot = (
         is_free * jnp.where(bits.has(_degraded(setting, guess), guess.source), 1, _IDLE) + 1e-9
     )

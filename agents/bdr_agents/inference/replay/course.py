@@ -144,6 +144,7 @@ class Course(struct.PyTreeNode):
     past: Past | None
     touched: Set  # An undiscovered edge that starts elsewhere has made no difference.
 
+    misfits: Array  # int32[]: landings, silences and prices that it cannot explain
     sites: Array  # The guess's, with those drawn that it lacked,
     drawn: Array  # and the log of their chance.
     fault_fit: Array  # float32[]: the log of the prior, and of the readings' and faults' likelihood
@@ -203,6 +204,7 @@ def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Co
         damage=bits.first(0, known.size),
         debt=jnp.int32(0),
         past=Past(unknown, unknown, jnp.int32(0)) if keeps_past else None,
+        misfits=jnp.int32(0),
         sites=guess.sites,
         drawn=jnp.float32(0),
         fault_fit=jnp.log(first)
@@ -228,7 +230,7 @@ def widened(reach: Set, source: Array, beyond: Set) -> Set:
     return further
 
 
-def spill_damage(setting: Setting, guess: Guess, course: Course, change: Array) -> Set:
+def spill_damage(setting: Setting, guess: Guess, course: Course, change: Array | int) -> Set:
     made, size = setting.made, setting.known.size
     direct = bits.only(jnp.where(guess.source == made.component[change], guess.target, NONE), size)
     near = made.spill[change]
@@ -236,7 +238,7 @@ def spill_damage(setting: Setting, guess: Guess, course: Course, change: Array) 
     return bits.where(made.is_wide[change], wide, near | either(direct))
 
 
-def tolerance_level(setting: Setting, guess: Guess, change: Array) -> Array:
+def tolerance_level(setting: Setting, guess: Guess, change: Array | int) -> Array:
     """Of that change's component, from 0 to L - 1."""
     luck = guess.luck[setting.made.first_there[change]]
     return below(lucky_word(luck, _TOLERANCE_DRAW), setting.prior.levels)

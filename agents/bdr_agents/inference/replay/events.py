@@ -32,7 +32,10 @@ def recovered(setting: Setting, stretch: Stretch, _: Array, guess: Guess, course
     price = terms.recovery_base + course.debt + terms.damage_price * bits.count(course.damage)
     miss = jnp.where(price == stretch.bill, 0, MISFIT - abs(price - stretch.bill))
     return course.replace(
-        damage=course.damage & bits.EMPTY, debt=0 * course.debt, damage_fit=course.damage_fit + miss
+        damage=course.damage & bits.EMPTY,
+        debt=0 * course.debt,
+        misfits=course.misfits + (price != stretch.bill),
+        damage_fit=course.damage_fit + miss,
     )
 
 
@@ -83,6 +86,7 @@ def spill_landed(
         undecided_spills=undecided & ~bits.when(chance > 0, bits.first(change + 1)),
         damage=course.damage | spill_damage(setting, guess, course, change),
         debt=course.debt + made.debt[change] + setting.terms.spill_penalty,
+        misfits=course.misfits + (chance == 0),
         damage_fit=course.damage_fit + jnp.maximum(jnp.log(chance), MISFIT),
     )
 
@@ -121,6 +125,7 @@ def fault_landed(
         undecided=undecided & ~bits.when(chance > 0, bits.first(change + 1)),
         damage=course.damage | bits.when(landed[0] > 0, bits.only(made.component[change], size)),
         debt=course.debt + landed[0] * made.debt[change],
+        misfits=course.misfits + (either(owed > 0) & (chance == 0)),
         fault_fit=course.fault_fit
         + jnp.where(either(owed > 0), jnp.maximum(jnp.log(chance), MISFIT), 0),
     )

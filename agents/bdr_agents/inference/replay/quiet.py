@@ -144,6 +144,7 @@ def waited(factors: Factors, course: Course) -> Course:
     return course.replace(
         fault_fit=course.fault_fit + fit(queued, course.undecided),
         damage_fit=course.damage_fit + fit(course.spilling, course.undecided_spills),
+        misfits=course.misfits + ((queued | course.spilling) & ~possible != 0),
         pending=course.pending & possible,
         spilling=course.spilling & possible,
         undecided=queued & possible,
