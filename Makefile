@@ -18,7 +18,7 @@ test-slow: $(VENV)/.dev
 
 test-full: $(VENV)/.dev
 	XLA_FLAGS= $(BIN)/pytest --numprocesses 2 -m full
-	$(BIN)/bdr audit
+	VENV=$(VENV) .ci/audit
 
 notebooks: $(VENV)/.dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute --inplace notebooks/*.ipynb

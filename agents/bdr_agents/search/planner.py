@@ -43,8 +43,8 @@ class Search(struct.PyTreeNode):
     rounds: int
     horizon: int = 11  # Moves, after which the guide's value stands for the rest.
     # The next three are for an even chance of winning, and shrink as the outcome grows certain.
-    per_logit: float = 0.004  # The advantage that is expected of a move, before any playout.
-    doubt: float = 0.04  # The standard deviation of that expectation,
+    per_logit: float = 0.005  # The advantage that is expected of a move, before any playout.
+    doubt: float = 0.02  # The standard deviation of that expectation,
     noise: float = 0.22  # and that of a difference in one world.
     optimism: float = 1.5  # Standard deviations by which a move may yet be the best.
     negligible: float = 0.003  # An advantage that is not worth another round.
