@@ -17,7 +17,9 @@ from bdr_jax.plots import style
 def main(out: Path, *files: Path) -> None:
     rows = pd.concat(map(pd.read_csv, files))
     rows["agent"] = rows["agent"].replace("search", f"search-{DEFAULT_SIMULATIONS}")
-    won = 100 * rows.pivot(index="episode", columns="agent", values="success").dropna().astype(float)
+    won = 100 * rows.pivot(index="episode", columns="agent", values="success").dropna().astype(
+        float
+    )
     budgets = sorted(int(name[7:]) for name in won if name.startswith("search-"))
     searched = won[[f"search-{budget}" for budget in budgets]]
     margin = 1.96 * searched.sub(won["bayes"], axis=0).sem()

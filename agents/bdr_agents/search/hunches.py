@@ -124,9 +124,7 @@ def billed(ground: Ground, desk: Desk, hunch: Hunch, recovers: Array, count: Arr
     return hunch.replace(site=hunch.site * jnp.where(tells[:, None] & differs[None], _UNSEEN, 1))
 
 
-def changed(
-    ground: Ground, desk: Desk, hunch: Hunch, move: Move, executes: Array, window: Array
-) -> Hunch:
+def changed(ground: Ground, hunch: Hunch, move: Move, executes: Array, window: Array) -> Hunch:
     """After a change whose consequences fall in `window`, int32[2]."""
     size, site = len(ground.reach), move.component
     cures = executes & bits.unpack(ground.terms.branch_cures[move.branch], len(Kind))

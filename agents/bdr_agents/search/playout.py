@@ -89,7 +89,7 @@ def played(ground: Ground, world: World, playout: Playout, aim: Aim, choice: Arr
     hunch = hunches.billed(ground, desk, hunch, recovers, damaged)
     delays = jnp.stack([terms.branch_min_delay[move.branch], terms.branch_max_delay[move.branch]])
     window = end + terms.strategy_delay[move.strategy] + delays
-    hunch = hunches.changed(ground, desk, hunch, move, executes, window)
+    hunch = hunches.changed(ground, hunch, move, executes, window)
     bill = recovers * (terms.recovery_base + scene.debt + terms.damage_price * damaged)
     scene = _executed(ground, world, scene, desk, move, window)
 

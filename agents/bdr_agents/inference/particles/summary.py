@@ -17,9 +17,9 @@ from bdr_jax.core.columns import kept
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Kind
 
-# Particles sometimes lose the true site altogether. This share of a live fault's weight is
-# therefore spread over all sites; without it, likely sites are true about 2 points too seldom.
-_MISSED = 0.02
+# So few particles overrate what most of them hold. These shares of the weight of sites, and of
+# edges where there are several faults, are spread evenly. They were fitted on `very_hard`.
+_MISSED_SITES, _MISSED_EDGES = 0.015, 0.15
 _RARE = 1e-3  # Less than the weight of one particle.
 
 
@@ -49,9 +49,9 @@ def summary_of_particles(setting: Setting, population: Population) -> Summary:
     is_over = ~jnp.any(course.live | (course.pending != 0), axis=0) & (course.spilling == 0)
     posterior = Posterior(
         exact=False,
-        live=(1 - _MISSED) * live[:, :-1] + _MISSED * elsewhere,
+        live=(1 - _MISSED_SITES) * live[:, :-1] + _MISSED_SITES * elsewhere,
         cured_by=matmul((aligned(course.cured_by)[:, None] == changes) * 1.0, weights),
-        edge=setting.known.edge_chances(_edges(population, size)),
+        edge=setting.known.edge_chances(_edges(setting, population)),
         tolerance=_tolerances(setting, population),
         wake_pending=matmul((~is_live & (pending != 0)) * 1.0, weights),
         spill_pending=jnp.sum(weights * (course.spilling != 0)),
@@ -110,12 +110,15 @@ def _aligned(rows: Array, weights: Array, size: int) -> Array:
     return best(kept(kept(jnp.log(by_place + _RARE))[:, rows]))
 
 
-def _edges(population: Population, size: int) -> Array:
-    guess = population.guess
+def _edges(setting: Setting, population: Population) -> Array:
+    guess, size, is_open = population.guess, setting.known.size, ~setting.known.inspected
     pairs = jnp.where(guess.source == NONE, size * size, guess.source * size + guess.target)
     weights = jnp.broadcast_to(population.weights[None], pairs.shape)
     sums = _summed(kept(weights).ravel(), kept(pairs).ravel(), size * size + 1)
-    return jnp.minimum(sums[:-1].reshape(size, size), 1)
+    chances = jnp.minimum(sums[:-1].reshape(size, size), 1)
+    possible = bits.unpack(bits.when(bits.unpack(is_open, size), setting.unrelated & is_open), size)
+    missed = _MISSED_EDGES * (setting.prior.sizes.chains > 1)
+    return (1 - missed) * chances + missed * jnp.sum(chances) * normalised(possible * 1.0)
 
 
 def _tolerances(setting: Setting, population: Population) -> Array:
