@@ -30,7 +30,7 @@ def main(out: Path, *files: Path) -> None:
         ax.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
         ax.set_xticks([], minor=True)
         ax.set(xlabel="most simulations for a decision", ylabel="success (%)")
-        ax.legend(loc="center right")
+        ax.legend(loc="center", bbox_to_anchor=(0.8, 0.3))
     plt.savefig(out, dpi=110)
 
 

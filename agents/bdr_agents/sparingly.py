@@ -33,7 +33,9 @@ def only_if(is_needed: Array, update: Callable[..., Tree], value: Tree, *given: 
 
         def turn(number: Array, values: Tree) -> Tree:
             index = needing[number]
-            given = jax.tree.map(lambda x, own: jnp.asarray(x)[index] if own else x, arguments[2], mapped[2])
+            given = jax.tree.map(
+                lambda x, own: jnp.asarray(x)[index] if own else x, arguments[2], mapped[2]
+            )
             updated = update(row(values, index), *given)
             return jax.tree.map(
                 lambda all, one: jax.lax.dynamic_update_index_in_dim(all, one, index, 0),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_agents import init_belief, posterior, sample_states, update_belief
+from bdr_agents import posterior, sample_states
 from bdr_jax.core import generator
 from bdr_jax.core.generator.knobs import knobs_of
 from bdr_jax.core.ops import bits, graphs
@@ -17,6 +17,7 @@ from bdr_jax.core.rules.tick import is_repaired
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, Consequence
 from bdr_jax.evaluation.rollout import unroll
+from replays import believed
 
 SHORT = {"delay": (3, 5), "requires": (), "strategies": ("direct",)}
 CONFIG = bdr_jax.Config(
@@ -93,15 +94,6 @@ def truths(state):
 def chances_of(marginals):
     by_chain = {name: getattr(marginals, name).sum(axis=0) for name in ("live", "wake_pending")}
     return jax.device_get(vars(marginals) | by_chain)
-
-
-def believed(env, scenario, actions):
-    state, timestep = env.reset(scenario)
-    belief = init_belief(env.config, timestep.observation)
-    for action in actions:
-        state, timestep = env.step(state, action)
-        belief = update_belief(belief, timestep.observation)
-    return update_belief(belief, timestep.observation), timestep.observation
 
 
 @functools.cache

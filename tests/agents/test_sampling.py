@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_agents import init_belief, sample_states, update_belief
+from bdr_agents import sample_states
 from bdr_jax.core.ops.trees import row
 from bdr_jax.reference.game import Game
 from bdr_jax.validity.parity.players import careless_play, with_noise
-from replays import history_of, reproduces
+from replays import believed, history_of, reproduces
 from scenario_samples import assert_same
 
 COUNT = 4
@@ -26,15 +26,6 @@ LARGE = {
     "cycle_chance": 10,
     "max_undocumented_edges": 2,
 }
-
-
-def believed(env, scenario, actions):
-    state, timestep = env.reset(scenario)
-    belief = init_belief(env.config, timestep.observation)
-    for action in actions:
-        state, timestep = env.step(state, action)
-        belief = update_belief(belief, timestep.observation)
-    return belief, timestep.observation
 
 
 def sampled(env, scenario, actions, key=KEY):

@@ -9,6 +9,7 @@ from unittest import mock
 import jax
 import numpy as np
 
+from bdr_agents import init_belief, update_belief
 from bdr_jax.core.tables import Channel, Reading, Verb
 from bdr_jax.reference import changes, sensors
 from bdr_jax.reference.game import Game
@@ -17,6 +18,16 @@ from bdr_jax.reference.views import snapshot
 
 class Undecided(Exception):
     pass
+
+
+def believed(env, scenario, actions):
+    """The belief and the observation after those actions. The last is given twice, to no effect."""
+    state, timestep = env.reset(scenario)
+    belief = init_belief(env.config, timestep.observation)
+    for action in actions:
+        state, timestep = env.step(state, action)
+        belief = update_belief(belief, timestep.observation)
+    return update_belief(belief, timestep.observation), timestep.observation
 
 
 def seen_by(game):

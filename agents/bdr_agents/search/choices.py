@@ -8,7 +8,9 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.lanes import best, either, entry, largest, packed, parts, total
-from bdr_agents.search.position import CASCADES, Desk, Ground, Hunch, Position
+from bdr_agents.search.features import chain_features, clock_features, failure_features
+from bdr_agents.search.gains import gain, site_gains
+from bdr_agents.search.position import Desk, Ground, Hunch, Position
 from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
@@ -86,9 +88,7 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     site, weights, size = entry(top_sites, chain), entry(hunch.site, chain), len(ground.reach)
     runner_up, second = best(jnp.where(np.arange(size) == site, 0, weights))
     elsewhere = _elsewhere(hunch, tops, top_sites)
-    asked, site_gain = _site_gains(
-        ground, desk, hunch, chain, site, second, entry(elsewhere, chain)
-    )
+    asked, site_gain = site_gains(ground, desk, hunch, chain, site, second, entry(elsewhere, chain))
 
     lacking = ~packed(bits.has(desk.asked, site))
     aim = Aim(asked, site, lacking, bits.has(desk.sources, site), elsewhere)
@@ -98,7 +98,7 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     kind = entry(entry(hunch.kind, chain), site, axis=1)
     is_exposed = ~bits.has(entry(hunch.masked_sites, chain), site)
     history, probe = (
-        chance * is_exposed * _gain(total(kind * np.array(bit, np.float32)), error)
+        chance * is_exposed * gain(total(kind * np.array(bit, np.float32)), error)
         for bit, error in (
             (HISTORY_BIT, terms.sensor_error[Verb.INSPECT_HISTORY]),
             (PROBE_BIT, terms.probe_kind_error),
@@ -126,8 +126,8 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
     )
     budget, time = desk.budget / unit, ticks_left / round_ticks
     context = [
-        *_clock_features(ground, desk, budget, time, unit),
-        *_chain_features(ground, desk, hunch, chain, site, round_ticks),
+        *clock_features(ground, desk, budget, time, unit),
+        *chain_features(ground, desk, hunch, chain, site, round_ticks),
         *(chance, jnp.sqrt(jnp.maximum(1 - chance, 0)), runner_up, total(weights * weights)),
         *(largest(kind), total(kind * kind), overlooks, desk.suspect == site),
         jnp.clip(slack - total(terms.strategy_risk) / len(terms.strategy_risk), -4, 6) / 4,
@@ -135,7 +135,7 @@ def offered(ground: Ground, position: Position) -> tuple[Offer, Aim]:
         *(terms.sensor_error[verb] / 25 for verb in (Verb.INSPECT_SYSTEM, Verb.INSPECT_HISTORY)),
         terms.false_alarm / 25,
         *parts(jnp.sqrt((site_gain + kind_gain) * may_ask)),
-        *_failure_features(ground, desk, weights, site, unit),
+        *failure_features(ground, desk, weights, site, unit),
     ]
     return Offer(
         context=jnp.stack([each.astype(np.float32) for each in context]),
@@ -160,60 +160,6 @@ def _elsewhere(hunch: Hunch, tops: Array, top_sites: Array) -> bits.Set:
     return either(bits.when(chains[:, None] != chains[None], likely[:, None]))
 
 
-def _gain(chance: Array, error: Array | int) -> Array:
-    """About the information in an answer that errs so many times in 100, in bits."""
-    return jnp.maximum(4 * chance * (1 - chance), 0) * (1 - error / 50) ** 2
-
-
-def _site_gains(
-    ground: Ground,
-    desk: Desk,
-    hunch: Hunch,
-    chain: Array,
-    site: Array,
-    second: Array,
-    elsewhere: bits.Set,
-) -> tuple[Array, Array]:
-    """The component of each query, int32[Q], and what it would tell of one chain's site."""
-    weights, shows, reach = (entry(each, chain) for each in (hunch.site, hunch.shows, hunch.reach))
-    size, error = len(weights), ground.terms.sensor_error
-    everyone = np.arange(size)
-
-    def mass(holds: Array) -> Array:
-        return total(jnp.where(holds, weights, 0))
-
-    symptom = total(jnp.where(bits.unpack(shows, size), weights[:, None], 0))
-    is_useful = bits.unpack(~(desk.fresh[Reading.METRICS] | elsewhere), size)
-    gains = _gain(symptom, error[Verb.INSPECT_METRICS]) * is_useful
-    metrics_gain, metrics = best(gains)
-
-    def component(asked: Array) -> Array:
-        parents = ground.upstream[asked]
-        is_local = bits.has(shows, asked) & ((shows & parents == 0) | (everyone == asked))
-        return _gain(mass(is_local), error[Verb.INSPECT_COMPONENT]) * (elsewhere & parents == 0)
-
-    def probe(asked: Array) -> Array:
-        is_exposed = ~bits.has(entry(hunch.masked_sites, chain), asked)
-        return _gain(entry(weights, asked) * is_exposed, error[Verb.PROBE_STATE])
-
-    found = entry(hunch.doubts_edges, chain) * total(weights * edge_found(ground, site))
-    validation = mass(bits.has(reach, desk.last_changed))
-    asked = [0 * site, metrics, site, site, site, site, second, second, 0 * site]
-    return jnp.stack(asked), jnp.stack(
-        [
-            *(jnp.minimum(total(gains) / 2, 1), metrics_gain),
-            *(component(site), 0 * found, probe(site), _gain(found, 0)),
-            *(component(second), probe(second), _gain(validation, error[Verb.QUERY_VALIDATION])),
-        ]
-    )
-
-
-def edge_found(ground: Ground, asked: Array) -> Array:
-    """float32[N]: the chance that inspecting a component finds an edge, given each site."""
-    is_site = np.arange(len(ground.target)) == asked
-    return jnp.where(is_site, ground.widens, ground.aims * (ground.target == asked))
-
-
 def _units(terms: Terms) -> tuple[Array, Array, Array]:
     """The price of a typical change, the ticks of a typical round, and the delays, [B, S]."""
     fuse = (terms.branch_min_delay + terms.branch_max_delay) / 2
@@ -234,60 +180,3 @@ def _outlays(terms: Terms, desk: Desk, aim: Aim) -> tuple[Array, Array, Array]:
         price += bits.has(missing, row) * terms.sensor_price[row]
     ticks = bits.count(missing) + 3 + (desk.suspect != aim.site)
     return price, ticks, bits.unpack(terms.branch_strategies, len(terms.strategy_cost))
-
-
-def _clock_features(
-    ground: Ground, desk: Desk, budget: Array, time: Array, unit: Array
-) -> list[Array]:
-    changes_left = ground.prior.sizes.changes - desk.changes
-    return [
-        *(jnp.clip(budget, 0, most) / most for most in (1, 2, 4, 8, 16)),
-        *(jnp.clip(time, 0, most) / most for most in (0.6, 1.2, 2.4, 4.8, 9.6)),
-        jnp.minimum(ground.terms.surcharge * desk.setbacks / unit, 2),
-        jnp.minimum(changes_left, 4) / 4,
-        desk.closes > desk.tick,
-    ]
-
-
-def _chain_features(
-    ground: Ground, desk: Desk, hunch: Hunch, chain: Array, site: Array, round_ticks: Array
-) -> list[Array]:
-    """Of the chain in question, and then of all the others together."""
-    live, masked = total(hunch.site, axis=1), total(hunch.site * hunch.is_masked, axis=1)
-    further = ground.prior.follows(hunch.stage + 1)
-    to_come = (live * hunch.follows + hunch.waking) * (1 + further)
-    below = bits.count(entry(entry(hunch.reach, chain), site)) - 1
-    windows = [entry(each, chain) for each in (hunch.relapse_window, hunch.wake_window)]
-    spans = (windows[0][0], windows[1][0], windows[1][1])
-    own = [entry(each, chain) for each in (live, hunch.waking, to_come, masked)]
-    return [
-        *own,
-        jnp.log(own[0] + 0.003) / 3 + 1,
-        entry(hunch.follows, chain) * (below > 0),
-        entry(further, chain) * (below > 1),
-        jnp.log(1.0 + jnp.maximum(below, 0)) / 2,
-        jnp.log(1.0 + bits.count(entry(hunch.below, chain))) * own[1] / 2,
-        *(jnp.clip((end - desk.tick) / round_ticks, 0, 2) for end in spans),
-        *(
-            total(each) - mine
-            for each, mine in zip((live, hunch.waking, to_come), own, strict=False)
-        ),
-    ]
-
-
-def damaged(ground: Ground, ticks: Array) -> Array:
-    """int32[N]: by a new fault at each site, so many ticks after it landed."""
-    return entry(ground.damaged, jnp.clip(ticks, 0, CASCADES - 1))
-
-
-def _failure_features(
-    ground: Ground, desk: Desk, weights: Array, site: Array, unit: Array
-) -> list[Array]:
-    """What putting a recovery off would cost, and how many rivals its price would rule out."""
-    counts = [damaged(ground, desk.failing + later) for later in (0, 1)] + [ground.damaged[-1]]
-    price = desk.has_woken * ground.terms.damage_price / unit
-    return [
-        *(desk.failing != NONE, desk.has_woken, jnp.clip(desk.failing, 0, 6) / 4),
-        *(jnp.minimum(4 * price * total(weights * (each - counts[0])), 3) for each in counts[1:]),
-        *(2 * desk.has_woken * total(weights * (each != entry(each, site))) for each in counts),
-    ]

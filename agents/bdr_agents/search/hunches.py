@@ -8,7 +8,9 @@ from jax import Array
 
 from bdr_agents.inference.likelihoods import says_yes
 from bdr_agents.lanes import entry, largest, packed, total
-from bdr_agents.search.choices import Move, damaged, edge_found
+from bdr_agents.search.choices import Move
+from bdr_agents.search.features import damaged
+from bdr_agents.search.gains import edge_found
 from bdr_agents.search.position import Desk, Ground, Hunch
 from bdr_jax.core.ops import bits
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
