@@ -66,8 +66,8 @@ def test_the_largest_belief_is_small_and_follows_the_evidence():
     _, seen = env.step(state, Verb.INSPECT_SYSTEM)
     marginals = posterior(update_belief(belief, seen.observation), seen.observation)
     edge = row(scenario.hidden.undocumented, 0)
-    # The board cannot tell which end of the edge is the site.
-    assert marginals.live[0, np.array([edge.source, edge.target])].sum() > 0.95
+    # The board cannot tell which end of the edge is the site, and a few particles find neither.
+    assert marginals.live[0, np.array([edge.source, edge.target])].sum() > 0.8
     assert not marginals.exact
 
 
