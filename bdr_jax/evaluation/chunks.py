@@ -127,14 +127,17 @@ def useful_threads() -> int:
 
 
 def in_order(
-    work: Callable[[Job], Result], jobs: Iterable[Job], threads: int
+    work: Callable[[Job], Result], jobs: Iterable[Job], threads: int, are_long: bool = False
 ) -> Generator[Result, None, None]:
-    """Like `map`. The first job runs alone, so that the threads find everything compiled."""
+    """Like `map`. The first job runs alone, so that the threads find everything compiled.
+
+    Where jobs `are_long`, it is quicker to let the others wait for just the compile.
+    """
     if threads == 1:
         yield from map(work, jobs)
         return
     waiting = iter(jobs)
-    yield from map(work, itertools.islice(waiting, 1))
+    yield from map(work, itertools.islice(waiting, 0 if are_long else 1))
     pool, started = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:
         for job in waiting:

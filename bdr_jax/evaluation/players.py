@@ -45,7 +45,7 @@ LADDER = (
     "bayes",
     "oracle",
 )
-_SEARCH_WITH_BUDGET = re.compile("search-([0-9]{1,12})")
+_SEARCH = re.compile("search(?:-([0-9]{1,12}))?")
 POLICY_FILE = "policy-seed{}.npz"  # In the folder of a run.
 SMALL_BATCH = 64  # Per CPU device: the posterior's tables for this many episodes stay in its cache.
 
@@ -62,6 +62,7 @@ class Entrant:
     file: str | Path | None = None  # That of the policy, or of the user's code.
     seed: tuple[str, int] | None = None  # A run's folder, and which of its seeds this is.
     aids: tuple[str, ...] | None = None  # Of its training, if that is known.
+    is_slow: bool = False  # A chunk takes it many seconds.
 
 
 def entrants_of(agent: AgentLike, networks: Sequence[OwnNetwork] = ()) -> list[Entrant]:
@@ -95,17 +96,18 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     name = _built_in_name(agent)
     if name == "llm":
         raise InputError("agent: for a language model, pass a bdr_jax.LanguageModel")
-    if budget := _SEARCH_WITH_BUDGET.fullmatch(name):
-        simulations = check_count("agent: simulations", int(budget[1]), 0, MOST_SIMULATIONS)
-        return Entrant(name, lambda env: search_player(env, simulations), aids=())
+    if budget := _SEARCH.fullmatch(name):
+        given = int(budget[1] or DEFAULT_SIMULATIONS)
+        simulations = check_count("agent: simulations", given, 0, MOST_SIMULATIONS)
+        return Entrant(name, lambda env: search_player(env, simulations), aids=(), is_slow=True)
     if name not in _BUILT_IN:
         choices = ", ".join(_BUILT_IN)
         raise InputError(
-            f"agent: unknown agent {agent!r}; choose from {choices}, search-N, llm, "
+            f"agent: unknown agent {agent!r}; choose from {choices}, search, search-N, llm, "
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
     aids = shipped_policy(name, Config()).aids if name in SHIPPED else None
-    return Entrant(name, _BUILT_IN[name], aids=() if name == "search" else aids)
+    return Entrant(name, _BUILT_IN[name], aids=aids)
 
 
 def as_agent(folder: str) -> str:
@@ -120,7 +122,7 @@ def _built_in_name(agent: str) -> str:
 
 def is_built_in(agent: str) -> bool:
     name = _built_in_name(agent)
-    return name in _BUILT_IN or bool(_SEARCH_WITH_BUDGET.fullmatch(name))
+    return name in _BUILT_IN or bool(_SEARCH.fullmatch(name))
 
 
 def _is_path(agent: str) -> bool:
@@ -176,7 +178,7 @@ def planner_player(env: Env, abilities: Abilities) -> Player:
     return _in_small_batches(agent_player(env, planner_agent(env.config, abilities)))
 
 
-def search_player(env: Env, simulations: int = DEFAULT_SIMULATIONS) -> Player:
+def search_player(env: Env, simulations: int) -> Player:
     return _in_small_batches(agent_player(env, search_agent(env.config, simulations)))
 
 
@@ -216,7 +218,6 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
     "ppo-unaided": lambda env: agent_player(env, ppo_agent(env.config, privileged=False)),
     "ppo": lambda env: agent_player(env, ppo_agent(env.config)),
     "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
-    "search": search_player,
     "oracle": _oracle_player,
 }
 

@@ -164,7 +164,7 @@ class Scorer:
 
         groups = iter(lambda: list(itertools.islice(chunks, GROUP if grouped else 1)), [])
         threads = useful_threads() if entrant.is_thread_safe else 1
-        with closing(in_order(play, groups, threads)) as finished:
+        with closing(in_order(play, groups, threads, entrant.is_slow)) as finished:
             for chunk, played in itertools.chain.from_iterable(finished):
                 yield chunk, played
                 if self.outsider is None:  # Beside a model's turns, the rest takes no time.
