@@ -31,8 +31,7 @@ class Belief(struct.PyTreeNode):
     tick: Array  # int32[]
 
     def setting(self, observation: Observation) -> Setting:
-        assert self.history is not None
-        return Setting.of(self.prior, self.known, self.history.unlooked, observation)
+        return Setting.of(self.prior, self.known, observation)
 
     def summary(self, observation: Observation) -> Summary:
         if isinstance(self.filter, tables.Tables):
@@ -100,9 +99,7 @@ def update_belief(belief: Belief, observation: Observation) -> Belief:
         updated = select(is_new, updated, belief.filter)
     else:
         assert history is not None
-        before, now = (
-            Setting.of(prior, k, history.unlooked, observation) for k in (belief.known, known)
-        )
+        before, now = (Setting.of(prior, k, observation) for k in (belief.known, known))
         is_needed = is_new & filtering.brings_news(now, history, observation)
         given = (before, now, history, observation)
         updated = only_if(is_needed, filtering.next_particles, belief.filter, *given)

@@ -12,7 +12,7 @@ from bdr_jax.core.imagining import Witnessed, nothing_witnessed, witnessed
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.trees import row, select
-from bdr_jax.core.tables import NONE, Consequence, Reading, Verb
+from bdr_jax.core.tables import NONE, Consequence, Verb
 
 _EVENTS_PER_CHANGE = 5  # Itself, two landings and a recovery from each.
 
@@ -38,7 +38,6 @@ class History(struct.PyTreeNode):
     witnessed: Witnessed
     epochs: Stretch  # With a leading axis. The last one in use has no event yet.
     latest: Stretch  # The last tick alone.
-    unlooked: Array  # The set of changes made before their component's edges were inspected.
     budget_left: Array  # int32[]
     is_damaged: Array  # bool[]
 
@@ -52,7 +51,7 @@ class History(struct.PyTreeNode):
         )
         length = _EVENTS_PER_CHANGE * sizes.changes + 1
         epochs = jax.tree.map(lambda leaf: jax.lax.broadcast(leaf, (length,)), blank)
-        return History(seen, epochs, blank, jnp.uint32(0), observation.budget_left, false)
+        return History(seen, epochs, blank, observation.budget_left, false)
 
     @property
     def had_event(self) -> Array:
@@ -92,12 +91,10 @@ class History(struct.PyTreeNode):
             until=jnp.where(number > epoch, tick, self.epochs.until),
             changes=jnp.where(number > epoch, changes.count, self.epochs.changes),
         )
-        looked = bits.has(seen.evidence.asked[Reading.DEPENDENCY], observation.plan.suspect)
         return History(
             witnessed=seen,
             epochs=select(number == epoch, jax.tree.map(lambda x: x[None], longer), later),
             latest=latest,
-            unlooked=self.unlooked | bits.when(executes & ~looked, bits.only(latest.changes)),
             budget_left=observation.budget_left,
             is_damaged=jnp.any(observation.failures.active),
         )

@@ -17,6 +17,7 @@ class Known(struct.PyTreeNode):
     found: Set  # [N]: undocumented edges seen so far
     reach: Set  # [N]: the closure of both
     inspected: Set  # The components whose edges are known.
+    unlooked: Array  # The set of changes made before their component's edges were inspected.
 
     @staticmethod
     def of(observation: Observation) -> "Known":
@@ -28,6 +29,7 @@ class Known(struct.PyTreeNode):
             found=documented & bits.EMPTY,
             reach=graphs.closure(documented),
             inspected=documented[0] & bits.EMPTY,
+            unlooked=jnp.uint32(0),
         )
 
     @property
@@ -38,7 +40,9 @@ class Known(struct.PyTreeNode):
         verb, component = last_move(observation)
         looked = verb == Verb.INSPECT_DEPENDENCY
         found = self.found | bits.when(looked, bits.pack(observation.graph == UNDOCUMENTED))
+        is_blind = (verb == Verb.EXECUTE) & ~bits.has(self.inspected, observation.plan.suspect)
         return self.replace(
+            unlooked=self.unlooked | bits.when(is_blind, bits.only(observation.changes.count - 1)),
             found=found,
             reach=graphs.closure(self.documented | found),
             inspected=self.inspected | bits.when(looked, bits.only(component, self.size)),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_agents.arrays import index_at, unit
+from bdr_agents.arrays import unit
 from bdr_agents.inference.belief import Belief
 from bdr_agents.inference.replay.course import (
     Course,
@@ -63,8 +63,7 @@ def drawn_worlds(
     """Along the last axis. Steps of the golden ratio spread any run of them evenly."""
     draws = Draws(stream)
     shares = unit(draws.words() + _GOLDEN * np.arange(count, dtype=np.uint32))
-    index = index_at(population.weights, shares)
-    picked = jax.tree.map(lambda leaf: leaf[..., index], (population.guess, population.course))
+    picked = population.resampled(shares)
     shared = (setting, observation.tolerance_hint, observation.tick)
     return for_each(_completed, shared, *picked, draws.words((2, count)))
 

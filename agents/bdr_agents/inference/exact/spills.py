@@ -13,6 +13,7 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.arrays import matmul
+from bdr_agents.inference.known import Known
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
@@ -22,11 +23,10 @@ from bdr_jax.core.tables import NONE
 
 class Spills(struct.PyTreeNode):
     stories: Array  # float32[2^M]: how well each story fits the ticks at which spills landed
-    unlooked: Array  # set of changes made before their component's edges were inspected
 
 
 def no_spills(max_changes: int) -> Spills:
-    return Spills(jnp.zeros(2**max_changes).at[0].set(1), jnp.zeros((), jnp.uint32))
+    return Spills(jnp.zeros(2**max_changes).at[0].set(1))
 
 
 def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
@@ -48,7 +48,7 @@ def after_landings(spills: Spills, due_now: Array, landed: Array) -> Spills:
 def evidence(
     spills: Spills,
     observation: Observation,
-    known_sources: bits.Set,
+    known: Known,
     tolerance: Array,
     settled: bool,
 ) -> Array:
@@ -65,8 +65,8 @@ def evidence(
     offsets = np.arange(levels) - levels // 2
     bearable = observation.tolerance_hint[component][:, None] + offsets[None]
     # Axes from here on: change, whether its component is the edge's source, level, story.
-    is_source = bits.has(known_sources, component)[:, None] | np.array([[False, True]])
-    overlooked = bits.has(spills.unlooked, order)[:, None] & is_source
+    is_source = (known.found[component] != 0)[:, None] | np.array([[False, True]])
+    overlooked = bits.has(known.unlooked, order)[:, None] & is_source
     spilt = (risk[:, None] > bearable)[:, None, :] | overlooked[:, :, None]
     spilt = (spilt & windows.made[:, None, None])[..., None] * 1.0
     would_show = jnp.ones(count) if settled else windows.due_by(observation.tick)

@@ -13,12 +13,13 @@ from bdr_agents.inference.marginals import CANDIDATE_SITES, Posterior, Summary, 
 from bdr_agents.inference.prior import FLOOR, Prior
 from bdr_agents.timing import Windows
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.ops import bits
 
 
 def spill_fit(tables: Tables, prior: Prior, known: Known, observation: Observation) -> Array:
     """float32[1, E]: how well each edge fits the spills, seen and unseen."""
-    by_source = _spill_evidence(tables, known, observation, _flat_tolerance(prior), settled=False)
+    by_source = spills.evidence(
+        tables.spills, observation, known, _flat_tolerance(prior), settled=False
+    )
     fit = by_source / jnp.maximum(jnp.max(by_source), 1e-30) + FLOOR
     return fit[hypotheses(known.size).source][None]
 
@@ -71,21 +72,14 @@ def _flat_tolerance(prior: Prior) -> Array:
     return jnp.full((prior.sizes.components, prior.levels), 1 / prior.levels)
 
 
-def _spill_evidence(
-    tables: Tables, known: Known, observation: Observation, tolerance: Array, settled: bool
-) -> Array:
-    known_sources = bits.pack(known.found != 0)
-    return spills.evidence(tables.spills, observation, known_sources, tolerance, settled)
-
-
 def _spill_marginals(
     tables: Tables, prior: Prior, known: Known, observation: Observation, sources: Array
 ) -> tuple[Array, Array]:
     """P(no spill is queued | the edge's source), float32[N + 1] like the chances of `sources`, and
     the tolerances' marginals, float32[N, L]."""
-    flat, given = _flat_tolerance(prior), (tables, known, observation)
-    seen, pull_back = jax.vjp(lambda tolerance: _spill_evidence(*given, tolerance, False), flat)
-    settled = _spill_evidence(*given, flat, settled=True)
+    flat, given = _flat_tolerance(prior), (tables.spills, observation, known)
+    seen, pull_back = jax.vjp(lambda tolerance: spills.evidence(*given, tolerance, False), flat)
+    settled = spills.evidence(*given, flat, settled=True)
     explained = seen > 1e-20
     safe = jnp.where(explained, seen, 1)
     # The likelihood is linear in each component's prior, so its gradient is the update.

@@ -37,9 +37,7 @@ class Tables(struct.PyTreeNode):
         self, prior: Prior, before: Known, known: Known, observation: Observation, landed: Array
     ) -> "Tables":
         """With the next observation, at which int32[3] failures `landed`."""
-        executed, number = last_move(observation)[0] == Verb.EXECUTE, observation.changes.count - 1
-        looked = bits.has(known.inspected, observation.changes.component[number])
-        unlooked = self.spills.unlooked | bits.when(executed & ~looked, bits.only(number))
+        executed = last_move(observation)[0] == Verb.EXECUTE
         due_now = Windows.of(observation).due_at(observation.tick)
         spills = after_landings(self.spills, due_now, landed[Consequence.SPILL])
 
@@ -51,7 +49,7 @@ class Tables(struct.PyTreeNode):
         chain = _with_bill(chain, damage, self.budget_left - observation.budget_left, observation)
         return Tables(
             _with_landings(chain, prior, effects, observation, landed),
-            spills.replace(unlooked=unlooked),
+            spills,
             _cascaded(damage, known, observation, landed),
             observation.budget_left,
         )

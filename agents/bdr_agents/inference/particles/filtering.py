@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.arrays import index_at, unit
+from bdr_agents.arrays import unit
 from bdr_agents.inference.history import History
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.marginals import Summary
@@ -46,7 +46,7 @@ class Particles(struct.PyTreeNode):
 
 
 def first_particles(prior: Prior, known: Known, observation: Observation) -> Particles:
-    setting = Setting.of(prior, known, jnp.uint32(0), observation)
+    setting = Setting.of(prior, known, observation)
     streams = _draws(jnp.int32(0), jnp.int32(0)).words((2, PARTICLES))
     guess, drawn = for_each(_first_guess, (setting,), streams)
     course = for_each(first_course, (setting,), guess)
@@ -180,12 +180,12 @@ def _brought_up(
     is_gone = slots == chosen(parts(odds), unit(draws.words()))
     shrinks = free_slots < earlier.free_slots
 
-    def kept(ends: Array) -> Array:
+    def remaining(ends: Array) -> Array:
         moved = jnp.where(shrinks & is_gone, ends[earlier.free_slots - 1], ends)
         return jnp.where(slots < free_slots, moved, NONE)
 
     correction = jnp.where(shrinks, jnp.log(jnp.sum(is_gone * prior) * jnp.sum(odds)), 0)
-    return Guess(guess.sites, kept(guess.source), kept(guess.target), luck), correction
+    return Guess(guess.sites, remaining(guess.source), remaining(guess.target), luck), correction
 
 
 def _renewed(
@@ -197,8 +197,7 @@ def _renewed(
 ) -> Population:
     """Resampled, and then each moved by so many Metropolis-Hastings steps."""
     offset = unit(_draws(observation.tick, jnp.int32(1)).words())
-    index = index_at(population.weights, (offset + np.arange(PARTICLES)) / PARTICLES)
-    start = jax.tree.map(lambda leaf: leaf[..., index], (population.guess, population.course))
+    start = population.resampled((offset + np.arange(PARTICLES)) / PARTICLES)
     woken = observation.failures.count[Consequence.NEW_FAULT]
     faults = jnp.minimum(setting.prior.sizes.chains + woken, len(population.guess.sites))
 

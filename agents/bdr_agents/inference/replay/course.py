@@ -1,11 +1,12 @@
 """A guess at the hidden half, and the course that the episode has taken if it is right."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
 
-from bdr_agents.arrays import normalised, unit
+from bdr_agents.arrays import index_at, normalised, unit
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.prior import FLOOR, Prior
 from bdr_agents.lanes import either, total
@@ -56,7 +57,7 @@ class Setting(struct.PyTreeNode):
     site_shares: Array  # float32[2]: of one component among all, and among those with dependants
 
     @staticmethod
-    def of(prior: Prior, known: Known, unlooked: Array, observation: Observation) -> "Setting":
+    def of(prior: Prior, known: Known, observation: Observation) -> "Setting":
         terms, changes = observation.terms, observation.changes
         component, branch, strategy = changes.component, changes.branch, changes.strategy
         risk = terms.branch_risk[branch] + terms.strategy_risk[strategy]
@@ -70,7 +71,7 @@ class Setting(struct.PyTreeNode):
             excess=risk - observation.tolerance_hint[component] + prior.tolerance_noise,
             debt=terms.branch_recovery[branch] + terms.strategy_recovery[strategy],
             is_wide=terms.branch_wide_spill[branch],
-            unlooked=bits.unpack(unlooked, len(component)),
+            unlooked=bits.unpack(known.unlooked, len(component)),
             has_found_edge=known.found[component] != 0,
             reach=known.reach[component],
             spill=bits.where(terms.branch_wide_spill[branch], known.reach[component], near),
@@ -163,6 +164,11 @@ class Population(struct.PyTreeNode):
     guess: Guess
     course: Course
     weights: Array  # float32[P], summing to 1
+
+    def resampled(self, shares: Array) -> tuple[Guess, Course]:
+        """Those at which the running sum of the weights passes each of `shares`."""
+        index = index_at(self.weights, shares)
+        return jax.tree.map(lambda leaf: leaf[..., index], (self.guess, self.course))
 
 
 def first_course(setting: Setting, guess: Guess, keeps_past: bool = False) -> Course:
