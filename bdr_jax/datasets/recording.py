@@ -1,7 +1,7 @@
 """Plays an agent as a sweep does, and replays its actions to record what it saw."""
 
 import functools
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -14,11 +14,10 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE
 from bdr_jax.datasets.causes import Truths, truths_of
-from bdr_jax.evaluation.chunks import Chunk, chunk_size, in_order, useful_threads
+from bdr_jax.evaluation.chunks import chunk_size, chunks_of, in_order, useful_threads
 from bdr_jax.evaluation.players import Entrant
 from bdr_jax.evaluation.rollout import unroll
 from bdr_jax.evaluation.statistics import Rows
-from bdr_jax.scenarios.splits import drawer
 
 _MOST_BYTES = 2**27  # Of the observations that are in memory at once.
 
@@ -45,17 +44,10 @@ def recordings(
     entrant: Entrant, env: Env, split: str, episodes: int, seed: int, flat: bool, causes: bool
 ) -> Generator[Recording, None, None]:
     """Of the first `episodes` of the split, in order."""
-    player, draw = entrant.player_for(env), drawer(env, split, seed)
-    size = chunk_size(episodes, env.config.num_components)
-    at_once = min(size, _episodes_that_fit(env, flat))
-
-    def chunks() -> Iterator[Chunk]:
-        for start in range(0, episodes, size):
-            indices = np.arange(start, start + size)
-            yield Chunk(env, draw(indices), indices, min(size, episodes - start), seed, None)
-
+    player, chunks = entrant.player_for(env), chunks_of(env, split, episodes, seed)
+    at_once = min(chunk_size(episodes, env.config.num_components), _episodes_that_fit(env, flat))
     threads = useful_threads() if entrant.is_thread_safe else 1
-    with closing(in_order(lambda c: (c, c.play(player)), chunks(), threads)) as finished:
+    with closing(in_order(lambda c: (c, c.play(player)), chunks, threads)) as finished:
         for chunk, played in finished:
             given = jax.device_get(chunk.draw.scenarios), played.episodes.actions
             for start in range(0, chunk.count, at_once):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -19,7 +19,8 @@ from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
 from bdr_jax.evaluation.statistics import Rows
 from bdr_jax.evaluation.user_agents.playing import UserPlayer
-from bdr_jax.scenarios.splits import Draw, agent_keys
+from bdr_jax.scenarios.secret import Secret
+from bdr_jax.scenarios.splits import Draw, agent_keys, drawer
 
 LARGE_BATCH = 4096
 _MOST_FOR_LARGE_BATCH = 64  # Components. Observations and beliefs grow with their square.
@@ -86,6 +87,17 @@ class Chunk:
             for done in (self.start, self.start + self.count)
         )
         return after - before
+
+
+def chunks_of(
+    env: Env, split: str, episodes: int, seed: int, secret: Secret | None = None
+) -> Iterator[Chunk]:
+    """The first `episodes` of a split."""
+    size, draw = chunk_size(episodes, env.config.num_components), drawer(env, split, seed, secret)
+    for start in range(0, episodes, size):
+        # The last chunk is filled up with later scenarios, so that all share one compile.
+        indices = np.arange(start, start + size)
+        yield Chunk(env, draw(indices), indices, min(size, episodes - start), seed, None)
 
 
 def play_group(chunks: Sequence[Chunk], player: Player) -> list[Played]:

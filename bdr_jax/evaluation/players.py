@@ -66,7 +66,7 @@ class Entrant:
 
 
 def entrants_of(agent: AgentLike, networks: Sequence[OwnNetwork] = ()) -> list[Entrant]:
-    """As `entrant_of`, or from a policy file or a run. A built-in name wins over a path."""
+    """As `entrant_of`, or from a policy file or a run. A name in `LADDER` wins over a path."""
     if not isinstance(agent, Path) and not (isinstance(agent, str) and _is_path(agent)):
         return [entrant_of(agent)]
     if Path(agent).suffix == ".py" and not os.path.isdir(agent):

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from bdr_jax.evaluation.chunks import (
     Chunk,
     Played,
     chunk_size,
+    chunks_of,
     grouping_pays,
     in_order,
     play_group,
@@ -34,7 +35,6 @@ from bdr_jax.evaluation.statistics import Rows, Summary
 from bdr_jax.evaluation.variation import varied
 from bdr_jax.reference.verifier import verify
 from bdr_jax.scenarios.secret import Secret
-from bdr_jax.scenarios.splits import drawer
 from bdr_jax.trajectories import record
 
 # These play alike in a batch of any size.
@@ -178,19 +178,13 @@ class Scorer:
 
     def _chunks(self, part: Part) -> Iterator[Chunk]:
         """Drawn anew for each agent, which is cheap beside playing, and keeps memory flat."""
-        env, episodes = part.env, part.episodes
-        seed, size = self.about["seed"], chunk_size(episodes, env.config.num_components)
-        draw = drawer(env, self.about["split"], seed, self.secret)
-        for start in range(0, episodes, size):
-            # The last chunk is filled up with later scenarios, so that all share one compile.
-            indices = np.arange(start, start + size)
-            drawn = draw(indices)
+        split, seed = self.about["split"], self.about["seed"]
+        for chunk in chunks_of(part.env, split, part.episodes, seed, self.secret):
             for value in self.settings:
-                turned = drawn.scenarios
+                turned = chunk.draw.scenarios
                 if value is not None:
                     turned = varied(turned, self.about["knob"], value)
-                count = min(size, episodes - start)
-                yield Chunk(env, drawn._replace(scenarios=turned), indices, count, seed, value)
+                yield replace(chunk, draw=chunk.draw._replace(scenarios=turned), value=value)
 
     def _replayed(self, name: str, chunk: Chunk) -> list[Played]:
         assert self.outsider is not None
