@@ -19,7 +19,7 @@ def make(
     max_steps: int | None = None,
     **knobs: Any,
 ) -> Env:
-    """The game in a tier (`easy`, `medium`, `hard`, `very_hard`) or with a config of your own.
+    """The game in a tier, such as `easy`, `hard` or `frontier`, or with a config of your own.
 
     `tier` may also be the path of a config file, the id of a public scenario, or the path of a
     scenario file; `FILE#ID` picks one scenario of several. A scenario gives a `ScenarioEnv`.

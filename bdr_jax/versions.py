@@ -4,6 +4,7 @@ Every version from 1 up to the current one opens. A later version of the rules o
 only adds what a config or a system must ask for, so it plays an earlier file's episodes unchanged.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -59,3 +60,20 @@ POLICY = Versioned("the policy format", 1)
 ACCELERATOR_REPORT = Versioned("the accelerator report", 1)
 
 RULES_VERSION = RULES.current
+
+_MECHANISM_FIELDS = (
+    *("order", "order_depth", "surge_penalty"),
+    *("traits", "trait_chance", "second_trait_chance", "trait_risk"),
+    *("stopgaps", "neglect", "fuse", "seed_penalty"),
+)
+
+
+def stored_config(config: Any) -> dict[str, Any]:
+    """A `Config` as a file holds it.
+
+    One that leaves the mechanisms alone has none of their fields, so release 0.1 can read it too.
+    """
+    fields = json.loads(json.dumps(config.to_dict()))  # Lists for tuples.
+    if any(getattr(config, name) != getattr(type(config), name) for name in _MECHANISM_FIELDS):
+        return fields
+    return {name: value for name, value in fields.items() if name not in _MECHANISM_FIELDS}

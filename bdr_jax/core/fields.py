@@ -18,7 +18,14 @@ from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.config import Config
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.graphs import Edges
-from bdr_jax.core.tables import DEFAULT_SENSORS, MAX_AMOUNT, MAX_TOTAL, NONE, ActiveSensors
+from bdr_jax.core.tables import (
+    DEFAULT_SENSORS,
+    MAX_AMOUNT,
+    MAX_TOTAL,
+    NONE,
+    ActiveSensors,
+    Mechanisms,
+)
 from bdr_jax.errors import InputError
 
 
@@ -30,11 +37,12 @@ class Sizes(NamedTuple):
     strategies: int  # S
     chains: int  # C
     chain_length: int  # D
-    changes: int  # M, at most. The queue has Q = C + M slots.
+    changes: int  # M, at most. The queue has Q = L + M slots.
     sensors: ActiveSensors = DEFAULT_SENSORS  # R rows in the ledger, and V that can be required.
     documented_edges: int = 0  # The slots of the two lists of edges; 0 where graphs are tables.
     undocumented_edges: int = 0
     padded: bool = False  # A system may have fewer than N components.
+    mechanisms: Mechanisms = Mechanisms()
 
     @staticmethod
     def of(config: Config) -> "Sizes":
@@ -48,7 +56,13 @@ class Sizes(NamedTuple):
             config.sensors.in_use,
             *config.edge_slots,
             config.min_components is not None,
+            config.mechanisms,
         )
+
+    @property
+    def all_chains(self) -> int:
+        """L. With neglect, chain C + k holds the one fault that chain k can seed."""
+        return self.chains * (1 + self.mechanisms.neglect)
 
     @property
     def space(self) -> ActionSpace:
@@ -66,7 +80,8 @@ class Sizes(NamedTuple):
     def length(self, axis: int | str) -> int:
         if isinstance(axis, int):
             return axis
-        letters = dict(zip("NBSCDM", self[:6], strict=True), Q=self.chains + self.changes)
+        letters = dict(zip("NBSCDM", self[:6], strict=True), L=self.all_chains)
+        letters["Q"] = self.all_chains + self.changes
         letters |= {"R": self.sensors.rows, "V": self.sensors.evidence_bits, "A": self.space.size}
         return letters[axis]
 
@@ -123,6 +138,10 @@ def graph_of(slots: str) -> Values:
 
 def if_padded(values: Values) -> Values:
     return lambda sizes: values(sizes) if sizes.padded else None
+
+
+def only_with(mechanism: str, values: Values) -> Values:
+    return lambda sizes: values(sizes) if mechanism in sizes.mechanisms.names else None
 
 
 def _under(axes: tuple[int, ...], fields: Any) -> Any:

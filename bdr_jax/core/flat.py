@@ -11,9 +11,11 @@ from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.tables import (
     DOCUMENTED,
+    LIARS,
     MAX_TOTAL,
     NONE,
     UNDOCUMENTED,
+    ComponentClass,
     Consequence,
     Kind,
     Receipt,
@@ -36,7 +38,7 @@ def flatten(observation: Observation) -> Array:
 
 
 def component_features(observation: Observation) -> Array:
-    """float32[N, 3 * R + 6 + B + N], with one more column if padded and 12 in `full` mode."""
+    """float32[N, 3 * R + 6 + B + N], with more columns for padding, traits and `full` mode."""
     ledger, changes, size = observation.ledger, observation.changes, observation.graph.shape[0]
     changed = changes.component[None] == np.arange(size)[:, None]  # [N, M]
     branches = one_hot(changes.branch, observation.terms.branch_cost.size)  # [M, B]
@@ -55,6 +57,8 @@ def component_features(observation: Observation) -> Array:
     ]
     if observation.terms.num_components is not None:
         columns.append(observation.present)
+    if observation.terms.component_class is not None:
+        columns.append(one_hot(observation.terms.component_class, len(ComponentClass)))
     if observation.truth is not None:
         columns += _true_columns(observation.truth, size)
     return jnp.concatenate([_floats(column).reshape(size, -1) for column in columns], axis=1)
@@ -84,6 +88,7 @@ def global_features(observation: Observation) -> Array:
         _age(observation, failures.last_tick),
         failures.replan_owed,
         *_terms_parts(terms),
+        *_mechanism_parts(observation),
     ]
     if truth is not None:
         time_left = (truth.queue_due - observation.tick) / _AMOUNT
@@ -128,6 +133,25 @@ def _terms_parts(terms: Terms) -> list[Array]:
         bits.unpack(terms.branch_strategies, terms.strategy_cost.size),
         bits.unpack(terms.strategy_requires, terms.sensors.evidence_bits),
     ]
+
+
+def _mechanism_parts(observation: Observation) -> list[Array]:
+    terms, seeded, truth = observation.terms, observation.failures.seeded, observation.truth
+    scaled = [
+        (terms.surge_penalty, _AMOUNT),
+        (terms.trait_risk, _AMOUNT),
+        (terms.min_fuse, _PERCENT),
+        (terms.max_fuse, _PERCENT),
+        (terms.seed_penalty, _AMOUNT),
+        (seeded, _TALLY),
+    ]
+    parts = [value / divisor for value, divisor in scaled if value is not None]
+    if terms.stopgaps is not None:
+        parts.append(bits.unpack(terms.stopgaps, terms.branch_cost.size))
+    if truth is not None and truth.lies is not None:
+        parts += [bits.has(truth.lies, row) for row in LIARS]
+        parts.append(bits.unpack(truth.risky, terms.strategy_cost.size))
+    return parts
 
 
 def _true_columns(truth: Truth, size: int) -> list[Array]:

@@ -41,9 +41,9 @@ class World(struct.PyTreeNode):
     tolerance: Array  # int32[N]
     chance: Array  # uint32[2]
 
-    cured: Array  # int32[C]
-    live: Array  # bool[C]
-    masked: Set  # [C]
+    cured: Array  # int32[L]
+    live: Array  # bool[L]
+    masked: Set  # [L]
     damage: Set
     debt: Array  # int32[]
     wrong_decisions: Array  # int32[]
@@ -52,6 +52,13 @@ class World(struct.PyTreeNode):
     queued_by: Array  # int32[Q]: the number of the change
     queued_damage: Set  # [Q]
     queued_debt: Array  # int32[Q]
+
+    # For the mechanisms.
+    lifted: Array | None = None  # bool[L]
+    lies: Array | None = None
+    risky: Array | None = None
+    seed_site: Array | None = None
+    seed_kind: Array | None = None
 
 
 def nothing_witnessed(sizes: Sizes) -> Witnessed:
@@ -81,7 +88,7 @@ def witnessed(
     )
     evidence = sensors.aged(sensors.recorded(before.evidence, move, answer), event)
     redundant = observation.receipt == Receipt.REDUNDANT
-    counters = counted(before.counters, move, redundant, recovers, would_cure=jnp.bool(True))
+    counters = counted(before.counters, move, redundant, recovers, would_help=jnp.bool(True))
     new = asked & ~before.evidence.fresh
     return Witnessed(evidence.replace(tally=tally), counters, before.epoch + event), new, new & yes
 
@@ -107,6 +114,7 @@ def imagined_state(
         Hidden(
             graphs.stored(found | guessed, sizes.undocumented_edges),
             *(world.fault_site, world.fault_kind, world.tolerance, world.chance),
+            *(world.lies, world.risky),
         ),
         Labels(unknown, unknown, unknown),
     )
@@ -125,7 +133,7 @@ def imagined_state(
         plan=observation.plan,
         changes=observation.changes,
         failures=observation.failures,
-        chains=Chains(world.cured, world.live, world.masked),
+        chains=Chains(world.cured, world.live, world.masked, world.seed_site, world.seed_kind),
         queue=_queue(world, observation),
         counters=seen.counters.replace(wrong_decisions=world.wrong_decisions),
     )
@@ -133,18 +141,22 @@ def imagined_state(
 
 def _queue(world: World, observation: Observation) -> Queue:
     changes, spills = observation.changes, (0, len(world.due) - len(world.live))
-    of_chains = jnp.where(world.live, Consequence.RELAPSE, Consequence.NEW_FAULT)
+    relapses = world.live if world.lifted is None else world.live | world.lifted
+    of_chains = jnp.where(relapses, Consequence.RELAPSE, Consequence.NEW_FAULT)
     types = jnp.pad(of_chains, spills, constant_values=Consequence.SPILL.value).astype(np.int32)
-    woken = world.fault_site[np.arange(len(world.live)), world.cured]
+    own = len(world.fault_site)
+    woken = world.fault_site[np.arange(own), world.cured[:own]]
+    woken = woken if world.seed_site is None else jnp.append(woken, world.seed_site)
     sites = jnp.where(
         types == Consequence.NEW_FAULT, jnp.pad(woken, spills), changes.component[world.queued_by]
     )
     is_used = world.due != NONE
+    is_seed = (types == Consequence.NEW_FAULT) & (np.arange(len(types)) >= own)
     return Queue(
         due=world.due,
         type=jnp.where(is_used, types, NONE),
         site=jnp.where(is_used, sites, NONE),
-        cause=jnp.where(is_used, changes.tick[world.queued_by], NONE),
+        cause=jnp.where(is_used & ~is_seed, changes.tick[world.queued_by], NONE),
         damage=bits.when(is_used, world.queued_damage),
         debt=is_used * world.queued_debt,
     )

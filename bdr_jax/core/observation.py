@@ -19,7 +19,7 @@ from bdr_jax.core.fields import (
     one_of,
 )
 from bdr_jax.core.ops.graphs import Graph
-from bdr_jax.core.scenario import Terms
+from bdr_jax.core.scenario import LIES, RISKY, Terms
 from bdr_jax.core.state import ACTION, RECEIPT, Changes, Evidence, Failures, Plan
 from bdr_jax.core.tables import Consequence, Kind
 
@@ -37,16 +37,18 @@ class Ledger(struct.PyTreeNode):
 class Truth(struct.PyTreeNode):
     """The hidden half as it stands now. Only the `full` mode has it."""
 
-    fault_site: Annotated[Array, COMPONENT, "C", "D"]
-    fault_kind: Annotated[Array, one_of(len(Kind)), "C", "D"]
-    cured: Annotated[Array, count_to("D"), "C"]
-    live: Annotated[Array, FLAG, "C"]
+    fault_site: Annotated[Array, COMPONENT, "L", "D"]
+    fault_kind: Annotated[Array, one_of(len(Kind)), "L", "D"]
+    cured: Annotated[Array, count_to("D"), "L"]
+    live: Annotated[Array, FLAG, "L"]
     tolerance: Annotated[Array, TOLERANCE, "N"]
     degraded: Annotated[Array, FLAG, "N"]
     masked: Annotated[Array, FLAG, "N"]
     damaged: Annotated[Array, FLAG, "N"]
     queue_due: Annotated[Array, CLOCK, "Q"]
     queue_type: Annotated[Array, one_of(len(Consequence)), "Q"]
+    lies: LIES | None = None
+    risky: RISKY | None = None
 
 
 class Shown(struct.PyTreeNode):

@@ -44,6 +44,8 @@ def padded(scenario: Scenario, sizes: Sizes) -> Scenario:
     own = public.terms.num_components
     own = jnp.int32(len(public.tolerance_hint)) if own is None else own
 
+    classes = jax.tree.map(lambda each: _grown(each, size), public.terms.component_class)
+
     def graph(given: graphs.Graph, slots: int) -> graphs.Graph:
         flags = graphs.flags_of(given)
         stored = graphs.stored(bits.pack(_grown(flags, size)), slots)
@@ -57,7 +59,7 @@ def padded(scenario: Scenario, sizes: Sizes) -> Scenario:
         public=public.replace(
             dependants=graph(public.dependants, sizes.documented_edges),
             tolerance_hint=_grown(public.tolerance_hint, size),
-            terms=public.terms.replace(num_components=own),
+            terms=public.terms.replace(num_components=own, component_class=classes),
         ),
         hidden=hidden.replace(
             undocumented=graph(hidden.undocumented, sizes.undocumented_edges),

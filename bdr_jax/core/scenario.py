@@ -23,15 +23,26 @@ from bdr_jax.core.fields import (
     if_padded,
     number,
     one_of,
+    only_with,
     set_of,
     whole,
 )
 from bdr_jax.core.ops import bits
 from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.ops.graphs import Graph
-from bdr_jax.core.tables import DEFAULT_SENSORS, NONE, ActiveSensors, Kind
+from bdr_jax.core.tables import (
+    DEFAULT_SENSORS,
+    NONE,
+    ActiveSensors,
+    ComponentClass,
+    Kind,
+    Mechanisms,
+)
 
 _READINGS = set_of("V")
+_CLASS = only_with("traits", count_to(len(ComponentClass) - 1))
+LIES = Annotated[Array, only_with("traits", set_of("R")), len(ComponentClass)]
+RISKY = Annotated[Array, only_with("traits", set_of("S")), len(ComponentClass)]
 _LABEL = number(NONE, 62, capped=True)
 
 
@@ -74,6 +85,20 @@ class Terms(struct.PyTreeNode):
     # The system's own. The rest of the N are padding. None where no system is padded.
     num_components: Annotated[Array, if_padded(count_to("N"))] | None = None
 
+    # Each of these is None unless its mechanism is on.
+    surge_penalty: Annotated[Array, only_with("order", AMOUNT)] | None = None
+    component_class: Annotated[Array, _CLASS, "N"] | None = None
+    trait_risk: Annotated[Array, only_with("traits", AMOUNT)] | None = None
+    stopgaps: Annotated[Array, only_with("stopgaps", set_of("B"))] | None = None
+    min_fuse: Annotated[Array, only_with("neglect", AMOUNT)] | None = None
+    max_fuse: Annotated[Array, only_with("neglect", AMOUNT)] | None = None
+    seed_penalty: Annotated[Array, only_with("neglect", AMOUNT)] | None = None
+
+    @property
+    def mechanisms(self) -> Mechanisms:
+        fields = (self.surge_penalty, self.trait_risk, self.stopgaps, self.seed_penalty)
+        return Mechanisms(*(field is not None for field in fields))
+
     def present(self, size: int) -> Set:
         """Of `size` components, those that are not padding."""
         return bits.first(size if self.num_components is None else self.num_components, size)
@@ -91,6 +116,8 @@ class Hidden(struct.PyTreeNode):
     fault_kind: Annotated[Array, one_of(len(Kind)), "C", "D"]  # likewise
     tolerance: Annotated[Array, TOLERANCE, "N"]
     chance: Annotated[Array, whole(np.uint32), 2]  # The stream behind sensor noise and delays.
+    lies: LIES | None = None  # By class: the rows of the ledger whose answers are inverted.
+    risky: RISKY | None = None  # By class: the strategies that bear `trait_risk` more.
 
 
 class Labels(struct.PyTreeNode):

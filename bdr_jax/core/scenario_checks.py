@@ -14,7 +14,7 @@ import numpy as np
 from bdr_jax.core.fields import Sizes, declared
 from bdr_jax.core.ops.graphs import Edges
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import MAX_COMPONENTS, NONE
+from bdr_jax.core.tables import LIARS, MAX_COMPONENTS, NONE
 from bdr_jax.errors import InputError
 
 Flaws = Iterator[tuple[str, str, Any]]  # A field, what can be wrong with it, and where it is.
@@ -84,6 +84,8 @@ def _check_form(scenario: Scenario, sizes: Sizes, name: str) -> None:
     if isinstance(graph, Edges) or (sizes.documented_edges and np.ndim(graph)):
         size = graph.size if isinstance(graph, Edges) else np.shape(graph)[-1]
         sizes.check_same(name, sizes._replace(components=size))
+    if isinstance(terms, Terms):
+        sizes.check_same(name, sizes._replace(mechanisms=terms.mechanisms))
     if isinstance(terms, Terms) and sizes.padded != (terms.num_components is not None):
         problem = "lacks the padding of this environment; env.pad adds it"
         raise InputError(
@@ -152,10 +154,25 @@ def _structural_flaws(scenario: Any) -> Flaws:
     yield "hidden.fault_kind", "a fault has no kind", ~is_gap & (hidden.fault_kind == NONE)
     too_short = terms.branch_max_delay < terms.branch_min_delay
     yield "public.terms.branch_max_delay", "it is below the minimum", too_short
+    yield from _mechanism_flaws(terms, hidden)
     if lacking := 2**terms.sensors.evidence_bits - 1 - sum(1 << r for r in terms.sensors.evidence):
         for name in ("branch_requires", "strategy_requires"):
             found = getattr(terms, name) & lacking != 0
             yield f"public.terms.{name}", "it names a sensor that is not active", found
+
+
+def _mechanism_flaws(terms: Any, hidden: Any) -> Flaws:
+    if terms.mechanisms.traits:
+        others = hidden.lies | sum(1 << row for row in LIARS) != sum(1 << row for row in LIARS)
+        yield "hidden.lies", "only history and probe_kind can lie", others
+    if terms.mechanisms.stopgaps:
+        cures = terms.branch_cures
+        branches = np.array(np.arange(cures.shape[-1]), np.uint32, ndmin=cures.ndim)
+        is_stopgap = terms.stopgaps.astype(np.uint32)[..., None] >> branches & 1 != 0
+        yield "public.terms.branch_cures", "a stopgap cures nothing", is_stopgap & (cures != 0)
+    if terms.mechanisms.neglect:
+        yield "public.terms.min_fuse", "a fuse takes at least 1 tick", terms.min_fuse < 1
+        yield "public.terms.max_fuse", "it is below the minimum", terms.max_fuse < terms.min_fuse
 
 
 def _table_flaws(graphs: dict[str, Any], size: Any) -> Flaws:

@@ -15,20 +15,33 @@ from bdr_jax.core.fields import (
     COMPONENTS,
     FLAG,
     TOTAL,
+    Field,
     Sizes,
     count_to,
     number,
     one_of,
+    only_with,
     set_of,
     whole,
 )
 from bdr_jax.core.ops import graphs
 from bdr_jax.core.ops.bits import Set
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import MAX_AMOUNT, Consequence, Milestone, Receipt, Status
+from bdr_jax.core.tables import MAX_AMOUNT, Consequence, Kind, Milestone, Receipt, Status
 
 ACTION = one_of("A")
 RECEIPT = count_to(len(Receipt) - 1)
+
+
+def _entry_debt(sizes: Sizes) -> Field:
+    """A branch's, a strategy's and a penalty, and with order a surge onto each other chain."""
+    return count_to((3 + sizes.mechanisms.order * (sizes.all_chains - 1)) * MAX_AMOUNT)(sizes)
+
+
+def _debt(sizes: Sizes) -> Field:
+    """Each change can land a spill, and a relapse in every chain."""
+    most = sizes.changes * (_entry_debt(sizes).high + 2 * MAX_AMOUNT * sizes.all_chains)
+    return count_to(max(most + sizes.chains * MAX_AMOUNT, 2**16 - 1))(sizes)
 
 
 class Evidence(struct.PyTreeNode):
@@ -65,12 +78,17 @@ class Failures(struct.PyTreeNode):
     count: Annotated[Array, count_to(255), len(Consequence)]
     last_tick: Annotated[Array, CLOCK, len(Consequence)]
     replan_owed: Annotated[Array, FLAG]
+    # Of the new faults, those that neglect seeded.
+    seeded: Annotated[Array, only_with("neglect", count_to("C"))] | None = None
 
 
 class Chains(struct.PyTreeNode):
-    cured: Annotated[Array, count_to("D"), "C"]  # It is also the index of the current fault.
-    live: Annotated[Array, FLAG, "C"]  # The current fault is awake.
-    masked: Annotated[Set, COMPONENTS, "C"]  # Where its symptoms are hidden.
+    cured: Annotated[Array, count_to("D"), "L"]  # It is also the index of the current fault.
+    live: Annotated[Array, FLAG, "L"]  # The current fault is awake.
+    masked: Annotated[Set, COMPONENTS, "L"]  # Where its symptoms are hidden.
+    # The fault that each of the scenario's chains has seeded, or will if its fuse burns down.
+    seed_site: Annotated[Array, only_with("neglect", COMPONENT), "C"] | None = None
+    seed_kind: Annotated[Array, only_with("neglect", one_of(len(Kind))), "C"] | None = None
 
 
 class Queue(struct.PyTreeNode):
@@ -79,9 +97,9 @@ class Queue(struct.PyTreeNode):
     due: Annotated[Array, CLOCK, "Q"]
     type: Annotated[Array, one_of(len(Consequence)), "Q"]
     site: Annotated[Array, COMPONENT, "Q"]
-    cause: Annotated[Array, CLOCK, "Q"]  # The step that queued it, counted from 0.
+    cause: Annotated[Array, CLOCK, "Q"]  # The step that queued it, counted from 0; -1 for a seed.
     damage: Annotated[Set, COMPONENTS, "Q"]
-    debt: Annotated[Array, count_to(3 * MAX_AMOUNT), "Q"]  # It adds to the price of recovery.
+    debt: Annotated[Array, _entry_debt, "Q"]  # It adds to the price of recovery.
 
 
 class Counters(struct.PyTreeNode):
@@ -108,7 +126,7 @@ class State(struct.PyTreeNode):
     last_action: Annotated[Array, ACTION]
     receipt: Annotated[Array, RECEIPT]
     damage: Annotated[Set, COMPONENTS]  # Where the active failure has spread.
-    debt: Annotated[Array, count_to(2**16 - 1)]
+    debt: Annotated[Array, _debt]
 
     evidence: Evidence
     plan: Plan
@@ -130,6 +148,7 @@ class State(struct.PyTreeNode):
             documented_edges=graphs.slots(self.scenario.public.dependants),
             undocumented_edges=graphs.slots(self.scenario.hidden.undocumented),
             padded=terms.num_components is not None,
+            mechanisms=terms.mechanisms,
         )
 
     @property
@@ -143,6 +162,11 @@ class State(struct.PyTreeNode):
     @property
     def budget_left(self) -> Array:
         return self.terms.budget - self.spent
+
+    def class_of(self, component: Array) -> Array:
+        """int32[], with traits."""
+        assert self.terms.component_class is not None
+        return self.terms.component_class[component]
 
     @property
     def true_dependants(self) -> graphs.Graph:

@@ -2,6 +2,7 @@
 
 from enum import IntEnum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from bdr_jax.core.sensors import PROBE_KIND, SENSORS, Sensor
 from bdr_jax.limits import OneOf, Real
@@ -13,6 +14,8 @@ WORD = 32  # Up to this many components, a set is one uint32 and a graph is a ta
 MAX_EDGES = 4096  # Documented ones, which every episode of a large system holds in a list.
 MAX_DRAWN_EDGES = 8  # Undocumented ones. A file may give more.
 MAX_AMOUNT = 255  # The widest range that one draw covers.
+MAX_CHANGES = 30  # Each can land a relapse in eight chains, and their count is one byte.
+MAX_TALLY = 127  # A cell stops there, either way. It takes over 25 changes to reach it.
 MAX_TOTAL = 10_000  # Of the budget and of the deadline.
 COIN = 50  # The error rate of an answer that says nothing.
 NONE = -1
@@ -138,6 +141,35 @@ class Kind(Named):
     BROKEN_LINK = 3
 
 
+class Mechanisms(NamedTuple):
+    """The rules that a config can switch on. Release 0.1 had none of them."""
+
+    order: bool = False
+    traits: bool = False
+    stopgaps: bool = False
+    neglect: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of those that are on."""
+        return tuple(name for name, is_on in self._asdict().items() if is_on)
+
+    def __str__(self) -> str:
+        return ", ".join(self.names) or "none"
+
+
+class ComponentClass(Named):
+    """With traits, each component has one, and all of a class share their traits."""
+
+    DATABASE = 0
+    CACHE = 1
+    QUEUE = 2
+    SERVICE = 3
+
+
+LIARS = (Reading.HISTORY, Reading.PROBE_KIND)  # The rows of the ledger that a trait can invert.
+
+
 class Family(Named):
     DEPENDENCY = 0
     CONFIGURATION = 1
@@ -193,6 +225,14 @@ class Channel(Named):
 
     FAULT_DELAY = 8
     SPILL_DELAY = 9
+
+
+class Sowing(Named):
+    """The draws of neglect. They take the place of the epoch in `Channel.FAULT_DELAY`."""
+
+    FUSE = 1
+    SITE = 2
+    KIND = 3
 
 
 # The shaping potential, in points of 0.01.

@@ -2,7 +2,7 @@
 
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Status
 from bdr_jax.reference.chance import below, word
-from bdr_jax.reference.state import Change, Entry, GameState, Landing, Outcome
+from bdr_jax.reference.state import Change, Entry, GameState, Landing, Outcome, Seeding
 
 
 def price(game: GameState) -> int:
@@ -18,19 +18,23 @@ def price(game: GameState) -> int:
 
 def execute(game: GameState) -> None:
     at_live_site = any(fault.site == game.suspect for fault in game.live_faults())
-    if _cure(game):
+    buried = at_live_site and game.is_buried(game.suspect)
+    is_stopgap = game.branch in game.world.stopgaps
+    if is_stopgap:
+        outcome = Outcome.LIFT if not buried and _lift(game) else Outcome.NOTHING
+    elif not buried and _cure(game):
         outcome = Outcome.CURE
-    elif _mask(game):
-        outcome = Outcome.MASK
     else:
-        outcome = Outcome.NOTHING
-    spilled = _spill(game)
+        outcome = Outcome.MASK if _mask(game) else Outcome.NOTHING
+    swamped = len(unprobed_below(game, game.suspect)) if outcome == Outcome.CURE else 0
+    spilled = not is_stopgap and _spill(game, swamped)
 
     game.spent += price(game)
+    plan = game.suspect, game.branch, game.strategy
     game.record.changes.append(
-        Change(game.tick, game.suspect, game.branch, game.strategy, outcome, spilled, at_live_site)
+        Change(game.tick, *plan, outcome, spilled, at_live_site, buried, swamped)
     )
-    if outcome != Outcome.CURE:
+    if outcome not in (Outcome.CURE, Outcome.LIFT):
         game.counters.wrong_decisions += 1
     game.ledger.validation = 0
     game.branch = game.strategy = NONE
@@ -70,26 +74,50 @@ def _mask(game: GameState) -> bool:
             continue
         masked_any = True
         chain.masked |= world.reach(c)
-        relapse = Entry(
-            due=_due(game, Channel.FAULT_DELAY),
-            type=Consequence.RELAPSE,
-            site=c,
-            cause=game.tick,
-            damage=frozenset({c}),
-            debt=_debt(game),
-        )
+        relapse = _relapse(game)
         if k not in game.queue or relapse.due < game.queue[k].due:
             game.queue[k] = relapse
     return masked_any
 
 
-def _spill(game: GameState) -> bool:
+def _lift(game: GameState) -> bool:
+    """Put every fault at the suspect to sleep until it relapses, and say whether there was one."""
+    lifted_any = False
+    for k, chain in enumerate(game.chains):
+        if chain.live and chain.current.site == game.suspect:
+            lifted_any = True
+            chain.live = False
+            chain.masked = set()
+            game.queue[k] = _relapse(game)
+    return lifted_any
+
+
+def _relapse(game: GameState) -> Entry:
+    return Entry(
+        due=_due(game, Channel.FAULT_DELAY),
+        type=Consequence.RELAPSE,
+        site=game.suspect,
+        cause=game.tick,
+        damage=frozenset({game.suspect}),
+        debt=_debt(game),
+    )
+
+
+def unprobed_below(game: GameState, c: int) -> list[int]:
+    """The site of each live fault that a cure at `c` would surge onto."""
+    if not game.world.mechanisms.order:
+        return []
+    below = [fault.site for fault in game.live_faults() if fault.site in game.world.reach(c) - {c}]
+    return [site for site in below if (Reading.PROBE, site) not in game.ledger.answers]
+
+
+def _spill(game: GameState, swamped: int) -> bool:
     """Queue a spill if the change causes one, and say whether it did."""
     world, c = game.world, game.suspect
-    branch, strategy = world.branches[game.branch], world.strategies[game.strategy]
-    too_risky = branch.risk + strategy.risk > world.tolerance[c]
+    branch = world.branches[game.branch]
+    too_risky = world.risk(c, game.branch, game.strategy) > world.tolerance[c]
     overlooked = bool(world.undocumented[c]) and (Reading.DEPENDENCY, c) not in game.ledger.answers
-    if not (too_risky or overlooked):
+    if not (too_risky or overlooked or swamped):
         return False
     game.queue[len(game.chains) + len(game.record.changes)] = Entry(
         due=_due(game, Channel.SPILL_DELAY),
@@ -97,7 +125,7 @@ def _spill(game: GameState) -> bool:
         site=c,
         cause=game.tick,
         damage=world.reach(c) if branch.wide_spill else frozenset({c} | world.dependants(c)),
-        debt=_debt(game) + world.spill_penalty,
+        debt=_debt(game) + world.spill_penalty + world.surge_penalty * swamped,
     )
     return True
 
@@ -133,10 +161,13 @@ def land(game: GameState) -> list[Consequence]:
         game.failure_active[entry.type] = True
         game.failure_count[entry.type] += 1
         game.failure_last_tick[entry.type] = game.tick
-        if entry.type == Consequence.RELAPSE:
+        if entry.type != Consequence.SPILL:
             game.chains[slot].masked = set()
-        if entry.type == Consequence.NEW_FAULT:
             game.chains[slot].live = True
+        if entry.cause == NONE:
+            k, seed = slot - len(game.own_chains), game.chains[slot]
+            parent = game.chains[k].current.site
+            game.record.seedings.append(Seeding(game.tick, k, parent, seed.lit, seed.current))
         game.record.landings.append(Landing(game.tick, entry.type, entry.site, entry.cause))
         landed.append(entry.type)
     return landed

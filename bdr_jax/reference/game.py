@@ -12,7 +12,7 @@ from bdr_jax.core.tables import (
     Status,
     Verb,
 )
-from bdr_jax.reference import changes, rewards, sensors, views
+from bdr_jax.reference import changes, neglect, rewards, sensors, views
 from bdr_jax.reference.state import GameState, Step
 
 
@@ -94,7 +94,7 @@ class Game(GameState):
         if self.finished:
             return 0.0
         potential_before = rewards.potential(self)
-        woken_before = self.failure_count[Consequence.NEW_FAULT]
+        proven_before = self.proven_cures
 
         acted_on_system = self._take(operator.index(action))
         self.tick += 1
@@ -103,8 +103,7 @@ class Game(GameState):
 
         sparse = rewards.sparse(self)
         self.sparse_return += sparse
-        new_faults = self.failure_count[Consequence.NEW_FAULT] - woken_before
-        paid = sparse + rewards.beyond_sparse(self, new_faults)
+        paid = sparse + rewards.beyond_sparse(self, self.proven_cures - proven_before)
         return paid + self.env.discount * rewards.potential(self) - potential_before
 
     def _take(self, action: int) -> bool:
@@ -179,7 +178,9 @@ class Game(GameState):
     def _let_time_pass(self, acted_on_system: bool) -> None:
         """Steps 4 to 7 of a tick."""
         changes.cascade(self)
+        neglect.put_out(self)
         landed = changes.land(self)
+        neglect.light(self)
 
         ledger, exempt = self.ledger, Reading.DEPENDENCY
         if acted_on_system or landed:

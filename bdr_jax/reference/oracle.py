@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bdr_jax.core.tables import Reading, Verb
+from bdr_jax.reference.changes import unprobed_below
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.world import Fault
 
@@ -36,6 +37,8 @@ def next_actions(game: Game) -> list[int]:
         return [number(Verb.RECOVER)]
     if game.replan_owed:
         return [number(Verb.REPLAN)]
+    if game.world.mechanisms.names and game.live_faults():
+        return [_step_towards_cure(game)]
     if game.queue:
         return [number(Verb.WAIT)]
     faults = game.live_faults()
@@ -43,6 +46,21 @@ def next_actions(game: Game) -> list[int]:
     if cure is None:
         return [number(Verb.FINAL_VERIFY)]
     return change_actions(game, faults[0].site, *cure)
+
+
+def _step_towards_cure(game: Game) -> int:
+    """With fuses burning it cannot wait, so a landing may interrupt it on any tick."""
+    number = game.actions.number
+    fault = next(each for each in game.live_faults() if not game.is_buried(each.site))
+    if (cure := _cheapest_safe_cure(game, fault)) is None:
+        return number(Verb.FINAL_VERIFY)
+    queries = [game.actions.asking(Reading.PROBE, c) for c in unprobed_below(game, fault.site)]
+    actions = [*queries, *change_actions(game, fault.site, *cure)]
+    return next(a for a in actions if not _is_chosen(game, *game.actions.meanings[a]))
+
+
+def _is_chosen(game: Game, verb: Verb, argument: int) -> bool:
+    return not verb.is_query and game.is_redundant(verb, argument)
 
 
 def change_actions(game: Game, component: int, branch: int, strategy: int) -> list[int]:
@@ -69,7 +87,7 @@ def _cheapest_safe_cure(game: Game, fault: Fault) -> tuple[int, int] | None:
             continue
         for s in branch.strategies:
             strategy = world.strategies[s]
-            if branch.risk + strategy.risk > world.tolerance[fault.site]:
+            if world.risk(fault.site, b, s) > world.tolerance[fault.site]:
                 continue
             missing = _evidence_to_buy(game, fault.site, b, s)
             evidence_price = sum(world.sensor_price[reading] for reading in missing)

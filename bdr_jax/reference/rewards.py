@@ -16,13 +16,13 @@ def sparse(game: GameState) -> float:
     return reward
 
 
-def beyond_sparse(game: GameState, new_faults: int) -> float:
-    """What `evidence` adds for a tick in which so many new faults landed, before any shaping."""
+def beyond_sparse(game: GameState, proven_cures: int) -> float:
+    """What `evidence` adds for a tick that proved so many cures, before any shaping."""
     if game.env.reward_mode != "evidence":
         return 0.0
     tick_charge = game.env.config.tick_weight / game.world.deadline
     charges_due = tick_charge * game.tick if game.status == Status.SUCCESS else 0.0
-    return tables.PROVEN_CURE_BONUS * new_faults + tick_charge - charges_due
+    return tables.PROVEN_CURE_BONUS * proven_cures + tick_charge - charges_due
 
 
 def potential(game: GameState) -> float:
@@ -39,10 +39,11 @@ def potential(game: GameState) -> float:
 
 
 def _guidance(game: GameState) -> int:
-    points = tables.POINTS_PER_CURE * sum(chain.cured for chain in game.chains)
+    points = tables.POINTS_PER_CURE * sum(chain.cured for chain in game.own_chains)
     kinds_at_suspect = {fault.kind for fault in game.live_faults() if fault.site == game.suspect}
     if kinds_at_suspect:
         points += tables.POINTS_FOR_RIGHT_SITE
-    if game.branch != NONE and kinds_at_suspect & game.world.branches[game.branch].cures:
+    fits = game.branch != NONE and kinds_at_suspect & game.world.branches[game.branch].cures
+    if fits and not game.is_buried(game.suspect):
         points += tables.POINTS_FOR_RIGHT_BRANCH
     return points

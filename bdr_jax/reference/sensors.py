@@ -1,7 +1,7 @@
 """What each query answers: "Sensors" in `docs/rules.md`."""
 
 from bdr_jax.core.sensors import PROBE_KIND, SENSORS, Sensor
-from bdr_jax.core.tables import COIN, Reading, Verb
+from bdr_jax.core.tables import COIN, MAX_TALLY, Reading, Verb
 from bdr_jax.reference import truths
 from bdr_jax.reference.chance import below, word
 from bdr_jax.reference.state import Cell, GameState
@@ -28,7 +28,8 @@ def ask(game: GameState, verb: Verb, c: int) -> list[Cell]:
     for cell, yes in answers.items():
         ledger.answers[cell] = 1 if yes else -1
         if cell not in ledger.fresh:
-            ledger.tally[cell] = ledger.tally.get(cell, 0) + ledger.answers[cell]
+            total = ledger.tally.get(cell, 0) + ledger.answers[cell]
+            ledger.tally[cell] = max(-MAX_TALLY, min(total, MAX_TALLY))
         ledger.fresh.add(cell)
     return list(answers)
 
@@ -36,10 +37,11 @@ def ask(game: GameState, verb: Verb, c: int) -> list[Cell]:
 def _answers(game: GameState, verb: Verb, c: int) -> dict[Cell, bool]:
     if verb == Verb.INSPECT_SYSTEM:
         return _alarm_board(game)
-    yes = _noisy_answer(game, SENSORS[verb], c, game.world.sensor_error[verb])
+    lying = game.world.lying_rows(c)
+    yes = _noisy_answer(game, SENSORS[verb], c, game.world.sensor_error[verb]) != (verb in lying)
     if verb == Verb.PROBE_STATE and yes:
         bit = _noisy_answer(game, PROBE_KIND, c, game.world.probe_kind_error)
-        return {(verb, c): yes, (Reading.PROBE_KIND, c): bit}
+        return {(verb, c): yes, (Reading.PROBE_KIND, c): bit != (Reading.PROBE_KIND in lying)}
     return {(verb, c): yes}
 
 

@@ -26,6 +26,7 @@ class Outcome(Named):
     CURE = 0
     MASK = 1
     NOTHING = 2
+    LIFT = 3
 
 
 class Step(NamedTuple):
@@ -44,13 +45,23 @@ class Change(NamedTuple):
     outcome: Outcome
     spilled: bool
     at_live_site: bool  # The component was the site of a live fault, masked or not.
+    buried: bool = False  # That fault lay under another, so no change could have held.
+    swamped: int = 0  # The faults that a cure surged onto.
 
 
 class Landing(NamedTuple):
     tick: int
     type: Consequence
     site: int
-    cause: int  # The step of the change that queued it.
+    cause: int  # The step of the change that queued it; -1 for a seed.
+
+
+class Seeding(NamedTuple):
+    tick: int
+    chain: int  # That of the neglected fault.
+    parent: int  # The site of the neglected fault.
+    lit: int  # The tick at which its fuse was lit.
+    fault: Fault
 
 
 @dataclass
@@ -61,6 +72,7 @@ class Record:
     changes: list[Change] = field(default_factory=list)
     landings: list[Landing] = field(default_factory=list)
     recoveries: list[int] = field(default_factory=list)  # The steps of those that were paid for.
+    seedings: list[Seeding] = field(default_factory=list)
 
 
 @dataclass
@@ -92,6 +104,7 @@ class Chain:
     live: bool
     cured: int = 0
     masked: set[int] = field(default_factory=set)
+    lit: int = NONE  # For a seed, the tick at which its fuse was lit.
 
     @property
     def current(self) -> Fault:
@@ -147,6 +160,8 @@ class GameState:
         self.suspect = self.branch = self.strategy = NONE
 
         self.chains = [Chain(faults, live=bool(faults)) for faults in world.chains]
+        if world.mechanisms.neglect:  # Chain C + k is for the one fault that chain k can seed.
+            self.chains += [Chain([], live=False) for _ in world.chains]
         self.queue: dict[int, Entry] = {}  # By slot.
         self.damage: set[int] = set()
         self.debt = 0
@@ -175,6 +190,22 @@ class GameState:
     def live_faults(self) -> list[Fault]:
         return [chain.current for chain in self.chains if chain.live]
 
+    @property
+    def own_chains(self) -> list[Chain]:
+        """Those of the scenario, without the seeds."""
+        return self.chains[: len(self.world.chains)]
+
+    @property
+    def proven_cures(self) -> int:
+        """A new fault proves one, unless it is a seed."""
+        return self.failure_count[Consequence.NEW_FAULT] - len(self.record.seedings)
+
+    def is_buried(self, site: int) -> bool:
+        world = self.world
+        return world.mechanisms.order and any(
+            world.buries(fault.site, site) for fault in self.live_faults()
+        )
+
     def degraded(self) -> set[int]:
         """All that live faults degrade, masked or not."""
         return {c for fault in self.live_faults() for c in self.world.reach(fault.site)}
@@ -191,9 +222,10 @@ class GameState:
         return found
 
     def exposed_faults(self) -> list[Fault]:
-        """The live faults with no mask over their site, in the order of their chains."""
+        """The live faults that are neither masked nor buried, in the order of their chains."""
         return [
             chain.current
             for chain in self.chains
             if chain.live and chain.current.site not in chain.masked
+            if not self.is_buried(chain.current.site)
         ]

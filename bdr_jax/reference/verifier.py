@@ -16,8 +16,8 @@ import numpy as np
 from bdr_jax.core.tables import NONE, Consequence, Receipt, Status, Verb
 from bdr_jax.errors import InputError
 from bdr_jax.reference.game import Game
+from bdr_jax.reference.retracing import retrace
 from bdr_jax.reference.state import Change, Outcome, Record
-from bdr_jax.reference.world import Fault
 
 if TYPE_CHECKING:
     from jax import Array
@@ -110,17 +110,17 @@ def _no_pending_replan(game: Game) -> bool:
 
 def _globally_validated(game: Game) -> bool:
     record = game.record
-    all_cured = all(len(_cures(game, chain)) == len(chain) for chain in game.world.chains)
+    retraced = retrace(game.world, record)
     # Nothing cancels a spill, so one that never landed is still owed, whatever the queue says.
     spills_caused = {change.step for change in record.changes if change.spilled}
     spills_landed = {hit.cause for hit in record.landings if hit.type == Consequence.SPILL}
     nothing_queued = not game.queue and spills_caused <= spills_landed
-    return _ended_with_final_verify(record) and all_cured and nothing_queued
+    return _ended_with_final_verify(record) and retraced.is_complete and nothing_queued
 
 
 def _sufficient_logical_progress(game: Game) -> bool:
     claimed = [change for change in game.record.changes if change.outcome == Outcome.CURE]
-    found = [change for chain in game.world.chains for change in _cures(game, chain)]
+    found = retrace(game.world, game.record).cures
     return all(_was_prepared(game, change) for change in {*claimed, *found})
 
 
@@ -134,24 +134,6 @@ CHECKS: dict[str, Callable[[Game], bool]] = {
     "globally_validated": _globally_validated,
     "sufficient_logical_progress": _sufficient_logical_progress,
 }
-
-
-def _cures(game: Game, chain: list[Fault]) -> list[Change]:
-    """The change that cured each fault of a chain, as far as they were cured."""
-    cures: list[Change] = []
-    for change in game.record.changes:
-        if len(cures) == len(chain):
-            break
-        fault = chain[len(cures)]
-        awake = not cures or any(
-            (hit.type, hit.site, hit.cause) == (Consequence.NEW_FAULT, fault.site, cures[-1].step)
-            and hit.tick <= change.step
-            for hit in game.record.landings
-        )
-        fits = fault.kind in game.world.branches[change.branch].cures
-        if awake and fits and change.component == fault.site:
-            cures.append(change)
-    return cures
 
 
 def _was_prepared(game: Game, change: Change) -> bool:

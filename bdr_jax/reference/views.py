@@ -100,6 +100,7 @@ def failures(game: GameState) -> dict[str, Any]:
         "count": list(game.failure_count),
         "last_tick": list(game.failure_last_tick),
         "replan_owed": game.replan_owed,
+        **({"seeded": len(game.record.seedings)} if game.world.mechanisms.neglect else {}),
     }
 
 
@@ -139,9 +140,10 @@ def _truth(game: GameState) -> dict[str, Any]:
     world = game.world
     degraded = game.degraded()
     masked = {c for chain in game.chains for c in chain.masked}
+    seeds, rest = _seeds(game), [NONE] * (len(world.fault_site[0]) - 1)
     return {
-        "fault_site": world.fault_site,
-        "fault_kind": world.fault_kind,
+        "fault_site": world.fault_site + [[site, *rest] for site in seeds.get("seed_site", [])],
+        "fault_kind": world.fault_kind + [[kind, *rest] for kind in seeds.get("seed_kind", [])],
         "cured": [chain.cured for chain in game.chains],
         "live": [chain.live for chain in game.chains],
         "tolerance": world.tolerance,
@@ -150,7 +152,15 @@ def _truth(game: GameState) -> dict[str, Any]:
         "damaged": [c in game.damage for c in range(world.size)],
         "queue_due": queue_column(game, "due", NONE),
         "queue_type": queue_column(game, "type", NONE),
+        **({"lies": world.lies, "risky": world.risky} if world.mechanisms.traits else {}),
     }
+
+
+def _seeds(game: GameState) -> dict[str, list[int]]:
+    chains = game.chains[len(game.own_chains) :]
+    faults = [chain.faults[0] if chain.faults else (NONE, NONE) for chain in chains]
+    columns = zip(*faults, strict=True)
+    return dict(zip(("seed_site", "seed_kind"), map(list, columns), strict=False))
 
 
 def snapshot(game: GameState) -> dict[str, Any]:
@@ -178,6 +188,7 @@ def snapshot(game: GameState) -> dict[str, Any]:
             "cured": [chain.cured for chain in game.chains],
             "live": [chain.live for chain in game.chains],
             "masked": sets([world.stored(chain.masked) for chain in game.chains]),
+            **_seeds(game),
         },
         "queue": {
             "due": queue_column(game, "due", NONE),

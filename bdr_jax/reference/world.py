@@ -101,6 +101,16 @@ class World:
             _choice(Strategy, "strategy_", terms, s) for s in range(len(terms["strategy_cost"]))
         ]
 
+        self.mechanisms = public.terms.mechanisms
+        self.surge_penalty: int = terms.get("surge_penalty", 0)
+        self.component_class: list[int] = terms.get("component_class", [])
+        self.trait_risk: int = terms.get("trait_risk", 0)
+        self.lies: list[int] = _plain(hidden.lies) or []  # For each class, as bits.
+        self.risky: list[int] = _plain(hidden.risky) or []
+        self.stopgaps = members(terms.get("stopgaps", 0))
+        self.fuse: tuple[int, int] = terms.get("min_fuse", 0), terms.get("max_fuse", 0)
+        self.seed_penalty: int = terms.get("seed_penalty", 0)
+
         self._reach: dict[int, frozenset[int]] = {}
 
     def dependants(self, component: int) -> set[int]:
@@ -118,6 +128,20 @@ class World:
                 unvisited += further
             self._reach[component] = frozenset(found)
         return self._reach[component]
+
+    def buries(self, upper: int, lower: int) -> bool:
+        """Whether a live fault at `upper` keeps one at `lower` from being sensed or cured."""
+        is_upstream = lower in self.reach(upper) and upper not in self.reach(lower)
+        return self.mechanisms.order and is_upstream
+
+    def lying_rows(self, component: int) -> set[int]:
+        """The rows of the ledger whose answers about a component are inverted."""
+        return members(self.lies[self.component_class[component]]) if self.lies else set()
+
+    def risk(self, component: int, branch: int, strategy: int) -> int:
+        risky = members(self.risky[self.component_class[component]]) if self.risky else set()
+        by_trait = self.trait_risk if strategy in risky else 0
+        return self.branches[branch].risk + self.strategies[strategy].risk + by_trait
 
     def stored(self, components: Iterable[int]) -> int | list[int]:
         """A set of components as the JAX core stores it: one word, or a list of them."""

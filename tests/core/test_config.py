@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import bdr_jax
 from bdr_jax import Config, InputError
-from bdr_jax.core.config import TIERS
+from bdr_jax.core.config import FRONTIER_TIERS, TIERS
+from bdr_jax.core.tables import Mechanisms
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,21 @@ from bdr_jax.core.config import TIERS
         ({"branches": {"reboot": {}}}, "branches: unknown name 'reboot'"),
         ({"branches": [{"name": "a", "cures": [], "requires": []}]}, "branches: no branch cures"),
         ({"strategies": [{"name": "direct"}]}, r"strategies\[0\].cost: this field is required"),
+        ({"order": 1}, "order: expected"),
+        ({"order_depth": [0, 2]}, r"order_depth\[0\]: .* from 1"),
+        ({"fuse": [0, 9]}, r"fuse\[0\]: .* from 1"),
+        ({"fuse": [9, 3]}, "fuse: expected a lowest and a highest"),
+        ({"trait_chance": 101}, "trait_chance:"),
+        ({"neglect": True, "max_changes": 3}, "max_changes: must be at least 4, since neglect"),
+        ({"neglect": True}, "budget: 90 cannot solve every scenario"),
+        (
+            {
+                "order": True,
+                "sensors": {"active": ["metrics", "component", "history", "dependency"]},
+                "branches": {"reroute": {"requires": []}},
+            },
+            "sensors.active: without probe, no surge could be prevented",
+        ),
     ],
 )
 def test_a_bad_option_is_named(options, message):
@@ -46,6 +62,25 @@ def test_a_bad_option_is_named(options, message):
 def test_a_config_survives_json(tier):
     config = Config.for_tier(tier)
     assert Config().replace(**json.loads(json.dumps(config.to_dict()))) == config
+
+
+@pytest.mark.parametrize("name", Mechanisms._fields)
+@pytest.mark.parametrize("tier", TIERS)
+def test_a_mechanism_switches_on_and_off_alone(tier, name):
+    config, is_on = TIERS[tier].replace(budget=2000, deadline=2000), tier in FRONTIER_TIERS
+    switched = config.replace(**{name: not is_on})
+    assert switched.mechanisms == config.mechanisms._replace(**{name: not is_on})
+    assert any(not branch.cures for branch in switched.branches) == switched.stopgaps
+    if is_on and name == "stopgaps":  # It gets the default ones, which need not be the tier's.
+        assert switched.replace(stopgaps=True).mechanisms == config.mechanisms
+    else:
+        assert switched.replace(**{name: is_on}) == config
+
+
+def test_a_config_with_a_stopgap_of_its_own_gets_no_others():
+    branches = [*Config().to_dict()["branches"], {"name": "pause", "cures": [], "requires": []}]
+    config = Config().replace(stopgaps=True, branches=branches, deadline=99)
+    assert [branch.name for branch in config.branches if not branch.cures] == ["pause"]
 
 
 ANY_JSON = st.recursive(

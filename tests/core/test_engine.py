@@ -54,7 +54,14 @@ def test_lanes_give_what_vmap_gives_even_out_of_range():
     chex.assert_trees_all_equal(found, expected, strict=True)
 
 
-@pytest.mark.parametrize("sizes", [Sizes.of(TIERS["easy"]), Sizes(32, 12, 5, 4, 3, 12)])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        Sizes.of(TIERS["easy"]),
+        Sizes(32, 12, 5, 4, 3, 12),
+        pytest.param(Sizes.of(TIERS["frontier"]), marks=pytest.mark.slow),
+    ],
+)
 def test_both_ends_of_every_declared_range_survive_packing(sizes):
     fields, draws = declared(State, sizes), np.random.default_rng(0)
     packing = Packing.of(fields)

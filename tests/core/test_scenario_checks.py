@@ -138,7 +138,7 @@ def test_mutations_are_small_and_varied_and_the_oracle_still_wins(tier):
         counts = {path[-1].name: count for path, count in jax.tree.leaves_with_path(differs)}
         edited |= {name for name, count in counts.items() if count.any()}
         assert np.all(sum(counts.values()) > 0)
-        assert np.all(sum(counts[name] for name in vars(current.hidden)) <= 2)
+        assert np.all(sum(counts.get(name, 0) for name in vars(current.hidden)) <= 2)
         Pool(env, current)  # It refuses any that is invalid.
     assert edited >= {"dependants", "undocumented", "fault_site", "fault_kind", "tolerance"}
     assert "branch_cost" in edited

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_jax.core.config import TIERS, oracle_bounds
+from bdr_jax.core.config import FRONTIER_TIERS, TIERS, oracle_bounds
 from bdr_jax.reference.oracle import plan
 from handmade import (
     BAD_RELEASE,
@@ -47,6 +47,7 @@ WORST_CASE = CONFIG.replace(
     sensors={"system_price": 0},
 )
 CONFIGS = {**TIERS, "worst_case": WORST_CASE}
+_MARKS = dict.fromkeys(FRONTIER_TIERS, pytest.mark.full) | {"frontier_small": pytest.mark.slow}
 
 
 def at_the_bounds(config):
@@ -74,7 +75,10 @@ def core_replayer(name):
 
 
 @pytest.mark.parametrize("tight", [False, True], ids=["as_given", "at_the_bounds"])
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=_MARKS.get(name, ())) for name in CONFIGS],
+)
 def test_the_oracle_wins_in_both_engines(name, tight):
     config = CONFIGS[name]
     env = bdr_jax.make(at_the_bounds(config) if tight else config)

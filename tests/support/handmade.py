@@ -103,9 +103,9 @@ CONFIG = bdr_jax.Config(
 )
 
 
-def make_env(observation="ledger", reward="sparse", discount=0.9, max_steps=None):
+def make_env(observation="ledger", reward="sparse", discount=0.9, max_steps=None, config=CONFIG):
     return bdr_jax.make(
-        CONFIG, observation=observation, reward=reward, discount=discount, max_steps=max_steps
+        config, observation=observation, reward=reward, discount=discount, max_steps=max_steps
     )
 
 

@@ -23,6 +23,14 @@ PHRASES = {
     Reading.DEPENDENCY: ("edges as documented", "undocumented edge"),
 }
 CELLS = {words: (row, 2 * i - 1) for row, pair in PHRASES.items() for i, words in enumerate(pair)}
+CLASSES = ("database", "cache", "queue", "service")
+MECHANISM_TERMS = {
+    "surge_penalty": "plus # for each fault that a cure surged",
+    "trait_risk": "risky for a class adds #",
+    "min_fuse": "fuse burns for #",
+    "max_fuse": r"fuse burns for \d+ to #",
+    "seed_penalty": "plus # for a seed",
+}
 VERBS = {verb.label: verb for verb in Verb}
 
 
@@ -42,13 +50,24 @@ def column(rows, index):
     return [int(row[index]) for row in rows]
 
 
+def as_plain_branches(briefing):
+    """Rewrites each stopgap's line as that of a branch that cures nothing."""
+    return re.sub(
+        r"a stopgap that lasts (\d+ to \d+) ticks plus the strategy's delay; (.*); (recovery \d+)",
+        r"cures none; \2; delay \1; \3; a spill hits direct",
+        briefing,
+    )
+
+
 class Reader:
     def __init__(self, briefing):
-        services = find(r"^  \d+ (\S+): tolerance (-?\d+); depends on (.*)", briefing)
+        services = find(
+            r"^  \d+ (\S+): (?:class \w+; )?tolerance (-?\d+); depends on (.*)", briefing
+        )
         branches = find(
             r"^  \d+ (\S+): cures (.*); needs (.*); allows (.*); cost (\d+); risk (\d+); "
             r"delay (\d+) to (\d+); recovery (\d+); a spill hits (\w+)",
-            briefing,
+            as_plain_branches(briefing),
         )
         strategies = find(
             r"^  \d+ (\S+): needs (.*); cost (\d+); risk (\d+); delay (\d+); recovery (\d+)",
@@ -86,9 +105,16 @@ class Reader:
             },
             "surcharge": number("spill adds #"),
             "recovery_base": number("recovery costs #"),
-            "damage_price": number("plus # for each"),
+            "damage_price": number("plus # for each damaged"),
             "spill_penalty": number("plus # for a spill"),
         }
+        for name, pattern in MECHANISM_TERMS.items():
+            if find(pattern.replace("#", r"\d+"), briefing):
+                self.terms[name] = number(pattern)
+        if classes := find(r"^  \d+ \S+: class (\w+);", briefing):
+            self.terms["component_class"] = [CLASSES.index(each) for each in classes]
+        if stopgaps := find(r"^  (\d+) \S+: a stopgap", briefing):
+            self.terms["stopgaps"] = sum(1 << int(b) for b in stopgaps)
 
     def choices(self, verb):
         others = {Verb.SELECT_BRANCH: self.branches, Verb.SELECT_STRATEGY: self.strategies}
@@ -180,9 +206,10 @@ class Reader:
         }
 
     def _failures(self, text):
-        pattern = r"^Failure: {} x(\d+), last at tick (\d+), (\w+)"
+        pattern = r"^Failure: {} x(\d+)(?: \(\d+ seeded\))?, last at tick (\d+), (\w+)"
         rows = [(find(pattern.format(c.label), text) or [(0, -1, "")])[0] for c in Consequence]
-        return {
+        seeded = sum(map(int, find(r"^Failure: new_fault x\d+ \((\d+) seeded\)", text)))
+        return ({"seeded": seeded} if "seed_penalty" in self.terms else {}) | {
             "active": [row[2] == "ACTIVE" for row in rows],
             "count": column(rows, 0),
             "last_tick": column(rows, 1),
@@ -193,7 +220,7 @@ class Reader:
 _SCRIPT = script_agent()
 _reader_of = functools.cache(Reader)
 _PARTS = {"ledger": Ledger, "plan": Plan, "changes": Changes, "failures": Failures, "terms": Terms}
-_SETS = ("branch_cures", "branch_requires", "branch_strategies", "strategy_requires")
+_SETS = ("branch_cures", "branch_requires", "branch_strategies", "strategy_requires", "stopgaps")
 
 
 @jax.jit

@@ -14,6 +14,7 @@ from bdr_jax.core.ops.devices import on_cpu
 
 _GROUP = 1024
 _SERVED = 32  # Of a group, in one pass: a few more than end on one tick of long episodes.
+_SERVED_WITH_MANY_CHANGES = 8  # Such episodes last hundreds of ticks.
 
 
 def restarted(batch: Stored, chosen: Array, keys: Array, start: Callable[[Array], Words]) -> Stored:
@@ -36,6 +37,7 @@ def _all_at_once(
 def _in_passes(words: Words, chosen: Array, keys: Array, start: Callable[[Array], Words]) -> Words:
     """A pass serves a few lanes of every group, so the cost follows the episodes that start."""
     size = len(chosen)
+    each_pass = _SERVED_WITH_MANY_CHANGES if words.sizes.changes > 16 else _SERVED
     sets = bits.pack(jnp.pad(chosen, (0, -size % _GROUP)).reshape(-1, _GROUP // 32, 32))
     sets, places = kept(sets)[:, None], np.arange(_GROUP // 32)[None, None]
     # [groups, 1, sets]: how many of the group's chosen lanes lie in each set or before it.
@@ -45,7 +47,7 @@ def _in_passes(words: Words, chosen: Array, keys: Array, start: Callable[[Array]
 
     def next_pass(carry: tuple[Array, Words]) -> tuple[Array, Words]:
         served, words = carry
-        rank = served + np.arange(min(size, _SERVED), dtype=np.int32)[None]
+        rank = served + np.arange(min(size, each_pass), dtype=np.int32)[None]
         is_passed = ends <= rank[..., None]
         index = kept(jnp.sum(is_passed, axis=-1, dtype=np.int32))
         members = bits.union(bits.when(places == index[..., None], sets))
@@ -56,7 +58,7 @@ def _in_passes(words: Words, chosen: Array, keys: Array, start: Callable[[Array]
             return old.at[:, lanes].set(new, mode="drop", wrap_negative_indices=False)
 
         new = start(keys.at[lanes].get(mode="clip", wrap_negative_indices=False))
-        return served + _SERVED, jax.tree.map(put, words, new)
+        return served + each_pass, jax.tree.map(put, words, new)
 
     # JAX 0.12 runs a whole `scan` as one function on one core, at a third of the speed, unless its
     # body holds something that cannot be compiled that way. A sort is such a thing. The

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import jax
 
 from bdr_jax.core._engine.program import Operation, Program
-from bdr_jax.core.ops.devices import on_cpu
+from bdr_jax.core.ops.devices import is_staged
 
 Tree = TypeVar("Tree")
 
@@ -25,7 +25,7 @@ _COSTS = dict.fromkeys(_MOVES, 0) | {"div": 50, "rem": 50}
 
 def kept(values: Tree) -> Tree:
     """The same values. On a CPU, nothing is fused across them."""
-    if not on_cpu():
+    if not is_staged():
         return values
     if jax.__version_info__ >= (0, 11, 2):
         return jax.lax.optimization_barrier(values)

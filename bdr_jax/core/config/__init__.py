@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from bdr_jax.core.config import specs
+from bdr_jax.core.config.bounds import oracle_bounds as oracle_bounds
 from bdr_jax.core.config.editing import rebuild
+from bdr_jax.core.config.frontier import FRONTIER_FIELDS
 from bdr_jax.core.config.specs import (
     Amount,
     BranchSpec,
@@ -15,21 +17,22 @@ from bdr_jax.core.config.specs import (
     StrategySpec,
     SymptomProfile,
 )
-from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import (
+    LIARS,
     MAX_AMOUNT,
+    MAX_CHANGES,
     MAX_COMPONENTS,
     MAX_EDGES,
     MAX_TOTAL,
     WORD,
     Family,
-    Kind,
-    Reading,
+    Mechanisms,
     Topology,
 )
 from bdr_jax.errors import InputError
 from bdr_jax.limits import (
     Each,
+    Flag,
     OneOf,
     Part,
     Real,
@@ -64,9 +67,9 @@ class Config:
     min_components: Annotated[int | None, Whole(4, MAX_COMPONENTS)] = None
     max_documented_edges: Annotated[int | None, Whole(1, MAX_EDGES)] = None
     concurrent_faults: Annotated[int, Whole(1, 4)] = 1
-    max_faults: Annotated[int, Whole(1, 12)] = 3
+    max_faults: Annotated[int, Whole(1, 16)] = 3
     max_undocumented_edges: Annotated[int, Whole(0, 128)] = 1
-    max_changes: Annotated[int, Whole(1, 12)] = 6
+    max_changes: Annotated[int, Whole(1, MAX_CHANGES)] = 6
 
     budget: Annotated[int, Whole(1, MAX_TOTAL)] = 90
     deadline: Annotated[int, Whole(1, MAX_TOTAL)] = 58
@@ -95,6 +98,19 @@ class Config:
     damage_price: Amount = 1
     spill_penalty: Amount = 14
 
+    # Each switch sets shapes too. The fields below it count only while it is on.
+    order: Annotated[bool, Flag()] = False
+    order_depth: Annotated[Range, Span(Whole(1, 4))] = (2, 3)
+    surge_penalty: Amount = 25
+    traits: Annotated[bool, Flag()] = False
+    trait_chance: Percent = 100
+    second_trait_chance: Percent = 0
+    trait_risk: Amount = 5
+    stopgaps: Annotated[bool, Flag()] = False
+    neglect: Annotated[bool, Flag()] = False
+    fuse: Annotated[Range, Span(Whole(1, MAX_AMOUNT))] = (30, 50)
+    seed_penalty: Amount = 10
+
     cost_weight: Annotated[float, Real(0.3)] = 0.3
     tick_weight: Annotated[float, Real(0.5)] = 0.1
     invalid_weight: Annotated[float, Real(0.5)] = 0.3
@@ -103,6 +119,9 @@ class Config:
 
     def __post_init__(self) -> None:
         check_fields(self)
+        if self.stopgaps and all(branch.cures for branch in self.branches):
+            branches = LIMITS["branches"].check("branches", self.branches + specs.STOPGAPS)
+            object.__setattr__(self, "branches", branches)
         _check_consistent(self)
         for field, needed in zip(("budget", "deadline"), oracle_bounds(self), strict=True):
             if getattr(self, field) < needed:
@@ -115,6 +134,28 @@ class Config:
     def chain_length(self) -> int:
         """The most faults that follow one another from one first fault."""
         return self.max_faults // self.concurrent_faults
+
+    @property
+    def mechanisms(self) -> Mechanisms:
+        return Mechanisms(self.order, self.traits, self.stopgaps, self.neglect)
+
+    @property
+    def max_seeds(self) -> int:
+        """The most faults that neglect can add: one for each chain."""
+        return self.concurrent_faults * self.neglect
+
+    @property
+    def riskable_strategies(self) -> tuple[str, ...]:
+        """Those that a trait can make riskier. It spares the safest, so a safe cure remains."""
+        safest = min(self.strategies, key=lambda strategy: strategy.risk[1])
+        return tuple(each.name for each in self.strategies if self.traits and each is not safest)
+
+    @property
+    def possible_traits(self) -> int:
+        """A set, with a bit for each of `LIARS` and then one for each strategy."""
+        lies = [row in self.sensors.in_use.readings for row in LIARS]
+        risks = [strategy.name in self.riskable_strategies for strategy in self.strategies]
+        return sum(is_possible << bit for bit, is_possible in enumerate(lies + risks))
 
     @property
     def edge_slots(self) -> tuple[int, int]:
@@ -141,6 +182,9 @@ class Config:
         """
         check_names(changes, LIMITS)
         fields = {name: rebuild(getattr(self, name), new, name) for name, new in changes.items()}
+        keeps_list = isinstance(changes.get("branches", {}), dict)
+        if self.stopgaps and not fields.get("stopgaps", True) and keeps_list:
+            fields["branches"] = tuple(b for b in fields.get("branches", self.branches) if b.cures)
         return dataclasses.replace(self, **fields)
 
     def to_dict(self) -> dict[str, Any]:
@@ -167,6 +211,11 @@ def _check_consistent(config: Config) -> None:
         raise InputError("max_faults: must be a multiple of concurrent_faults")
     if config.max_changes < config.max_faults:
         raise InputError("max_changes: must be at least max_faults, since a change cures one")
+    if config.max_changes < config.max_faults + config.max_seeds:
+        raise InputError(
+            f"max_changes: must be at least {config.max_faults + config.max_seeds}, since neglect "
+            "can add a fault for each of concurrent_faults"
+        )
     mixed = config.mixed_family_chance > 0
     if (mixed or config.family_weights[Family.CASCADE]) and config.chain_length < 2:
         raise InputError(
@@ -196,6 +245,11 @@ def _check_sensors(config: Config) -> None:
                 f"sensors.active: {choice.name} requires {lacking}, whose sensor is left out; "
                 "add the sensor, or change that `requires`"
             )
+    if config.order and "probe" not in active:
+        raise InputError(
+            "sensors.active: without probe, no surge could be prevented; add the sensor, or switch "
+            "order off"
+        )
     if config.max_undocumented_edges and "dependency" not in active:
         raise InputError(
             "sensors.active: without dependency, a change can spill over an edge that nobody could "
@@ -203,49 +257,7 @@ def _check_sensors(config: Config) -> None:
         )
 
 
-def oracle_bounds(config: Config) -> tuple[int, int]:
-    """The most budget and the most ticks that the Oracle can need."""
-    plans = [
-        (branch, strategy)
-        for branch in config.branches
-        for strategy in config.strategies
-        if strategy.name in branch.strategies
-    ]
-    wakes = config.max_faults - config.concurrent_faults
-    dearest_cure = max(_safe_cure_cost(config, plans, kind) for kind in Kind)
-    budget = config.max_faults * dearest_cure + wakes * (config.recovery_base + config.damage_price)
-    # A cure is evidence, hypothesis, branch, strategy, execute; a wake is a wait, recover, replan.
-    slowest_cure = max(len(_evidence(*plan)) for plan in plans) + 4
-    slowest_wake = max(branch.delay[1] + strategy.delay for branch, strategy in plans) + 2
-    return budget, config.max_faults * slowest_cure + wakes * slowest_wake + 1
-
-
-def _evidence(branch: BranchSpec, strategy: StrategySpec) -> set[str]:
-    return {*branch.requires, *strategy.requires, Reading.DEPENDENCY.label}
-
-
-def _safe_cure_cost(
-    config: Config, plans: list[tuple[BranchSpec, StrategySpec]], kind: Kind
-) -> int:
-    curing = [plan for plan in plans if kind.label in plan[0].cures]
-    if not curing:
-        raise InputError(f"branches: no branch cures {kind.label}")
-    lowest_tolerance = config.tolerance_hint[0] - config.tolerance_noise
-    prices = {s.reading: price for s, price in zip(SENSORS, config.sensors.prices, strict=False)}
-    costs = [
-        branch.cost[1] + strategy.cost[1] + sum(prices[e] for e in _evidence(branch, strategy))
-        for branch, strategy in curing
-        if branch.risk[1] + strategy.risk[1] <= lowest_tolerance
-    ]
-    if not costs:
-        raise InputError(
-            f"tolerance_hint: a tolerance can be as low as {lowest_tolerance}, "
-            f"and then every cure of {kind.label} may spill"
-        )
-    return min(costs)
-
-
-TIERS = {
+CLASSIC_TIERS = {
     "easy": Config(num_components=6, max_faults=2, budget=100, deadline=64),
     "medium": Config(num_components=12, max_faults=2, budget=92, deadline=64),
     "hard": Config(),
@@ -259,16 +271,27 @@ TIERS = {
         deadline=110,
     ),
 }
+FRONTIER_TIERS = {name: Config().replace(**fields) for name, fields in FRONTIER_FIELDS.items()}
+TIERS = CLASSIC_TIERS | FRONTIER_TIERS
 
 
 def tier_name(config: Config) -> str:
     return next((name for name, tier in TIERS.items() if tier == config), "custom")
 
 
-def nearest_tier(config: Config) -> str:
-    """That whose policies and training preset suit the config: by default, the nearest in size."""
+def nearest_tier(config: Config, classic: bool = False) -> str:
+    """That whose policies and training preset suit the config: by default, the nearest in size.
+
+    With any mechanism on, it is a frontier tier, unless it has to be `classic`.
+    """
+    if any(config.mechanisms) and not classic:
+        return _nearest_in_size(config, FRONTIER_TIERS)
     if config.like_tier is not None:
         return config.like_tier
     if config.num_components > WORD:
         return "hard" if config.concurrent_faults == 1 else "very_hard"
-    return min(TIERS, key=lambda name: abs(TIERS[name].num_components - config.num_components))
+    return _nearest_in_size(config, CLASSIC_TIERS)
+
+
+def _nearest_in_size(config: Config, tiers: dict[str, Config]) -> str:
+    return min(tiers, key=lambda name: abs(tiers[name].num_components - config.num_components))

@@ -146,3 +146,17 @@ STRATEGIES = (
         name="canary", requires=("metrics",), cost=(11, 13), risk=(0, 0), delay=1, recovery=0
     ),
 )
+
+# Switching stopgaps on adds these. They last their delay and that of `direct`.
+STOPGAPS = tuple(
+    BranchSpec(
+        name=name,
+        cures=(),
+        requires=("metrics",),
+        strategies=("direct",),
+        cost=(0, 1),
+        risk=(0, 0),
+        delay=delay,
+    )
+    for name, delay in (("throttle", (35, 45)), ("isolate", (65, 95)))
+)

@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.generator.knobs import Knobs
+from bdr_jax.core.generator.mechanisms import draw_classes, draw_ordered_chains, draw_traits
 from bdr_jax.core.generator.topologies import draw_graph
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.bits import Set
@@ -41,6 +42,9 @@ def draw_public(knobs: Knobs, stream: Array) -> tuple[Public, Labels]:
         terms = terms.replace(num_components=between(optional.words(), knobs.min_components, size))
     table = draw_graph(knobs, topology, terms, draws, optional)
     hints = between(draws.words((size,)), *knobs.tolerance_hint)
+    if terms.mechanisms.traits:
+        classes = draw_classes(size, draws.moved(2 * _APART))
+        terms = terms.replace(component_class=_unpadded(classes, terms))
     public = Public(graphs.stored(table, knobs.edge_slots[0]), _unpadded(hints, terms), terms)
     family = jnp.where(is_configuration, np.int32(Family.CONFIGURATION), NONE)
     return public, Labels(family=family, topology=topology, symptom_profile=profile)
@@ -121,6 +125,8 @@ def complete(
         tolerance=_unpadded(public.tolerance_hint + offsets, public.terms),
         chance=chance,
     )
+    if public.terms.mechanisms.traits:
+        hidden = hidden.replace(**draw_traits(knobs, Draws(stream).moved(_APART)))
     return Scenario(public=public, hidden=hidden, labels=labels.replace(family=family)), reach
 
 
@@ -137,6 +143,8 @@ def draw_chains(
     knobs: Knobs, present: Set, first_site: Array, cascades: Array, reach: Set, draws: Draws
 ) -> Array:
     """int32[C, D]: each later fault lies downstream of the one before it, in the true graph."""
+    if knobs.order_depth is not None:
+        return draw_ordered_chains(knobs, present, first_site, cascades, reach, draws)
     chains = []
     size, free = knobs.num_components, present
     for chain in range(knobs.num_chains):

@@ -9,6 +9,7 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core.config import Config
+from bdr_jax.core.ops import bits
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import SENSORS
 from bdr_jax.core.tables import MAX_DRAWN_EDGES, Kind
@@ -27,6 +28,9 @@ class Knobs(struct.PyTreeNode):
     min_components: Array | None  # []
     cycle_chance: Array | None  # []
     own_edges: Array | None  # []: `max_undocumented_edges` before the system joined a fleet
+    order_depth: Array | None  # [2]
+    trait_chances: Array | None  # [2]: of a class's first trait, and of its second
+    possible_traits: Array | None  # uint32[]: the config's
 
     terms: Terms  # With the generator's draws still to be filled in.
     vague_sensor_error: Array  # [R]
@@ -64,6 +68,7 @@ def knobs_of(config: Config) -> Knobs:
     sensors, profiles = config.sensors, config.symptom_profiles
     names = list(Knobs.__dataclass_fields__)
     as_in_config = names[names.index("family_weights") :]
+    trait_chances = config.trait_chance, config.second_trait_chance
     return Knobs(
         num_components=config.num_components,
         num_chains=config.concurrent_faults,
@@ -73,6 +78,9 @@ def knobs_of(config: Config) -> Knobs:
         min_components=_ints(config.min_components) if config.min_components else None,
         cycle_chance=_ints(config.cycle_chance) if config.cycle_chance else None,
         own_edges=None,
+        order_depth=_ints(config.order_depth) if config.order else None,
+        trait_chances=_ints(trait_chances) if config.traits else None,
+        possible_traits=jnp.asarray(np.uint32(config.possible_traits)) if config.traits else None,
         terms=_fixed_terms(config),
         vague_sensor_error=_ints(sensors.errors(vague=True)),
         vague_probe_kind_error=_ints(sensors.vague_probe_kind_error),
@@ -84,6 +92,20 @@ def knobs_of(config: Config) -> Knobs:
         profile_rates=_ints([(p.missed_alarm, p.false_alarm, p.neighbour_alarm) for p in profiles]),
         **{name: _ints(getattr(config, name)) for name in as_in_config},
     )
+
+
+def _mechanism_terms(config: Config) -> dict[str, Any]:
+    terms: dict[str, Any] = {}
+    if config.order:
+        terms |= {"surge_penalty": _ints(config.surge_penalty)}
+    if config.traits:
+        terms |= {"trait_risk": _ints(config.trait_risk)}
+    if config.stopgaps:
+        terms |= {"stopgaps": jnp.asarray(bits.constant([not b.cures for b in config.branches]))}
+    if config.neglect:
+        terms |= dict(zip(("min_fuse", "max_fuse"), map(_ints, config.fuse), strict=True))
+        terms |= {"seed_penalty": _ints(config.seed_penalty)}
+    return terms
 
 
 def _fixed_terms(config: Config) -> Terms:
@@ -119,4 +141,5 @@ def _fixed_terms(config: Config) -> Terms:
         recovery_base=_ints(config.recovery_base),
         damage_price=_ints(config.damage_price),
         spill_penalty=_ints(config.spill_penalty),
+        **_mechanism_terms(config),
     )

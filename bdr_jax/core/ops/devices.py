@@ -18,9 +18,17 @@ def on_cpu() -> bool:
     return (_CHOSEN.value or jax.default_backend()) == "cpu"
 
 
-def accelerator_path() -> AbstractContextManager[None]:
-    """Within it, the code for GPUs and TPUs is traced, whatever device will run it."""
-    return _CHOSEN("accelerator")
+def is_staged() -> bool:
+    """Whether values are kept in memory, which changes no result. See `_engine.staging`."""
+    return on_cpu() or _CHOSEN.value == "staged"
+
+
+def accelerator_path(staged: bool = False) -> AbstractContextManager[None]:
+    """Within it, the code for GPUs and TPUs is traced, whatever device will run it.
+
+    Without `staged`, a CPU can take minutes to compile that code for a large system.
+    """
+    return _CHOSEN("staged" if staged else "accelerator")
 
 
 def spread(batch: Tree) -> Tree:

@@ -22,8 +22,6 @@ from bdr_jax.core.tables import NONE
 
 Graph = Any
 
-_RUN = 8
-
 
 class Edges(struct.PyTreeNode):
     """`target` depends on `source`. Edges are sorted by both, and any spare slots then hold 0."""
@@ -56,10 +54,10 @@ def _long_union(sets_of: Callable[[Array], Set], values: Array) -> Set:
 
     A CPU vectorises a reduction of up to 8, and XLA would merge two that follow one another.
     """
-    if len(values) <= _RUN:
+    if len(values) <= bits.RUN:
         return bits.union(sets_of(values))
-    whole = jnp.pad(values, (0, -len(values) % _RUN**2), constant_values=NONE)
-    by_run = bits.union(sets_of(whole.reshape(-1, _RUN, _RUN)))
+    whole = jnp.pad(values, (0, -len(values) % bits.RUN**2), constant_values=NONE)
+    by_run = bits.union(sets_of(whole.reshape(-1, bits.RUN, bits.RUN)))
     return bits.union(functools.reduce(operator.or_, (by_run[i] for i in range(len(by_run)))))
 
 
@@ -72,6 +70,8 @@ def stored(table: Set, slots: int) -> Graph:
     """As a scenario holds it. A list drops the edges that come after its last slot."""
     if not isinstance(table, Wide):
         return table
+    if table.is_split:
+        return _stored_by_sums(table, slots)
     counts, slot = bits.count(table), np.arange(slots, dtype=np.int32)
     ends = jnp.cumsum(counts)
     source = jnp.minimum(
@@ -82,9 +82,25 @@ def stored(table: Set, slots: int) -> Graph:
     return Edges(jnp.where(is_used, source, 0), jnp.where(is_used, target, 0), len(table))
 
 
+def _stored_by_sums(table: Wide, slots: int) -> Edges:
+    """More arithmetic than a running sum, a search and a gather, in a fifth of the kernels."""
+    index, slot = np.arange(len(table), dtype=np.int32), np.arange(slots, dtype=np.int32)
+    counts = bits.count(table)
+    earlier = np.tri(len(index), k=-1, dtype=np.int32) * counts[None]
+    starts = bits.in_runs(functools.partial(jnp.sum, dtype=np.int32), operator.add, earlier, 1)
+    rank = slot[:, None] - starts[None]
+    is_there = (rank >= 0) & (rank < counts[None])
+    place = bits.in_runs(bits.union, operator.or_, bits.when(is_there, rank << 8 | index[None]), 1)
+    row = bits.union(bits.when(is_there, table[None]))
+    return Edges(place & 255, jnp.where(row != 0, bits.nth(row, place >> 8), 0), len(table))
+
+
 def table_of(graph: Graph) -> Set:
     if not isinstance(graph, Edges):
         return graph
+    if themselves(graph.size).is_split:
+        starts_at = (graph.source[None] == np.arange(graph.size)[:, None]) & graph.is_used[None]
+        return bits.union(bits.when(starts_at, bits.only(graph.target, graph.size)[None]))
     blank = jnp.zeros((graph.size, bits.words_for(graph.size)), np.uint32)
     bit = bits.when(graph.is_used, bits.only(graph.target & bits.WORD - 1))
     return Wide(blank.at[graph.source, graph.target >> 5].add(bit))
@@ -100,9 +116,9 @@ def marked(*layers: tuple[Edges, int]) -> Array:
 
     def of_one(*ends: Array) -> Array:
         cells = jnp.zeros((layers[0][0].size,) * 2, np.int8)
-        for source, target, (_, mark) in zip(ends[::2], ends[1::2], layers, strict=True):
-            cells = cells.at[source, target].set((source != target) * np.int8(mark))
-        return cells
+        marks = np.concatenate([np.full(slots(edges), mark, np.int8) for edges, mark in layers])
+        source, target = jnp.concatenate(ends[::2]), jnp.concatenate(ends[1::2])
+        return cells.at[source, target].set((source != target) * marks)
 
     signature = ",".join(f"(k{n}),(k{n})" for n in range(len(layers))) + "->(n,n)"
     ends = [end for edges, _ in layers for end in (edges.source, edges.target)]
@@ -118,6 +134,11 @@ def dependants_of(members: Set, graph: Graph) -> Set:
     """All that depend directly on one of `members`. With a table, these may have any shape."""
     if isinstance(graph, Edges):
         return graph.among(graph.target, bits.has(members, graph.source))
+    if isinstance(graph, Wide) and graph.is_split:  # By runs, or all pairs would be written out.
+        index = np.arange(len(graph))
+        runs = (slice(start, start + bits.RUN) for start in index[:: bits.RUN].tolist())
+        found = (bits.when(bits.has(members[..., None], index[run]), graph[run]) for run in runs)
+        return functools.reduce(operator.or_, map(bits.union, found))
     return bits.union(bits.when(bits.unpack(members, len(graph)), graph))
 
 
@@ -218,7 +239,7 @@ def with_edge(reach: Set, source: Array, target: Array) -> Set:
 def transposed(table: Set) -> Set:
     """The table with every edge turned round."""
     size = len(table)
-    if not isinstance(table, Wide):
+    if not isinstance(table, Wide) or table.is_split:
         return bits.pack(bits.has(table, np.arange(size)[:, None]))
     # Each block of 32 by 32 swaps its quarters, then the quarters of those, down to single bits.
     width = bits.words_for(size)

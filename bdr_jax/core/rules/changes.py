@@ -9,16 +9,16 @@ from jax.typing import ArrayLike
 
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.ops.chance import between, rules_word
-from bdr_jax.core.ops.trees import select
-from bdr_jax.core.rules.faults import current_faults, fault_at, would_cure
+from bdr_jax.core.ops.trees import row, select, with_rows
+from bdr_jax.core.rules.faults import current_faults, fault_at, would_cure, would_help
 from bdr_jax.core.rules.legality import Move
-from bdr_jax.core.state import Chains, Changes, Failures, Plan, Queue, State
+from bdr_jax.core.state import Changes, Plan, Queue, State
 from bdr_jax.core.tables import NONE, Channel, Consequence, Reading, Verb
 
 _NONE: Any = np.int32(NONE)
 
 
-def _no_entry(state: State) -> Queue:
+def no_entry(state: State) -> Queue:
     nobody = bits.first(0, state.size)
     return Queue(due=_NONE, type=_NONE, site=_NONE, cause=_NONE, damage=nobody, debt=0 * _NONE)
 
@@ -49,15 +49,24 @@ def revise_plan(plan: Plan, move: Move) -> Plan:
 
 
 def executed(state: State, executes: Array) -> State:
-    """The change is logged, it cures or masks or does nothing, and it may spill as well."""
+    """The change is logged, it cures or masks or does nothing, and it may spill as well.
+
+    A stopgap only lifts: the fault sleeps until it comes back as a relapse.
+    """
     chains, target = state.chains, state.plan.suspect
-    cures = executes & would_cure(state)
-    masks = executes & ~cures.any() & bits.has(current_faults(state).degraded, target)
+    cures, ends = executes & would_cure(state), executes & would_help(state)
+    repairs = executes
+    if state.terms.stopgaps is not None:
+        repairs &= ~bits.has(state.terms.stopgaps, state.plan.branch)
+    masks = repairs & ~cures.any() & bits.has(current_faults(state).degraded, target)
     masked = chains.masked | bits.when(masks, state.reach[target])
+    queue = with_rows(state.queue, 0, _chain_slots(state, cures, masks, ends))
     return state.replace(
         changes=_logged(state, executes),
-        chains=Chains(chains.cured + cures, chains.live & ~cures, bits.when(~cures, masked)),
-        queue=_with_spill(state, _with_faults(state, cures, masks), executes),
+        chains=chains.replace(
+            cured=chains.cured + cures, live=chains.live & ~ends, masked=bits.when(~ends, masked)
+        ),
+        queue=_with_spill(state, queue, repairs),
     )
 
 
@@ -73,38 +82,49 @@ def _logged(state: State, executes: Array) -> Changes:
     )
 
 
-def _with_faults(state: State, cures: Array, masks: Array) -> Queue:
-    """The queue once a cure has queued its chain's next fault, and a mask a relapse."""
-    queue, target, due = state.queue, state.plan.suspect, _due(state, Channel.FAULT_DELAY)
-    next_site, _ = fault_at(state, state.chains.cured + 1)
+def _chain_slots(state: State, cures: Array, masks: Array, ends: Array) -> Queue:
+    """[L], once a cure has queued its chain's next fault, and a mask or a lift a relapse."""
+    queue, target = row(state.queue, slice(len(cures))), state.plan.suspect
+    (woken, _), due = fault_at(state, state.chains.cured + 1), _due(state, Channel.FAULT_DELAY)
     relapse = _entry(
         state, due, Consequence.RELAPSE, target, bits.only(target, state.size), _debt(state)
     )
-    for chain in range(len(cures)):
-        slot, woken = np.arange(len(queue.due)) == chain, next_site[chain]
-        wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken, state.size), 0)
-        # A fault comes back only once, so of its relapses only the earliest is kept.
-        pending = state.queue.due[chain]
-        relapses = masks[chain] & ((pending == NONE) | (due < pending))
-        entry = select(cures[chain], select(woken == NONE, _no_entry(state), wake), relapse)
-        queue = select(slot & (cures[chain] | relapses), entry, queue)
-    return queue
+    wake = _entry(state, due, Consequence.NEW_FAULT, woken, bits.only(woken, state.size), 0)
+    # A fault comes back only once, so of its relapses only the earliest is kept.
+    relapses = masks & ((queue.due == NONE) | (due < queue.due))
+    queue = select(relapses | ends, relapse, queue)
+    return select(cures, select(woken == NONE, no_entry(state), wake), queue)
 
 
 def _with_spill(state: State, queue: Queue, executes: Array) -> Queue:
     terms, plan, hidden = state.terms, state.plan, state.scenario.hidden
     target = plan.suspect
     risk = terms.branch_risk[plan.branch] + terms.strategy_risk[plan.strategy]
+    if hidden.risky is not None and terms.trait_risk is not None:
+        risk += terms.trait_risk * bits.has(hidden.risky[state.class_of(target)], plan.strategy)
     inspected = bits.has(state.evidence.asked[Reading.DEPENDENCY], target)
     overlooked = (hidden.undocumented[target] != 0) & ~inspected
-    spills = executes & ((risk > hidden.tolerance[target]) | overlooked)
+    spills = (risk > hidden.tolerance[target]) | overlooked
+    due, debt = _due(state, Channel.SPILL_DELAY), _debt(state) + terms.spill_penalty
+    if terms.surge_penalty is not None:
+        swamped = _swamped(state)
+        spills, debt = spills | (swamped > 0), debt + terms.surge_penalty * swamped
 
     near = state.scenario.public.dependants[target] | hidden.undocumented[target]
     is_wide = terms.branch_wide_spill[plan.branch]
     damage = bits.where(is_wide, state.reach[target], near | bits.only(target, state.size))
-    due, debt = _due(state, Channel.SPILL_DELAY), _debt(state) + terms.spill_penalty
     slot = np.arange(len(queue.due)) == len(state.chains.live) + state.changes.count
-    return select(slot & spills, _entry(state, due, Consequence.SPILL, target, damage, debt), queue)
+    spill = _entry(state, due, Consequence.SPILL, target, damage, debt)
+    return select(slot & (executes & spills), spill, queue)
+
+
+def _swamped(state: State) -> Array:
+    """int32[]: the live faults below the suspect, never probed, that its cure would surge onto."""
+    target = state.plan.suspect
+    below = state.reach[target] & ~bits.only(target, state.size)
+    unprobed = below & ~state.evidence.asked[Reading.PROBE]
+    is_hit = state.chains.live & bits.has(unprobed, current_faults(state).site)
+    return jnp.any(would_cure(state)) * jnp.sum(is_hit, dtype=np.int32)
 
 
 def _entry(
@@ -152,18 +172,21 @@ def landed(state: State, running: Array) -> tuple[State, Array]:
     queue, chains, failures = state.queue, state.chains, state.failures
     lands = running & (queue.due == state.tick)
     is_of_type = np.arange(len(Consequence))[:, None] == jnp.where(lands, queue.type, NONE)[None]
-    counts = jnp.sum(is_of_type, axis=1, dtype=np.int32)
+    counts = bits.how_many(is_of_type)
     # A relapse and a new fault both leave their chain awake and unmasked.
     wakes = lands[: len(chains.live)]
+    if failures.seeded is not None:
+        is_seed = (lands & (queue.cause == NONE))[len(wakes) // 2 : len(wakes)]
+        failures = failures.replace(seeded=failures.seeded + jnp.sum(is_seed, dtype=np.int32))
     return state.replace(
         damage=state.damage | bits.union(bits.when(lands, queue.damage)),
         debt=state.debt + jnp.sum(jnp.where(lands, queue.debt, 0), dtype=np.int32),
-        failures=Failures(
+        failures=failures.replace(
             active=failures.active | (counts > 0),
             count=failures.count + counts,
             last_tick=jnp.where(counts > 0, state.tick, failures.last_tick),
             replan_owed=failures.replan_owed | jnp.any(counts > 0),
         ),
         chains=chains.replace(live=chains.live | wakes, masked=bits.when(~wakes, chains.masked)),
-        queue=select(lands, _no_entry(state), queue),
+        queue=select(lands, no_entry(state), queue),
     ), counts

@@ -25,11 +25,10 @@ def true_reach(scenario: Scenario) -> Set:
 def initial_state(scenario: Scenario, reach: Set, sizes: Sizes) -> State:
     """Each chain's first fault is live."""
     blank = blank_state(sizes)
-    return blank.replace(
-        scenario=scenario,
-        reach=reach,
-        chains=blank.chains.replace(live=scenario.hidden.fault_site[:, 0] != NONE),
-    )
+    live = scenario.hidden.fault_site[:, 0] != NONE
+    if sizes.mechanisms.neglect:
+        live = jnp.concatenate([live, jnp.zeros_like(live)])
+    return blank.replace(scenario=scenario, reach=reach, chains=blank.chains.replace(live=live))
 
 
 def blank_state(sizes: Sizes) -> State:

@@ -8,7 +8,7 @@ from jax import Array
 
 from bdr_jax.core.observation import Ledger, Observation, Shown, Sight, Truth
 from bdr_jax.core.ops import bits, graphs
-from bdr_jax.core.rules.faults import current_faults
+from bdr_jax.core.rules.faults import all_faults, current_faults
 from bdr_jax.core.rules.legality import meaning
 from bdr_jax.core.rules.sensors import cells_asked
 from bdr_jax.core.state import Evidence, State
@@ -93,9 +93,10 @@ def _latest_only(state: State) -> Evidence:
 
 def _truth(state: State) -> Truth:
     hidden = state.scenario.hidden
+    fault_site, fault_kind = all_faults(state)
     return Truth(
-        fault_site=hidden.fault_site,
-        fault_kind=hidden.fault_kind,
+        fault_site=fault_site,
+        fault_kind=fault_kind,
         cured=state.chains.cured,
         live=state.chains.live,
         tolerance=hidden.tolerance,
@@ -104,4 +105,6 @@ def _truth(state: State) -> Truth:
         damaged=bits.unpack(state.damage, state.size),
         queue_due=state.queue.due,
         queue_type=state.queue.type,
+        lies=hidden.lies,
+        risky=hidden.risky,
     )

@@ -5,7 +5,7 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.core import tables
-from bdr_jax.core.rules.faults import at_suspect, would_cure
+from bdr_jax.core.rules.faults import at_suspect, faults_cured, would_cure
 from bdr_jax.core.state import State
 from bdr_jax.core.tables import Consequence, Receipt, Status
 
@@ -29,9 +29,14 @@ def reward(before: State, after: State, weights: RewardWeights, mode: str) -> Ar
     if mode == "sparse":
         return paid
     if mode == "evidence":
-        landed = after.failures.count - before.failures.count
-        paid += tables.PROVEN_CURE_BONUS * landed[Consequence.NEW_FAULT]
+        paid += tables.PROVEN_CURE_BONUS * (_proven_cures(after) - _proven_cures(before))
     return paid + weights.discount * potential(after, mode) - potential(before, mode)
+
+
+def _proven_cures(state: State) -> Array:
+    """int32[]. A new fault proves one, unless it is a seed."""
+    landed, seeded = state.failures.count[Consequence.NEW_FAULT], state.failures.seeded
+    return landed if seeded is None else landed - seeded
 
 
 def sparse_return(state: State, weights: RewardWeights) -> Array:
@@ -55,7 +60,7 @@ def potential(state: State, mode: str) -> Array:
     milestones = jnp.minimum(counters.planning_depth, tables.MAX_PAID_MILESTONES)
     points += tables.POINTS_PER_MILESTONE * milestones
     if mode == "guided":
-        points += tables.POINTS_PER_CURE * jnp.sum(state.chains.cured)
+        points += tables.POINTS_PER_CURE * faults_cured(state)
         points += tables.POINTS_FOR_RIGHT_SITE * jnp.any(at_suspect(state))
         points += tables.POINTS_FOR_RIGHT_BRANCH * jnp.any(would_cure(state))
     return jnp.where(state.status == Status.RUNNING, points, 0).astype(jnp.float32) / 100

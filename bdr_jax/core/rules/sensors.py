@@ -17,7 +17,7 @@ from bdr_jax.core.rules.legality import Move
 from bdr_jax.core.scenario import Terms
 from bdr_jax.core.sensors import PROBE_KIND, SENSORS, Sensor
 from bdr_jax.core.state import Evidence, State
-from bdr_jax.core.tables import COIN, Reading, Verb
+from bdr_jax.core.tables import COIN, MAX_TALLY, Reading, Verb
 
 
 class Answer(NamedTuple):
@@ -96,9 +96,14 @@ def _about_component(state: State, faults: Faults, move: Move) -> tuple[Array, A
         if sensor.by_kind:  # Away from a site there is no kind to tell.
             error = jnp.where((move.verb == verb) & ~at_site, COIN, error)
     kind_error = jnp.where(at_site, terms.probe_kind_error, COIN)
+    kind_bit, lies = true_answer(PROBE_KIND), state.scenario.hidden.lies
+    if lies is not None:
+        inverted = lies[state.class_of(asked)]
+        truth ^= bits.has(inverted, move.verb)
+        kind_bit ^= bits.has(inverted, Reading.PROBE_KIND)
     return (
         truth ^ (_roll(state, channel, asked) < error),
-        true_answer(PROBE_KIND) ^ (_roll(state, PROBE_KIND.channel, asked) < kind_error),
+        kind_bit ^ (_roll(state, PROBE_KIND.channel, asked) < kind_error),
     )
 
 
@@ -156,4 +161,5 @@ def _is_noisy(evidence: Evidence) -> np.ndarray:
 
 def tallied(tally: Array, yes: Array, no: Array) -> Array:
     """Cell by cell: an int8, and two bools that say whether it is in each set of `Votes`."""
-    return jnp.where(yes & no, np.int8(0), tally + yes.astype(np.int8) - no.astype(np.int8))
+    rises, falls = yes & (tally < MAX_TALLY), no & (tally > -MAX_TALLY)
+    return jnp.where(yes & no, np.int8(0), tally + rises.astype(np.int8) - falls.astype(np.int8))

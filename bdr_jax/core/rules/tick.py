@@ -5,9 +5,9 @@ import numpy as np
 from jax import Array
 
 from bdr_jax.core.ops import bits
-from bdr_jax.core.rules import changes, sensors
+from bdr_jax.core.rules import changes, neglect, sensors
 from bdr_jax.core.rules.changes import recovery_price
-from bdr_jax.core.rules.faults import would_cure
+from bdr_jax.core.rules.faults import would_help
 from bdr_jax.core.rules.legality import Move, change_price, decode
 from bdr_jax.core.rules.sensors import Answer, ask
 from bdr_jax.core.state import Counters, State
@@ -22,7 +22,11 @@ def advance(before: State, action: Array) -> tuple[State, sensors.Votes]:
     state = state.replace(tick=state.tick + 1)
     running = state.status == Status.RUNNING
     state = changes.cascaded(state, running)
-    state, landings = changes.landed(state, running)
+    if state.terms.mechanisms.neglect:
+        state, landings = changes.landed(neglect.put_out(state), running)
+        state = neglect.lit(state, running, before)
+    else:
+        state, landings = changes.landed(state, running)
 
     acted = (move.verb == Verb.EXECUTE) | ((move.verb == Verb.RECOVER) & running)
     event = acted | jnp.any(landings > 0)
@@ -65,7 +69,7 @@ def _acted(state: State, move: Move, answer: Answer) -> State:
         evidence=sensors.recorded(state.evidence, move, answer),
         plan=changes.revise_plan(state.plan, move),
         failures=after.failures.replace(replan_owed=state.failures.replan_owed & ~replans),
-        counters=counted(state.counters, move, redundant, recovers, jnp.any(would_cure(state))),
+        counters=counted(state.counters, move, redundant, recovers, jnp.any(would_help(state))),
     )
 
 
@@ -77,7 +81,7 @@ def _status_after(state: State, move: Move) -> Array:
 
 
 def counted(
-    counters: Counters, move: Move, redundant: Array, recovers: Array, would_cure: Array
+    counters: Counters, move: Move, redundant: Array, recovers: Array, would_help: Array
 ) -> Counters:
     verb = jnp.where(redundant, NONE, move.verb)
     new_query = move.is_query & ~redundant
@@ -99,7 +103,7 @@ def counted(
         queries=counters.queries + move.is_query,
         new_queries=counters.new_queries + new_query,
         branch_decisions=counters.branch_decisions + reached[Milestone.BRANCH],
-        wrong_decisions=counters.wrong_decisions + (reached[Milestone.CHANGE] & ~would_cure),
+        wrong_decisions=counters.wrong_decisions + (reached[Milestone.CHANGE] & ~would_help),
         recoveries=counters.recoveries + recovers,
         replans=counters.replans + reached[Milestone.REPLAN],
         redundant_actions=counters.redundant_actions + redundant,

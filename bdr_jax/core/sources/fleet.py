@@ -44,6 +44,7 @@ def _check_same_game(envs: Sequence[ScenarioEnv]) -> None:
                 config.chain_length,
                 config.max_changes,
             ),
+            "mechanisms": config.mechanisms,
             "actions": (
                 config.sensors.active,
                 [branch.name for branch in config.branches],

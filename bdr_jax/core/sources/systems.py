@@ -30,6 +30,7 @@ class Template(struct.PyTreeNode):
     edges_given: Array  # bool[]
     faults_given: Array  # bool[]
     widening_sites: Set  # Where a given undocumented edge widens a fault's reach
+    traits_given: Array | None = None  # bool[4], by class; None without traits
 
     @property
     def keeps_graph(self) -> Array:
@@ -96,6 +97,15 @@ def repeat_with_reach(template: Template, reach: Set, key: Array) -> tuple[Scena
         template.faults_given, given, select(template.edges_given, on_given_edges, drawn)
     )
     hidden = scenario.hidden.replace(tolerance=tolerance, chance=chance)
+    if template.traits_given is not None:
+        hidden = hidden.replace(
+            **{
+                name: jnp.where(
+                    template.traits_given, getattr(given.hidden, name), getattr(drawn.hidden, name)
+                )
+                for name in ("lies", "risky")
+            }
+        )
     return scenario.replace(hidden=hidden), bits.where(template.keeps_graph, reach, drawn_reach)
 
 
