@@ -6,7 +6,7 @@ from typing import Any
 
 from bdr_jax.core.config import Config, oracle_bounds
 from bdr_jax.core.config.specs import Range
-from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL
+from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL, Topology
 
 
 def _moved(bounds: Range, low: int, high: int, least: int = 0) -> Range:
@@ -72,6 +72,27 @@ def _delays(config: Config) -> dict[str, Any]:
     return {"branches": tuple(wider)}
 
 
+def _traits(config: Config) -> dict[str, Any]:
+    """Every class has two traits, where training gives it one at most."""
+    return {"trait_chance": 100, "second_trait_chance": 100}
+
+
+def _order(config: Config) -> dict[str, Any]:
+    """All the first faults lie in one stack."""
+    return {"order_depth": (config.concurrent_faults, config.concurrent_faults)}
+
+
+def _graphs(config: Config) -> dict[str, Any]:
+    """Only the topologies that training never draws."""
+    is_unseen = [weight == 0 for weight in _all_weights(config)]
+    is_unseen[Topology.LAYERED] &= not config.edge_slots[0]  # Its edges would overflow the list.
+    return {"topology_weights": tuple(map(int, is_unseen))} if any(is_unseen) else {}
+
+
+def _all_weights(config: Config) -> tuple[int, ...]:
+    return (*config.topology_weights, 0)[: len(Topology)]
+
+
 _SHIFTS: dict[str, Callable[[Config], dict[str, Any]]] = {
     "family": _family,
     "topology": _topology,
@@ -83,14 +104,30 @@ _SHIFTS: dict[str, Callable[[Config], dict[str, Any]]] = {
 SHIFT_AXES = (*_SHIFTS, "all")
 
 
+_HELD_OUT: dict[str, Callable[[Config], dict[str, Any]]] = {
+    "traits": _traits,
+    "order": _order,
+    "graphs": _graphs,
+}
+
+
+def shift_axes(config: Config) -> tuple[str, ...]:
+    """With a mechanism on, the splits hold out structure instead of moving numbers."""
+    if not config.mechanisms.names:
+        return SHIFT_AXES
+    return (*(axis for axis in _HELD_OUT if axis in (*config.mechanisms.names, "graphs")), "all")
+
+
 def shifted_config(config: Config, axis: str) -> Config:
     """The budget and the deadline rise only if the Oracle could otherwise fall short."""
     shifted = config.replace(budget=MAX_TOTAL, deadline=MAX_TOTAL)
     if slots := config.edge_slots[0]:  # Its scenarios are played in the config's own arrays.
         shifted = shifted.replace(max_documented_edges=slots)
-    for name, shift in _SHIFTS.items():
+    if config.mechanisms.names:  # The axes share arrays, so all need as many weights.
+        shifted = shifted.replace(topology_weights=_all_weights(config))
+    for name in shift_axes(config)[:-1]:
         if axis in (name, "all"):
-            shifted = shifted.replace(**shift(shifted))
+            shifted = shifted.replace(**(_SHIFTS | _HELD_OUT)[name](shifted))
     budget, deadline = oracle_bounds(shifted)
     return shifted.replace(
         budget=max(budget, config.budget), deadline=max(deadline, config.deadline)

@@ -22,7 +22,7 @@ from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.core.tables import NONE
 from bdr_jax.errors import InputError
 from bdr_jax.scenarios.secret import Secret
-from bdr_jax.scenarios.shifts import SHIFT_AXES, shifted_config
+from bdr_jax.scenarios.shifts import shift_axes, shifted_config
 
 SPLITS = ("train", "validation", "test", "shifted", "hidden", "public")
 
@@ -40,7 +40,7 @@ _BLOCK = 64  # As a small sweep draws them, so that the two share a compile.
 
 class Draw(NamedTuple):
     scenarios: Scenario  # A batch of B.
-    shift: np.ndarray  # int[B]: an index into SHIFT_AXES, or -1
+    shift: np.ndarray  # int[B]: an index into the config's `shift_axes`, or -1
 
 
 def check_split(split: str) -> None:
@@ -80,7 +80,7 @@ def drawer(
 
     def draw(indices: np.ndarray) -> Draw:
         keys = secret.keys(indices) if secret else split_keys(split, indices)
-        shift = indices % len(SHIFT_AXES)
+        shift = indices % len(shift_axes(env.config))
         return Draw(_generate_shifted(knobs, *spread((shift, keys))), shift)
 
     return draw
@@ -116,7 +116,7 @@ def _with_first_row(rows: np.ndarray, first: Array) -> np.ndarray:
 
 
 def _shifted_knobs(config: Config) -> Knobs:
-    each = [knobs_of(shifted_config(config, axis)) for axis in SHIFT_AXES]
+    each = [knobs_of(shifted_config(config, axis)) for axis in shift_axes(config)]
     return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *each)
 
 

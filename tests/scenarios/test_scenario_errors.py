@@ -48,7 +48,7 @@ BAD_ENTRIES = [
     (shop(faults=[]), "faults", "at least 1"),
     (shop(faults=[FAULT | {"site": "dbb"}]), "faults[0].site", "unknown component 'dbb'"),
     (shop(faults=[FAULT | {"kind": "fire"}]), "faults[0].kind", "choose from bad_release"),
-    (shop(faults=[FAULT | {"follow_ups": [FAULT] * 6}] * 2), "faults[0].follow_ups", "at most 5"),
+    (shop(faults=[FAULT | {"follow_ups": [FAULT] * 8}] * 2), "faults[0].follow_ups", "at most 7"),
     (shop(faults=[FAULT], scenario_family="cascade"), "scenario_family", "follow_ups"),
     (
         shop(components=LINE, faults=None, scenario_family="dependency"),

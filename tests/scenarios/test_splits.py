@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_jax.core.config import TIERS
+from bdr_jax.core.config import CLASSIC_TIERS
 from bdr_jax.core.ops.trees import row
 from bdr_jax.reference import oracle
 from bdr_jax.scenarios.secret import load_secret
@@ -31,11 +31,13 @@ def test_only_train_follows_the_seed():
         assert same == (split != "train")
 
 
-@pytest.mark.parametrize("tier", TIERS)
+@pytest.mark.parametrize("tier", CLASSIC_TIERS)
 def test_every_axis_moves_the_config_and_keeps_its_limits(tier):
-    shifted = [shifted_config(TIERS[tier], axis) for axis in SHIFT_AXES]
-    assert len({TIERS[tier], *shifted}) == len(SHIFT_AXES) + 1
-    assert {(c.budget, c.deadline) for c in shifted} == {(TIERS[tier].budget, TIERS[tier].deadline)}
+    shifted = [shifted_config(CLASSIC_TIERS[tier], axis) for axis in SHIFT_AXES]
+    assert len({CLASSIC_TIERS[tier], *shifted}) == len(SHIFT_AXES) + 1
+    assert {(c.budget, c.deadline) for c in shifted} == {
+        (CLASSIC_TIERS[tier].budget, CLASSIC_TIERS[tier].deadline)
+    }
 
 
 def test_shifted_scenarios_are_new_and_solvable():

@@ -16,6 +16,7 @@ from bdr_jax.scenarios.files.configs import changed_config, fitted_config
 from bdr_jax.scenarios.files.reading import Listing, check_number, read, read_scenarios
 from bdr_jax.scenarios.files.solvability import check_solvable
 from bdr_jax.scenarios.files.templates import generated_template, system_template
+from bdr_jax.scenarios.files.traits import check_switched_on
 
 MAX_LOADED = 1000  # Each takes about 20 ms, and a file has room for 200,000.
 
@@ -62,8 +63,9 @@ def _scenario_env(listing: Listing, modes: Options, knobs: Options) -> ScenarioE
         else:
             config, allowance = fitted_config(entry, system, knobs)
             template = system_template(entry, system, config, allowance)
-            check_solvable(config, system, template.given)
+            check_solvable(config, system, template)
             names = system.names
+        check_switched_on(entry, config, knobs)
     return ScenarioEnv(
         **vars(make(config, **modes)),
         scenario_id=entry.scenario_id,

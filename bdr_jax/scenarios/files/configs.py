@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 from bdr_jax.core.config import LIMITS, Config, oracle_bounds
 from bdr_jax.core.config.editing import rebuild
+from bdr_jax.core.config.specs import STOPGAPS, BranchSpec
 from bdr_jax.core.tables import MAX_TOTAL, Family
 from bdr_jax.errors import InputError
 from bdr_jax.files import within
 from bdr_jax.limits import check_names
-from bdr_jax.scenarios.files.models import MAX_FAULTS, ConfigFile, Entry
+from bdr_jax.scenarios.files.models import ConfigFile, Entry
 from bdr_jax.scenarios.files.system import System
+
+_ROOM = 12  # For faults, unless a config has more. The shapes of stored runs depend on it.
 
 
 class Allowance(NamedTuple):
@@ -63,21 +66,35 @@ def _fields(source: ConfigFile | Entry, knobs: Mapping[str, Any]) -> dict[str, A
     fields: dict[str, Any] = {}
     for changes in (source.config, knobs):
         check_names(changes, LIMITS)
+        had_stopgaps = fields.get("stopgaps", tier.stopgaps)
         for name, new in changes.items():
             fields[name] = rebuild(fields.get(name, getattr(tier, name)), new, name)
+        if changes.get("stopgaps") is True:
+            fields["branches"] = _switched(fields.get("branches", tier.branches), on=True)
+        elif changes.get("stopgaps") is False and had_stopgaps and "branches" not in changes:
+            fields["branches"] = _switched(fields.get("branches", tier.branches), on=False)
     return fields
+
+
+def _switched(branches: Any, on: bool) -> Any:
+    """As `Config.replace` leaves them, so that the caller can change or drop a file's stopgaps."""
+    if not isinstance(branches, tuple) or not all(isinstance(b, BranchSpec) for b in branches):
+        return branches  # The config will name what is wrong with them.
+    if not on:
+        return tuple(branch for branch in branches if branch.cures)
+    return branches + STOPGAPS if all(branch.cures for branch in branches) else branches
 
 
 def _fault_sizes(
     chains: list[list[tuple[int, int]]], config: Config, least_chains: int
 ) -> dict[str, int]:
     """Chains keep the config's length where they can, so that it does not give theirs away."""
-    count = max(len(chains), least_chains)
-    length = max(min(config.chain_length, MAX_FAULTS // count), *map(len, chains))
+    count, room = max(len(chains), least_chains), max(config.max_faults, _ROOM)
+    length = max(min(config.chain_length, room // count), *map(len, chains))
     return {
         "concurrent_faults": count,
         "max_faults": count * length,
-        "max_changes": max(config.max_changes, count * length),
+        "max_changes": max(config.max_changes, count * (length + config.neglect)),
     }
 
 

@@ -10,12 +10,18 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.scenario import Scenario, Terms
 from bdr_jax.core.sources.systems import ScenarioEnv, seed_key
-from bdr_jax.core.tables import NONE, Family, Kind, Topology
-from bdr_jax.reference.world import World
+from bdr_jax.core.tables import NONE, ComponentClass, Family, Kind, Reading, Topology
+from bdr_jax.reference.world import World, members
 from bdr_jax.scenarios.files.building import generated_names
-from bdr_jax.versions import RULES, SCENARIO_FILE
+from bdr_jax.versions import RULES, SCENARIO_FILE, stored_config
 
 _WIDTH = 100
+_PUBLIC = ("name", "depends_on", "class", "tolerance_hint")  # Of a component.
+_TERMS = {
+    "order": ("surge_penalty",),
+    "traits": ("trait_risk",),
+    "neglect": ("fuse", "seed_penalty"),
+}
 
 
 def document(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -56,6 +62,8 @@ def _body(config: Config, scenario: Scenario, names: tuple[str, ...]) -> dict[st
             component["undocumented_depends_on"] = undocumented
         component["tolerance"] = hidden.tolerance[index]
         component["tolerance_hint"] = public.tolerance_hint[index]
+        if config.traits:
+            component["class"] = ComponentClass(world.component_class[index]).label
         components.append(component)
 
     chains = []
@@ -75,16 +83,29 @@ def _body(config: Config, scenario: Scenario, names: tuple[str, ...]) -> dict[st
         "vague_kind": public.terms.vague_kind,
         "components": components,
         "faults": chains,
+        **({"traits": _traits(config, world)} if config.traits else {}),
         "chance": hidden.chance,
         "config": _pinned_config(config, public.terms),
     }
 
 
+def _traits(config: Config, world: World) -> dict[str, Any]:
+    return {
+        name: {
+            "lies": [Reading(row).label for row in sorted(members(lies))],
+            "risky": [config.strategies[s].name for s in sorted(members(risky))],
+        }
+        for name, lies, risky in zip(ComponentClass.labels(), world.lies, world.risky, strict=True)
+    }
+
+
 def _pinned_config(config: Config, terms: Terms) -> dict[str, Any]:
     """Each range of costs and risks shrinks to the value that the scenario drew from it."""
-    fields = json.loads(json.dumps(config.to_dict()))  # Lists for tuples, as a file has them.
+    fields = stored_config(config)
     for size in ("num_components", "min_components", "max_documented_edges"):
         del fields[size]  # The list of components says it, and may be edited.
+    if config.mechanisms.names and config.max_documented_edges:
+        fields["max_documented_edges"] = config.max_documented_edges  # It keeps the tier's shapes.
     for specs, costs, risks in (
         (fields["branches"], terms.branch_cost, terms.branch_risk),
         (fields["strategies"], terms.strategy_cost, terms.strategy_risk),
@@ -100,11 +121,11 @@ def _laid_out(value: Any, indent: int, taken: int) -> str:
     if not isinstance(value, dict | list) or not value or indent + taken + len(line) < _WIDTH:
         return line
     if isinstance(value, dict):
-        members, brackets = [(f"{json.dumps(key)}: ", item) for key, item in value.items()], "{}"
+        parts, brackets = [(f"{json.dumps(key)}: ", item) for key, item in value.items()], "{}"
     else:
-        members, brackets = [("", item) for item in value], "[]"
+        parts, brackets = [("", item) for item in value], "[]"
     inner = indent + 2
-    lines = (" " * inner + key + _laid_out(item, inner, len(key)) for key, item in members)
+    lines = (" " * inner + key + _laid_out(item, inner, len(key)) for key, item in parts)
     return brackets[0] + "\n" + ",\n".join(lines) + "\n" + " " * indent + brackets[1]
 
 
@@ -117,7 +138,7 @@ def public_and_hidden(env: ScenarioEnv) -> tuple[dict[str, Any], dict[str, Any]]
         "budget": config["budget"],
         "deadline": config["deadline"],
         "components": [
-            {field: component[field] for field in ("name", "depends_on", "tolerance_hint")}
+            {field: component[field] for field in _PUBLIC if field in component}
             for component in components
         ],
         "sensors": [
@@ -141,6 +162,12 @@ def public_and_hidden(env: ScenarioEnv) -> tuple[dict[str, Any], dict[str, Any]]
         },
         "tolerance": {component["name"]: component["tolerance"] for component in components},
     }
+    if names := env.config.mechanisms.names:
+        public["mechanisms"] = {
+            name: {field: config[field] for field in _TERMS.get(name, ())} for name in names
+        }
+    if "traits" in entry:
+        hidden["traits"] = entry["traits"]
     return public, hidden
 
 

@@ -20,4 +20,6 @@ def fitted(entry: dict[str, Any]) -> dict[str, Any]:
     doublings = max(math.log2(len(entry["components"]) / tier.num_components), 0)
     scale = 1 + _GROWTH_PER_DOUBLING * doublings
     allowance = {"budget": round(scale * tier.budget), "deadline": round(scale * tier.deadline)}
-    return entry | {"config": allowance | {"like_tier": listing.entry.tier}}
+    # A config with a mechanism finds its baselines by its own fields.
+    baselines = {} if tier.mechanisms.names else {"like_tier": listing.entry.tier}
+    return entry | {"config": allowance | baselines}

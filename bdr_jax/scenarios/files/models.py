@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from bdr_jax import schemas
 from bdr_jax.core.config import LIMITS, TIERS
-from bdr_jax.core.tables import MAX_COMPONENTS, Family, Kind, Topology
+from bdr_jax.core.tables import LIARS, MAX_COMPONENTS, ComponentClass, Family, Kind, Topology
 from bdr_jax.printing import JOINERS, is_printable
 
 MAX_FAULTS = LIMITS["max_faults"].most
@@ -65,12 +65,23 @@ def _one_of(names: tuple[str, ...]) -> BeforeValidator:
     return BeforeValidator(check, json_schema_input_type=Literal[names])
 
 
+def _by_class(value: Any) -> Any:
+    folded = _folded_config(value)
+    for name in folded if isinstance(folded, dict) else ():
+        if name not in ComponentClass.labels():
+            classes = ", ".join(ComponentClass.labels())
+            raise ValueError(f"unknown class {name!r:.80}; choose from {classes}")
+    return folded
+
+
 _WHOLE = BeforeValidator(_whole)
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME), AfterValidator(_clean_name)]
 Names = Annotated[list[Name], Field(max_length=MAX_COMPONENTS)]
 Word = Annotated[int, Field(ge=0, lt=2**32), _WHOLE]
 Version = Annotated[int, _WHOLE]
 Tier = Annotated[str, _one_of(tuple(TIERS))]
+Class = Annotated[str, _one_of(ComponentClass.labels())]
+Liar = Annotated[str, _one_of(tuple(row.label for row in LIARS))]
 Changes = Annotated[
     dict[str, Any],
     BeforeValidator(_folded_config),
@@ -92,6 +103,17 @@ class Component(Model):
     """The highest risk that a change here can take without a spill. Hidden."""
     tolerance_hint: Annotated[int, Field(ge=0, le=MAX_HINT), _WHOLE] | None = None
     """What the agent is told of the tolerance."""
+    component_class: Class | None = Field(None, alias="class")
+    """With traits: the class whose traits it has. The agent sees it."""
+
+
+class Traits(Model):
+    """What all the components of one class share. Hidden."""
+
+    lies: list[Liar] = Field(default_factory=list, max_length=len(LIARS))
+    """The sensors whose answers about them are inverted."""
+    risky: list[Name] = Field(default_factory=list, max_length=LIMITS["strategies"].count.most)
+    """The strategies that have the config's `trait_risk` more risk on them."""
 
 
 class Fault(Model):
@@ -133,6 +155,8 @@ class Entry(Model):
     )
     """In any order."""
     faults: list[Chain] | None = Field(None, min_length=1, max_length=_MAX_CHAINS)
+    traits: Annotated[dict[Class, Traits], BeforeValidator(_by_class)] | None = None
+    """With traits: those of each class. A class that is left out draws them for each repeat."""
     chance: Annotated[list[Word], Field(min_length=2, max_length=2)] | None = None
     """The sensor noise and the delays of the exact scenario. Repeats draw their own."""
 

@@ -7,28 +7,36 @@ import numpy as np
 from bdr_jax.core.config import Config, oracle_bounds
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.sources.systems import Template
 from bdr_jax.core.tables import MAX_TOTAL, NONE, Kind
 from bdr_jax.errors import InputError
 from bdr_jax.reference import oracle
 from bdr_jax.reference.verifier import verify
-from bdr_jax.reference.world import World
+from bdr_jax.reference.world import World, to_bits
 from bdr_jax.scenarios.files.configs import Allowance
 from bdr_jax.scenarios.files.models import MAX_HINT
 from bdr_jax.scenarios.files.system import System
+from bdr_jax.scenarios.files.worst_case import needs_with_mechanisms, possible_seeds
 
 _UNLIMITED = 10**6
 
 
-def check_solvable(config: Config, system: System, given: Scenario) -> None:
-    """`given` is a template's scenario, in NumPy arrays."""
+def check_solvable(config: Config, system: System, template: Template) -> None:
+    """The template is in NumPy arrays."""
+    given = template.given
     tolerance, hint = np.asarray(given.hidden.tolerance), np.asarray(given.public.tolerance_hint)
     lowest = np.where(tolerance == NONE, np.maximum(hint - config.tolerance_noise, 0), tolerance)
     highest = np.where(tolerance == NONE, hint + config.tolerance_noise, tolerance)
     if system.chains is None:
         needed = _needs_of_any_faults(config, system, lowest)
         reason = "to cure the faults that can be drawn"
+    elif config.mechanisms.names:
+        world = World(_with_tolerance(_with_riskiest_traits(config, template), lowest))
+        _check_safe_cures(system, world)
+        needed = needs_with_mechanisms(world)
+        reason = "when all that is drawn is at its worst"
     else:
-        _check_safe_cures(system, _with_tolerance(given, lowest))
+        _check_safe_cures(system, World(_with_tolerance(given, lowest)))
         needed = _needs_of_given_faults(make(config), given, lowest, highest)
         reason = "when delays and tolerances are at their worst"
     for field, need in needed._asdict().items():
@@ -58,20 +66,33 @@ def _needs_of_any_faults(config: Config, system: System, lowest: np.ndarray) -> 
     return Allowance(*oracle_bounds(worst))
 
 
-def _check_safe_cures(system: System, scenario: Scenario) -> None:
-    world = World(scenario)
+def _with_riskiest_traits(config: Config, template: Template) -> Scenario:
+    """A class whose traits are drawn gets every risky strategy that it can draw."""
+    given = template.given
+    if template.traits_given is None or not config.trait_chance:
+        return given
+    names = [strategy.name for strategy in config.strategies]
+    drawable = to_bits(map(names.index, config.riskable_strategies))
+    risky = np.where(template.traits_given, np.asarray(given.hidden.risky), drawable)
+    return given.replace(hidden=given.hidden.replace(risky=risky))
+
+
+def _check_safe_cures(system: System, world: World) -> None:
     for index, chain in enumerate(world.chains):
-        for stage, (site, kind) in enumerate(chain):
+        follow_ups = (f".follow_ups[{stage}]: " for stage in range(len(chain) - 1))
+        problems = [f"{place}the scenario is unsolvable" for place in (": ", *follow_ups)]
+        seeds = possible_seeds(world, chain)
+        problems += [": the scenario can be unsolvable, if this chain seeds a fault"] * len(seeds)
+        for problem, (site, kind) in zip(problems, chain + seeds, strict=False):
             safest = min(
-                branch.risk + world.strategies[strategy].risk
-                for branch in world.branches
+                world.risk(site, b, strategy)
+                for b, branch in enumerate(world.branches)
                 if kind in branch.cures
                 for strategy in branch.strategies
             )
             if safest > world.tolerance[site]:
-                place = f"faults[{index}]" + (f".follow_ups[{stage - 1}]" if stage else "")
                 raise InputError(
-                    f"{place}: the scenario is unsolvable; the safest cure of {Kind(kind).label} "
+                    f"faults[{index}]{problem}; the safest cure of {Kind(kind).label} "
                     f"has a risk of {safest}, but {system.names[site]!r} may tolerate only "
                     f"{world.tolerance[site]}"
                 )

@@ -21,6 +21,7 @@ from bdr_jax.limits import advice
 from bdr_jax.scenarios.files.configs import Allowance
 from bdr_jax.scenarios.files.models import MAX_HINT, Entry
 from bdr_jax.scenarios.files.system import System
+from bdr_jax.scenarios.files.traits import given_classes, given_traits
 
 
 def generated_template(entry: Entry, config: Config) -> Template:
@@ -28,9 +29,10 @@ def generated_template(entry: Entry, config: Config) -> Template:
         raise InputError("vague_kind: this field needs components; set scenario_family instead")
     knobs = _narrowed_knobs(entry, config)
     public, labels = jax.device_get(_draw_public(knobs, seed_key(entry.seed)))
-    given = Scenario(public=public, hidden=_hidden(config, None), labels=labels)
+    traits, traits_given = given_traits(entry, config)
+    given = Scenario(public=public, hidden=_hidden(config, None).replace(**traits), labels=labels)
     no, nowhere = _array(False, bool), bits.of_integers(0, config.num_components)
-    return Template(_for_repeats(knobs), given, no, no, nowhere)
+    return Template(_for_repeats(knobs), given, no, no, nowhere, traits_given)
 
 
 def system_template(entry: Entry, system: System, config: Config, allowance: Allowance) -> Template:
@@ -51,6 +53,8 @@ def system_template(entry: Entry, system: System, config: Config, allowance: All
     terms, family, profile, hints, offsets = jax.device_get(
         _draw_terms(sizeless, vague, seed_key(entry.seed))
     )
+    if config.traits:
+        terms = terms.replace(component_class=given_classes(system, terms.component_class))
     public = Public(
         dependants=_graph(system.documented, config.edge_slots[0]),
         tolerance_hint=_hints(system, hints, offsets),
@@ -61,12 +65,15 @@ def system_template(entry: Entry, system: System, config: Config, allowance: All
         topology=_array(Topology.labels().index(entry.topology) if entry.topology else NONE),
         symptom_profile=profile,
     )
+    traits, traits_given = given_traits(entry, config)
+    hidden = _hidden(config, system).replace(**traits)
     return Template(
         knobs=_for_repeats(knobs),
-        given=Scenario(public=public, hidden=_hidden(config, system), labels=labels),
+        given=Scenario(public=public, hidden=hidden, labels=labels),
         edges_given=_array(system.undocumented is not None, bool),
         faults_given=_array(system.chains is not None, bool),
         widening_sites=bits.of_integers(system.widening_sites(), size),
+        traits_given=traits_given,
     )
 
 
@@ -132,6 +139,7 @@ def _draw_terms(knobs: Knobs, vague: Array, key: Array) -> tuple[Terms, Array, A
     draws = Draws(independent_streams(public_stream, 1)[0])
     vague_kind = (vague == 1) | ((vague == NONE) & public.terms.vague_kind)
     terms = generator.draw_terms(knobs, labels.symptom_profile, vague_kind, draws)
+    terms = terms.replace(component_class=public.terms.component_class)
     noise = knobs.tolerance_noise
     offsets = between(draws.words((knobs.num_components,)), -noise, noise)
     return terms, labels.family, labels.symptom_profile, public.tolerance_hint, offsets
