@@ -14,6 +14,8 @@ from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading, Receipt, Verb
 
+NEVER = 1e6  # A threshold that no sum of readings reaches.
+
 
 def space_of(observation: Observation) -> ActionSpace:
     terms = observation.terms
@@ -48,6 +50,17 @@ def first_of(rules: Sequence[tuple[ArrayLike, Array]], otherwise: Array) -> Arra
     for holds, chosen in reversed(rules):
         otherwise = jnp.where(holds, chosen, otherwise)
     return otherwise
+
+
+def log_odds(tally: Array, if_so: Array, if_not: Array) -> Array:
+    """float32[N], from a sensor's chances of a yes, in percent. A yes and a no cancel."""
+
+    def log(percent: Array) -> Array:
+        # The floor keeps it finite. Sums of 64ths are exact, so a tie is a tie on any device.
+        return jnp.round(64 * jnp.log(jnp.maximum(percent, 0.5))) / 64
+
+    yes, no = log(if_so) - log(if_not), log(100 - if_so) - log(100 - if_not)
+    return jnp.abs(tally) * jnp.where(tally > 0, yes, no)
 
 
 def surcharge(observation: Observation) -> Array:
@@ -130,8 +143,8 @@ def change_at(
 ) -> Array:
     """The next step of the best-liked affordable branch, by its cheapest safe-looking strategy.
 
-    `liking` is float32[B], `margin` the risk accepted above the hint, and `looks` whether to
-    inspect the site's dependencies first.
+    `liking` is float32[B], `margin` the risk accepted above the hint, as [] or [1, S], and
+    `looks` whether to inspect the site's dependencies first.
     """
     terms = observation.terms
     price, risk = change_prices(observation), change_risks(observation)

@@ -12,15 +12,16 @@ from jax import Array
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from bdr_agents import moves
+from bdr_agents import moves, script_frontier
 from bdr_agents.arrays import matmul
+from bdr_agents.moves import NEVER, log_odds
 from bdr_agents.protocol import Agent, Memory
+from bdr_agents.script_frontier import FrontierScript
+from bdr_agents.script_notes import Notes
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits, graphs
 from bdr_jax.core.sensors import HISTORY_BIT, PROBE_BIT
 from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Consequence, Kind, Reading, Verb
-
-NEVER = 1e6
 
 
 class Script(struct.PyTreeNode):
@@ -49,10 +50,10 @@ class Script(struct.PyTreeNode):
         terms, error = observation.terms, observation.terms.sensor_error
 
         def of(row: Reading) -> Array:
-            return _log_odds(tally[row], 100 - error[row], error[row])
+            return log_odds(tally[row], 100 - error[row], error[row])
 
-        alarms = _log_odds(tally[Reading.ALARM], 100 - error[Reading.ALARM], terms.false_alarm)
-        echoes = _log_odds(tally[Reading.ALARM], terms.neighbour_alarm, terms.false_alarm)
+        alarms = log_odds(tally[Reading.ALARM], 100 - error[Reading.ALARM], terms.false_alarm)
+        echoes = log_odds(tally[Reading.ALARM], terms.neighbour_alarm, terms.false_alarm)
         return (
             matmul(reach, alarms + of(Reading.METRICS))
             + matmul(echoes, (observation.graph == DOCUMENTED) & ~reach.T)
@@ -62,11 +63,31 @@ class Script(struct.PyTreeNode):
 
 
 def script_agent() -> Agent:
-    return agent_of(Script())
+    """Plays `FrontierScript` in a game with any mechanism, and `Script` in the others."""
+    return Agent(act=Partial(_act_as_suits, Script(), FrontierScript()), init=_notes_if_needed)
 
 
-def agent_of(script: Script) -> Agent:
+def agent_of(script: Script | FrontierScript) -> Agent:
+    if isinstance(script, FrontierScript):
+        return Agent(act=Partial(script_frontier.act, script), init=Notes.blank)
     return Agent(act=Partial(_act, script))
+
+
+def _notes_if_needed(observation: Observation) -> Memory:
+    return Notes.blank(observation) if observation.terms.mechanisms.names else ()
+
+
+def _act_as_suits(
+    classic: Script,
+    frontier: FrontierScript,
+    memory: Memory,
+    observation: Observation,
+    mask: Array,
+    key: Array,
+) -> tuple[Memory, Array]:
+    if observation.terms.mechanisms.names:
+        return script_frontier.act(frontier, memory, observation, mask, key)
+    return _act(classic, memory, observation, mask, key)
 
 
 def _act(
@@ -111,17 +132,6 @@ def _act(
     liking = script.stake * _liking(script, observation, site, tried[site])
     change = moves.change_at(observation, site, liking, script.margin, script.looks)
     return memory, moves.unless_stuck(observation, mask, moves.first_of(rules, change))
-
-
-def _log_odds(tally: Array, if_so: Array, if_not: Array) -> Array:
-    """float32[N], from a sensor's chances of a yes, in percent. A yes and a no cancel."""
-
-    def log(percent: Array) -> Array:
-        # The floor keeps it finite. Sums of 64ths are exact, so a tie is a tie on any device.
-        return jnp.round(64 * jnp.log(jnp.maximum(percent, 0.5))) / 64
-
-    yes, no = log(if_so) - log(if_not), log(100 - if_so) - log(100 - if_not)
-    return jnp.abs(tally) * jnp.where(tally > 0, yes, no)
 
 
 def _prior(script: Script, observation: Observation, reach: Array) -> Array:

@@ -7,6 +7,8 @@ from jax import Array
 
 from bdr_agents.ppo.game import Result, View
 from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.ops import graphs
+from bdr_jax.core.rules.faults import faults_cured
 from bdr_jax.core.rules.legality import mask_of, open_options
 from bdr_jax.core.rules.observing import see, spread_out
 from bdr_jax.core.runner import (
@@ -20,7 +22,7 @@ from bdr_jax.core.runner import (
 )
 from bdr_jax.core.sources import Source
 from bdr_jax.core.state import State
-from bdr_jax.training.privileged import faults_cured, privileged_targets
+from bdr_jax.training.privileged import detailed_targets, privileged_targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class TrainingGame:
     truncates: bool
     privileged: bool  # If not, it gives the trainer nothing that the public `step` would not.
     cure_bonus: Any
+    detailed: bool = False  # Whether a critic is told of the mechanisms too.
 
     @property
     def space(self) -> ActionSpace:
@@ -60,8 +63,11 @@ class TrainingGame:
         return self.runner.reset_finished(state, None)[0]
 
     def _view_of(self, state: State) -> View:
+        sight = see(state, self.runner.settings.observation)
+        targets = detailed_targets if self.detailed else privileged_targets
         return View(
-            observation=spread_out(see(state, self.runner.settings.observation)),
+            observation=spread_out(sight),
+            dependants=graphs.table_of(graphs.joined(sight.documented, sight.found)),
             action_mask=mask_of(self.space, open_options(state)),
-            targets=privileged_targets(state) if self.privileged else None,
+            targets=targets(state) if self.privileged else None,
         )

@@ -71,6 +71,8 @@ class Plan:
         steps = Whole(1, most_updates * self.algorithm.steps_per_update).check("steps", self.steps)
         object.__setattr__(self, "steps", steps)
         object.__setattr__(self, "curriculum", _checked_shares(self.curriculum))
+        if self.observation != "ledger" and self.architecture.takes_notes:
+            raise InputError("observation: the tracker network reads the ledger; choose another")
         if self.observation == "full" and self.architecture.network == "graph":
             raise InputError("observation: only the mlp network reads the truth that full adds")
         if sum(self.curriculum.values()) >= 1:

@@ -51,6 +51,7 @@ class StageProgram:
             truncates=plan.max_steps is not None,
             privileged=plan.privileged,
             cure_bonus=numbers["cure_bonus"],
+            detailed=plan.architecture.takes_notes,
         )
         return Learner(game, plan.architecture, plan.algorithm, numbers, numbers["updates"])
 

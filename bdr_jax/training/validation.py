@@ -46,6 +46,7 @@ class Validation:
         return {
             "episodes": self.episodes,
             "success_rate": float(np.mean(outcome.report.success)),
+            "score": float(np.mean(outcome.score)),
             "mean_return": float(np.mean(outcome.report.final_reward)),
             "mean_length": float(np.mean(outcome.steps)),
         }

@@ -9,9 +9,10 @@ import pytest
 
 import bdr_agents.ppo
 from bdr_agents import load_policy
-from bdr_agents.ppo.policy import write_policy
+from bdr_agents.ppo.policy import shipped_policy, write_policy
 from bdr_agents.ppo.settings import Architecture
 from bdr_jax import Config, InputError, sweep
+from bdr_jax.evaluation.players import entrant_of
 
 SHIPPED = Path(bdr_agents.ppo.__file__).parent / "policies"
 EASY = SHIPPED / "easy.npz"
@@ -32,6 +33,30 @@ def test_each_tier_ships_a_small_policy_with_its_command(tier, kind):
     assert path.stat().st_size < 1_000_000
     assert (policy.config, policy.observation) == (Config.for_tier(tier), "ledger")
     assert policy.about["command"].startswith(f"bdr train --tier {tier} ")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "trained_on"),
+    [
+        ("ppo", Config.for_tier("frontier"), "frontier"),
+        ("ppo", Config.for_tier("frontier_small"), "frontier"),
+        ("ppo", Config.for_tier("frontier_small").replace(order=False), "hard"),
+        ("ppo-unaided", Config.for_tier("frontier"), "very_hard"),
+        ("ppo-unaided", Config.for_tier("frontier_small"), "hard"),
+    ],
+)
+def test_with_mechanisms_a_shipped_policy_has_the_aids_that_sweeps_report(name, config, trained_on):
+    policy = shipped_policy(name, config)
+    assert policy.config == Config.for_tier(trained_on)
+    assert policy.aids == entrant_of(name).aids
+
+
+@pytest.mark.full
+def test_the_frontier_policy_beats_a_classic_one_and_that_beats_random():
+    results = sweep(["random", "ppo-unaided", "ppo"], "frontier_small", episodes=128, regret=0)
+    random, classic, own = (each["score_interval"] for each in results["results"])
+    assert random[1] < classic[0]
+    assert classic[1] < own[0]
 
 
 def test_a_file_is_scored_on_its_own_tier_and_carries_to_another():

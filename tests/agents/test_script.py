@@ -13,7 +13,7 @@ from bdr_agents.script import Script
 from bdr_agents.script_0_1 import ReleasedScript
 from bdr_jax.core.tables import DOCUMENTED, UNDOCUMENTED, Reading
 from bdr_jax.evaluation.players import LADDER, entrant_of
-from bdr_jax.validity.audit.ladder import SCRIPT_CHOICES
+from bdr_jax.validity.audit.scripts import SCRIPT_CHOICES
 
 ENV = bdr_jax.make("easy")
 # 1 and 2 form a cycle, the edge from 3 to 4 is undocumented, and 5 stands alone.

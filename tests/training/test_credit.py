@@ -12,7 +12,9 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.training.checkpoints import Checkpoints
 from bdr_jax.training.folder import stored_plan
 from bdr_jax.training.trainer import StageTrainer
+from eventful import eventful_env, eventful_episode
 from fleet_samples import path, won
+from scenario_samples import write
 
 STORED = Path(__file__).parents[1] / "data" / "run_v1"
 
@@ -73,3 +75,16 @@ def test_a_padded_run_takes_smaller_systems_as_if_they_were_padded(tmp_path):
     np.testing.assert_allclose(own, padded, atol=1e-6)
     assert own.any()
     assert np.isfinite(wide).sum() == len(won("wide").actions)
+
+
+@pytest.mark.full
+def test_a_run_with_mechanisms_takes_their_episodes_and_no_others(tmp_path):
+    small = {"num_envs": 16, "rollout_length": 4, "width": 8, "component_width": 8}
+    tier, episode = write(tmp_path, eventful_env().entry), eventful_episode()
+    bdr_jax.train(tier, out=tmp_path / "run", steps=256, validations=0, **small)
+    (found,) = bdr_jax.advantages(tmp_path / "run", [episode])
+    assert np.isfinite(found).sum() == len(episode.actions)
+    assert found.any()
+    plain = bdr_jax.make(tier, traits=False)
+    with pytest.raises(InputError, match="it does not have the sizes of the run's tier"):
+        bdr_jax.advantages(tmp_path / "run", [bdr_jax.record(plain, plain.scenario, [0])])

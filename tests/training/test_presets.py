@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from bdr_jax import InputError
+from bdr_jax import Config, InputError
 from bdr_jax.training.folder import exclusive_use, resumed_plan
 from bdr_jax.training.plan import plan_for
 from bdr_jax.training.presets import PRESETS
@@ -75,3 +75,20 @@ def test_the_command_refuses_an_unknown_preset(run_bdr):
     result = run_bdr("train", "--out", "run", "--preset", "fast")
     assert result.returncode == 2
     assert result.stderr.startswith("error: preset: unknown preset 'fast'; choose from cpu, accel")
+
+
+@pytest.mark.parametrize(
+    ("tier", "switch", "like"),
+    [("easy", "traits", "frontier_small"), ("very_hard", "stopgaps", "frontier_medium")],
+)
+def test_any_mechanism_brings_a_frontier_preset(tier, switch, like):
+    plan = plan_for(Config.for_tier(tier).replace(**{switch: True}), {})
+    assert plan.settings == plan_for(like, {}).settings
+    assert (plan.architecture.network, plan.architecture.recurrent) == ("tracker", True)
+    assert plan_for(tier, {}).architecture.network == "graph"
+
+
+def test_a_tracker_needs_the_ledger():
+    assert plan_for("frontier", {"observation": "stream"}).architecture.network == "graph"
+    with pytest.raises(InputError, match="observation: the tracker network reads the ledger"):
+        plan_for("frontier", {"observation": "stream", "network": "tracker"})

@@ -20,6 +20,8 @@ from bdr_agents.inference.marginals import Posterior, Suspicion
 from bdr_agents.inference.prior import Prior
 from bdr_agents.protocol import Agent
 from bdr_agents.timing import Windows
+from bdr_agents.triage.planner import triage_agent
+from bdr_agents.triage.settings import Triage
 from bdr_jax.core.config import Config
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.sensors import SENSORS
@@ -41,6 +43,8 @@ def bayes_agent(config: Config) -> Agent:
 def planner_agent(
     config: Config, abilities: Abilities, estimates: Estimates | None = None
 ) -> Agent:
+    if Prior.of(config).is_factored:
+        return triage_agent(config, Triage(lookahead=1, recovers=abilities.recovers))
     if "dependency" not in config.sensors.active:
         abilities = abilities.replace(inspects_dependencies=False)
     planner = Planner(abilities, estimates or Estimates())

@@ -1,5 +1,7 @@
 """The agent's memory, whichever filter keeps it."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -7,6 +9,8 @@ from jax import Array
 
 from bdr_agents.inference.exact import drawing, tables
 from bdr_agents.inference.exact.summary import summary_of_tables
+from bdr_agents.inference.factored.filtering import FactoredBelief, first_factored, next_factored
+from bdr_agents.inference.factored.summary import factored_posterior
 from bdr_agents.inference.history import History
 from bdr_agents.inference.known import Known
 from bdr_agents.inference.marginals import Posterior, Summary
@@ -60,9 +64,16 @@ class Belief(struct.PyTreeNode):
         return population.replace(course=replayed(setting, record, population.guess, True))
 
 
-def init_belief(config: Config, observation: Observation) -> Belief:
+def init_belief(config: Config, observation: Observation) -> Any:
     """The belief at the first observation of an episode drawn from `config`."""
-    return first_belief(Prior.of(config), observation)
+    return any_first_belief(Prior.of(config), observation)
+
+
+def any_first_belief(prior: Prior, observation: Observation, draws_worlds: bool = True) -> Any:
+    """A `FactoredBelief` where the prior needs one, and otherwise a `Belief`."""
+    if prior.is_factored:
+        return jax.jit(first_factored)(prior, observation)
+    return first_belief(prior, observation, draws_worlds)
 
 
 @jax.jit(static_argnames="draws_worlds")
@@ -83,12 +94,14 @@ def first_belief(prior: Prior, observation: Observation, draws_worlds: bool = Tr
 
 
 @jax.jit
-def update_belief(belief: Belief, observation: Observation) -> Belief:
+def update_belief(belief: Belief | FactoredBelief, observation: Observation) -> Any:
     """The belief after the next `ledger` or `stream` observation of a running episode.
 
     Give it every observation in turn. One that it has seen already changes nothing.
     """
     prior, is_new = belief.prior, observation.tick > belief.tick
+    if isinstance(belief, FactoredBelief):
+        return only_if(is_new, next_factored, belief, observation)
     landed = observation.failures.count - belief.failures
     known, history = belief.known.after(observation), belief.history
     if history is not None:
@@ -113,6 +126,8 @@ def update_belief(belief: Belief, observation: Observation) -> Belief:
 
 
 @jax.jit
-def posterior(belief: Belief, observation: Observation) -> Posterior:
+def posterior(belief: Belief | FactoredBelief, observation: Observation) -> Posterior:
     """The marginals of a belief, with the observation that it last took in."""
+    if isinstance(belief, FactoredBelief):
+        return factored_posterior(belief, observation)
     return belief.summary(observation).posterior

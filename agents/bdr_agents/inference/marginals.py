@@ -1,4 +1,4 @@
-"""What either filter says of the hidden half: the marginals, and more for the planners."""
+"""What any filter says of the hidden half: the marginals, and more for the planners."""
 
 from flax import struct
 from jax import Array
@@ -10,7 +10,8 @@ class Posterior(struct.PyTreeNode):
     """Probabilities, all float32, given the observations so far.
 
     `exact` is false with several faults at once, several undocumented edges or more than 32
-    components. Chains then come in the order of how well their sites are known.
+    components. Chains then come in the order of how well their sites are known. It is false with
+    any mechanism too, and with neglect the seeds are C further chains.
     """
 
     exact: bool = struct.field(pytree_node=False)
@@ -21,6 +22,8 @@ class Posterior(struct.PyTreeNode):
     wake_pending: Array  # [C]
     spill_pending: Array  # []
     repaired: Array  # []: `final_verify` would succeed now
+    lies: Array | None = None  # [4, 2], with traits: by class, that history and probe_kind lie
+    risky: Array | None = None  # [4, S], with traits: by class, that each strategy is risky
 
 
 class Suspicion(struct.PyTreeNode):

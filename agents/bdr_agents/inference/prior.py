@@ -13,11 +13,13 @@ from bdr_jax.core.config import Config
 from bdr_jax.core.fields import Sizes
 from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
-from bdr_jax.core.tables import MAX_DRAWN_EDGES, Family
+from bdr_jax.core.tables import LIARS, MAX_DRAWN_EDGES, Family
 
 # No hypothesis is ever ruled out altogether, so that a scenario from outside the prior leaves a
 # belief to act on.
 FLOOR = 1e-7
+_UNHEARD_OF = 0.002  # The chance of a set of traits that the config never draws.
+_MOST_REPLAYED = 12  # Changes. The other filters replay them all for each guess.
 
 
 class Prior(struct.PyTreeNode):
@@ -30,6 +32,10 @@ class Prior(struct.PyTreeNode):
     second_fault_chance: Array  # float32[]
     further_fault_chance: Array  # float32[]
 
+    # Only the factored filter reads these two. They can make a planner ignore a mechanism.
+    heeds_order: Array  # bool[]
+    trait_sets: Array  # float32[H]: the chance that a class has each set of traits
+
     @staticmethod
     def of(config: Config) -> "Prior":
         has_edges = config.max_undocumented_edges > 0
@@ -41,7 +47,13 @@ class Prior(struct.PyTreeNode):
             edge_chance=jnp.float32(has_edges * config.undocumented_edge_chance / 100),
             second_fault_chance=jnp.float32(config.second_fault_chance / 100),
             further_fault_chance=jnp.float32(config.further_fault_chance / 100),
+            heeds_order=jnp.bool(config.order),
+            trait_sets=jnp.asarray(_trait_sets(config), jnp.float32),
         )
+
+    @property
+    def is_factored(self) -> bool:
+        return bool(self.sizes.mechanisms.names) or self.sizes.changes > _MOST_REPLAYED
 
     @property
     def is_exact(self) -> bool:
@@ -82,6 +94,19 @@ def _traits(config: Config) -> np.ndarray:
             joint[traits] += weight * np.prod(each)
     joint += 1e-12  # A scenario file may hold a family that the config gives no weight.
     return joint / joint.sum(axis=(1, 2), keepdims=True)
+
+
+def _trait_sets(config: Config) -> np.ndarray:
+    """A set has a bit for each of `LIARS`, and then one for each strategy."""
+    sets = np.arange(2 ** (len(LIARS) + len(config.strategies) * config.traits))
+    if not config.traits:
+        return sets == 0
+    sizes, is_possible = np.bitwise_count(sets), sets & ~config.possible_traits == 0
+    first, second = config.trait_chance / 100, config.second_trait_chance / 100
+    by_size = enumerate([1 - first, first * (1 - second), first * second])
+    drawn = sum(p * (sizes == n) / max(np.sum(is_possible[sizes == n]), 1) for n, p in by_size)
+    chances = is_possible * (drawn + _UNHEARD_OF)
+    return chances / chances.sum()
 
 
 def first_site(prior: Prior, observation: Observation) -> Array:

@@ -9,6 +9,8 @@ from jax import Array
 
 from bdr_agents.arrays import unit
 from bdr_agents.inference.belief import Belief
+from bdr_agents.inference.factored.filtering import FactoredBelief
+from bdr_agents.inference.factored.worlds import factored_worlds
 from bdr_agents.inference.replay.course import (
     Course,
     Guess,
@@ -32,14 +34,32 @@ _LEAST_GUESSES = 2048  # Enough that weighing a few of them wrongly shifts no ma
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
-def sample_states(belief: Belief, observation: Observation, key: Array, count: int) -> State:
+def sample_states(
+    belief: Belief | FactoredBelief, observation: Observation, key: Array, count: int
+) -> State:
     """`count` states, along a leading axis, that may be the true one of a running episode.
 
     `observation` is the one that the belief last took in. Each state has its own future noise.
     """
-    check_kind("belief", belief, Belief, "a belief from init_belief")
+    check_kind("belief", belief, Belief | FactoredBelief, "a belief from init_belief")
     count = check_count("count", count, most=MOST_STATES)
-    return _sampled_states(belief, observation, checked_key(key), count)
+    sample = _factored_states if isinstance(belief, FactoredBelief) else _sampled_states
+    return sample(belief, observation, checked_key(key), count)
+
+
+@partial(jax.jit, static_argnames="count")
+def _factored_states(
+    belief: FactoredBelief, observation: Observation, key: Array, count: int
+) -> State:
+    worlds = factored_worlds(belief, belief.scene(observation), key, count)
+    given = (
+        observation,
+        belief.seen,
+        belief.known.documented,
+        belief.known.found,
+        belief.prior.sizes,
+    )
+    return jax.vmap(lambda world: imagined_state(world, *given))(worlds)
 
 
 @partial(jax.jit, static_argnames="count")

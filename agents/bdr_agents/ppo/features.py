@@ -53,12 +53,12 @@ def compact_features(observation: Observation) -> GraphFeatures:
     """As a rollout stores them: `components` is int16[., N], and has yet to be `scaled`."""
     plan, size = observation.plan, observation.graph.shape[0]
     branches, strategies = _branches(observation), _strategies(observation)
-    chosen = [_row(branches, plan.branch), _row(strategies, plan.strategy)]
+    chosen = [row_of(branches, plan.branch), row_of(strategies, plan.strategy)]
     return GraphFeatures(
         components=_components(observation),
         branches=branches,
         strategies=strategies,
-        system=_joined([*_system(observation), *chosen], ()),
+        system=joined([*_system(observation), *chosen], ()),
         suspect=(np.arange(size) == plan.suspect).astype(jnp.float32),
         present=None if observation.terms.num_components is None else observation.present,
     )
@@ -70,7 +70,7 @@ def scaled(components: Array) -> Array:
     return components.astype(jnp.float32) * scales.reshape(-1, *[1] * (components.ndim - 1))
 
 
-def _row(table: Array, index: Array) -> Array:
+def row_of(table: Array, index: Array) -> Array:
     """All zero for the index -1."""
     return jnp.sum(jnp.where(np.arange(len(table))[:, None] == index, table, 0), axis=0)
 
@@ -131,7 +131,7 @@ def _branches(observation: Observation) -> Array:
         terms.branch_risk - 2,
         terms.branch_wide_spill,
     ]
-    return _joined(columns, terms.branch_cost.shape)
+    return joined(columns, terms.branch_cost.shape)
 
 
 def _strategies(observation: Observation) -> Array:
@@ -150,7 +150,7 @@ def _strategies(observation: Observation) -> Array:
         excess > 0,
         price > observation.budget_left,
     ]
-    return _joined(columns, terms.strategy_cost.shape)
+    return joined(columns, terms.strategy_cost.shape)
 
 
 def _system(observation: Observation) -> list[Array]:
@@ -188,7 +188,7 @@ def _system(observation: Observation) -> list[Array]:
     ]
 
 
-def _joined(parts: list[Any], leading: tuple[int, ...]) -> Array:
+def joined(parts: list[Any], leading: tuple[int, ...]) -> Array:
     return jnp.concatenate(
         [jnp.asarray(part, jnp.float32).reshape(*leading, -1) for part in parts], axis=-1
     )

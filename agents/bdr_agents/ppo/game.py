@@ -7,20 +7,24 @@ from jax import Array
 
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops.bits import Set
 
 
 class PrivilegedTargets(struct.PyTreeNode):
     """Facts from the hidden half, for one episode. They feed a critic or a loss, never an actor."""
 
-    sites: Array  # float32[N]: even over the live faults' sites, or all zero
+    sites: (
+        Array  # float32[N]: even over the sites of the live faults that are not buried, or all zero
+    )
     kinds: Array  # float32[4]: even over the kinds live at the suspect, or all zero
-    standing: Array  # float32[9]: how near the episode is to a win
+    standing: Array  # float32[9]: how near the episode is to a win; longer for a `tracker`
 
 
 class View(struct.PyTreeNode):
     """In columns: every array ends in the axis [E]."""
 
     observation: Observation
+    dependants: Set  # Its graph as a table, which is far cheaper to read than N by N cells.
     action_mask: Array  # bool[A, E]
     targets: PrivilegedTargets | None  # None in training that is not privileged.
 

@@ -18,7 +18,8 @@ from bdr_agents.ppo.optimizers import clip, gradient_norm, muon
 from bdr_agents.ppo.rollout import Players, Rollout, episode_totals, roll_out, start_players
 from bdr_agents.ppo.scanning import packed_scan
 from bdr_agents.ppo.settings import Algorithm, Architecture
-from bdr_jax.core.columns import to_columns
+from bdr_agents.ppo.tracking.shortlist import places_of
+from bdr_jax.core.columns import kept, to_columns
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import InputError
@@ -27,6 +28,7 @@ Metrics = dict[str, Array]
 
 _WARM_UP = 20  # Gradient steps.
 _FINAL_EXPLORATION = 0.1
+_CACHED_SAMPLES = 512
 
 
 class Learning(struct.PyTreeNode):
@@ -57,8 +59,12 @@ class Learner:
     def model(self) -> Model:
         return Model(self.architecture, self.game.space, self.algorithm.critic_sees_truth)
 
+    @property
+    def _divides_environments(self) -> bool:
+        """A GRU needs sequences. A `tracker` takes runs of ticks, and other networks any ticks."""
+        return self.architecture.recurrent and not self.architecture.takes_notes
+
     def check_division(self, devices: int) -> None:
-        """A GRU needs whole sequences, so its minibatches are environments. Others' are ticks."""
         algorithm = self.algorithm
         if algorithm.num_envs % devices:
             raise InputError(
@@ -66,7 +72,7 @@ class Learner:
                 f"{devices} devices; choose a multiple of {devices}, or fewer devices"
             )
         divided, what = algorithm.rollout_length, "ticks of a rollout"
-        if self.architecture.recurrent:
+        if self._divides_environments:
             divided, what = algorithm.num_envs // devices, "environments of a device"
         if divided % algorithm.minibatches:
             raise InputError(
@@ -94,6 +100,7 @@ class Learner:
         samples = self._samples(rollout)
         experience = Experience(rollout.scenario_id, samples.advantage)
         samples = samples.replace(advantage=normalised(samples.advantage, axis_name))
+        memory = memory if rollout.memory is None else rollout.memory
         learning, means = self._descend(learning, memory, samples, axis_name)
         totals = episode_totals(rollout)
         if axis_name:
@@ -111,14 +118,20 @@ class Learner:
             self.tuning["gae_lambda"],
         )
         ended = rollout.terminated | rollout.truncated
-        recalls = self.algorithm.hindsight_weight > 0
+        cure = None
+        if self.algorithm.hindsight_weight > 0:
+            cure = recalled(rollout.clues, ended, rollout.success)
+            if self.architecture.takes_notes:
+                cure = cure.replace(
+                    site=jax.vmap(places_of)(rollout.inputs.features.listed, cure.site)
+                )
         return Samples(
             inputs=rollout.inputs,
             action=rollout.action,
             log_prob=rollout.log_prob,
             advantage=advantage,
             target=advantage + rollout.value,
-            recalled=recalled(rollout.clues, ended, rollout.success) if recalls else None,
+            recalled=cure,
         )
 
     def _descend(
@@ -133,10 +146,7 @@ class Learner:
                 arguments = (before.params, self.model, self.tuning, *batch, exploration)
                 return jax.grad(loss, has_aux=True)(*arguments)
 
-            # A tick at a time, so that a CPU's cache holds the activations.
-            gradients, parts = (
-                _mean_over(gradients_of, chosen[:, None]) if on_cpu() else gradients_of(chosen)
-            )
+            gradients, parts = _mean_over(gradients_of, self._parts(chosen, samples))
             if axis_name:
                 gradients = jax.lax.pmean(gradients, axis_name)
             changes, state = optimizer.update(gradients, before.optimizer, before.params)
@@ -149,18 +159,41 @@ class Learner:
         return learning.replace(updates=learning.updates + 1), jax.tree.map(jnp.mean, parts)
 
     def _order(self, key: Array) -> Array:
-        """int32[epochs * minibatches, .]: the ticks of each minibatch, or its number for a GRU.
+        """int32[epochs * minibatches, .]: the ticks of each minibatch, or just its number.
 
         Environments are independent and out of step, so one order serves them all, and no
         sample has to cross to another device.
         """
         algorithm = self.algorithm
-        size = algorithm.minibatches if self.architecture.recurrent else algorithm.rollout_length
+        is_numbered = self.architecture.recurrent or self.architecture.takes_notes
+        size = algorithm.minibatches if is_numbered else algorithm.rollout_length
         keys = jax.random.split(key, algorithm.epochs)
         orders = jax.vmap(lambda one: jax.random.permutation(one, size))(keys)
         return orders.reshape(algorithm.epochs * algorithm.minibatches, -1)
 
+    def _parts(self, chosen: Array, samples: Samples) -> Array:
+        """int32[parts, .]. A CPU takes a minibatch in parts, so that its cache holds each."""
+        if not self.architecture.takes_notes:
+            return chosen[:, None] if on_cpu() else chosen[None]
+        starts = jnp.arange(0, samples.action.shape[-1], self._part_shape(samples)[1])
+        return jnp.stack([jnp.broadcast_to(chosen, starts.shape), starts], axis=1)
+
+    def _part_shape(self, samples: Samples) -> tuple[int, int]:
+        """The ticks and the environments in a part of a `tracker`'s minibatch."""
+        ticks, envs = len(samples.action) // self.algorithm.minibatches, samples.action.shape[-1]
+        room = _CACHED_SAMPLES // ticks if on_cpu() else envs
+        return ticks, max(n for n in range(1, max(room, 1) + 1) if envs % n == 0)
+
     def _minibatch(self, memory: Any, samples: Samples, chosen: Array) -> tuple[Any, Samples]:
+        if self.architecture.takes_notes:
+            ticks, envs = self._part_shape(samples)
+
+            def cut(leaf: Array) -> Array:
+                leaf = jax.lax.dynamic_slice_in_dim(leaf, chosen[0] * ticks, ticks)
+                return jax.lax.dynamic_slice_in_dim(leaf, chosen[1], envs, axis=leaf.ndim - 1)
+
+            memory, samples = jax.tree.map(cut, (memory, samples))
+            return row(memory, 0), kept(jax.tree.map(joined_ticks, samples))
         if self.architecture.recurrent:
             count = self.algorithm.minibatches
             columns = jnp.arange(0, samples.action.shape[-1], count) + chosen[0]

@@ -110,7 +110,10 @@ def _belief_losses(output: Output, samples: Samples) -> dict[str, Array]:
     sites, kinds = (jax.nn.log_softmax(x, axis=0) for x in (output.site_logits, output.kind_logits))
     losses = {}
     if (truth := samples.inputs.targets) is not None:
-        losses["belief_loss"] = -jnp.sum(truth.sites * sites, 0) - jnp.sum(truth.kinds * kinds, 0)
+        true_sites = truth.sites
+        if len(sites) > len(true_sites):
+            true_sites = jnp.concatenate([true_sites, 1 - jnp.sum(true_sites, 0, keepdims=True)])
+        losses["belief_loss"] = -jnp.sum(true_sites * sites, 0) - jnp.sum(truth.kinds * kinds, 0)
     if (cure := samples.recalled) is not None:
         # A branch may cure two kinds, and shows only that the fault was one of them.
         among = bits.has(cure.kinds, np.arange(len(kinds))[:, None]) | (cure.kinds == 0)[None]

@@ -26,15 +26,21 @@ from bdr_agents.ppo.masking import masked_log_probs, sample
 from bdr_agents.ppo.networks import actor_for, empty_memory, features_of
 from bdr_agents.ppo.padding import padded
 from bdr_agents.ppo.settings import AIDS, NETWORKS, Architecture, OwnNetwork, aids_of
+from bdr_agents.ppo.tracking.features import tracked
+from bdr_agents.ppo.tracking.shortlist import listed_mask, real_action
 from bdr_agents.protocol import Agent
+from bdr_jax.core.actions import ActionSpace
+from bdr_jax.core.columns import to_columns, to_rows
 from bdr_jax.core.config import Config, nearest_tier
 from bdr_jax.core.observation import Observation
+from bdr_jax.core.ops import bits
+from bdr_jax.core.ops.batching import rowwise
 from bdr_jax.core.tables import OBSERVATION_MODE
 from bdr_jax.errors import InputError
 from bdr_jax.limits import Flag
 from bdr_jax.versions import POLICY, RULES
 
-SHIPPED = {"ppo": "{}.npz", "ppo-unaided": "{}-unaided.npz"}  # For each tier.
+SHIPPED = {"ppo": "{}.npz", "ppo-unaided": "{}-unaided.npz"}  # For each classic tier.
 
 _FORMAT = "bdr-policy"
 _HEADER = "header"
@@ -56,8 +62,8 @@ class Policy:
     @property
     def agent(self) -> Agent:
         """It samples its actions, as it did in training."""
-        # The graph network ignores padding. Any other may need the sizes that it was trained on.
-        is_padded = self.config.min_components and self.architecture.network != "graph"
+        # Some networks ignore padding. Any other may need the sizes that it was trained on.
+        is_padded = self.config.min_components and not self.architecture.fits_any_size
         init, act = _functions(self.architecture, self.config.num_components if is_padded else None)
         return Agent(Partial(act, self.weights), init)
 
@@ -75,9 +81,9 @@ class Policy:
             return None
 
     def check_sensors(self, name: str, config: Config) -> None:
-        """The graph network can do without a default sensor. No other difference fits."""
+        """A network for any size can do without a default sensor. No other difference fits."""
         ours, theirs = self.config.sensors.in_use, config.sensors.in_use
-        if ours.added != theirs.added or (self.architecture.network != "graph" and ours != theirs):
+        if ours.added != theirs.added or (not self.architecture.fits_any_size and ours != theirs):
             raise InputError(
                 f"agent: {name} cannot play this game, since it was trained with other sensors "
                 f"({', '.join(ours)}); name other agents, or train one on this config"
@@ -106,31 +112,51 @@ def _functions(architecture: Architecture, padded_size: int | None) -> tuple[Any
 def _act(
     architecture: Architecture,
     weights: dict[str, Any],
-    memory: Array,
+    memory: Any,
     observation: Observation,
     mask: Array,
     key: Array,
-) -> tuple[Array, Array]:
+) -> tuple[Any, Array]:
+    space, uniform = moves.space_of(observation), jax.random.uniform(key, dtype=jnp.float32)
     # In float32 on every device, unlike training, so that a score does not depend on the device.
     with jax.default_matmul_precision("highest"):
+        if architecture.takes_notes:
+            own = memory, observation, bits.pack(observation.graph != 0), mask, uniform
+            return rowwise(functools.partial(_track, architecture, space), weights, own)
         features = features_of(architecture, observation)
         one = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], (memory, features))
-        applied: Any = actor_for(architecture, moves.space_of(observation)).apply(
+        applied: Any = actor_for(architecture, space).apply(
             {"params": weights}, *one, np.zeros((1, 1), bool)
         )
     memory, logits = jax.tree.map(lambda leaf: leaf[..., 0], (applied[0], applied[1].logits))
-    log_probs = masked_log_probs(logits, mask)
-    return memory, sample(log_probs, jax.random.uniform(key, dtype=jnp.float32))
+    return memory, sample(masked_log_probs(logits, mask), uniform)
+
+
+def _track(
+    architecture: Architecture, space: ActionSpace, weights: dict[str, Any], rows: Any
+) -> tuple[Any, Array]:
+    """A `tracker` plays a whole batch in columns, as in training, which is many times faster."""
+    memory, observation, dependants, mask, uniform = to_columns(rows)
+    notes, seen = tracked(memory.notes, observation, dependants)
+    memory, output = actor_for(architecture, space).apply(
+        {"params": weights}, memory.replace(notes=notes), seen, np.zeros((1, len(uniform)), bool)
+    )
+    log_probs = masked_log_probs(output.logits, listed_mask(space, mask, seen.present))
+    return to_rows(memory), real_action(space, seen.listed, sample(log_probs, uniform))
 
 
 def ppo_agent(config: Config, privileged: bool = True) -> Agent:
-    """The shipped policy of the tier that is nearest in size, by how it was trained."""
+    """The shipped policy of the classic tier that is nearest in size, by how it was trained.
+
+    With all four mechanisms on, the privileged one is that of `frontier`.
+    """
     name = "ppo" if Flag().check("privileged", privileged) else "ppo-unaided"
     return shipped_policy(name, config).agent
 
 
 def shipped_policy(name: str, config: Config) -> Policy:
-    file = SHIPPED[name].format(nearest_tier(config))
+    is_frontier = name == "ppo" and all(config.mechanisms)
+    file = SHIPPED[name].format("frontier" if is_frontier else nearest_tier(config, classic=True))
     with resources.as_file(resources.files("bdr_agents.ppo") / "policies" / file) as path:
         policy = load_policy(path)
     policy.check_sensors(name, config)

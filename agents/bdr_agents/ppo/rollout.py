@@ -30,6 +30,9 @@ class Rollout(struct.PyTreeNode):
     """Every array is [T, ..., E]."""
 
     inputs: Inputs
+    memory: (
+        Any  # Before the tick. Only a `tracker` keeps it, since it learns from parts of rollouts.
+    )
     clues: Clues
     action: Array
     log_prob: Array
@@ -68,13 +71,14 @@ def roll_out(
 
     def tick(before: Players, uniform: Array) -> tuple[Players, Rollout]:
         view = game.view(before.game)
-        inputs = model.inputs(view)
-        memory, predicted = model.predict(params, before.memory, inputs)
+        memory, inputs = model.noted(before.memory, model.inputs(view))
+        memory, predicted = model.predict(params, memory, inputs)
         action = sample(predicted.log_probs, uniform)
-        last_state, result = game.advance(before.game, action)
+        last_state, result = game.advance(before.game, model.real_action(inputs, action))
         ended = result.terminated | result.truncated
         step = Rollout(
             inputs=inputs,
+            memory=before.memory.replace(notes=None) if model.architecture.takes_notes else None,
             clues=in_columns(clues_of, view.observation),
             action=action,
             log_prob=log_prob_of(predicted.log_probs, action),

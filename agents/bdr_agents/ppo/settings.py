@@ -12,7 +12,7 @@ from bdr_jax.core.tables import DISCOUNT
 from bdr_jax.errors import InputError
 from bdr_jax.limits import Flag, OneOf, Real, Whole, check_fields
 
-NETWORKS = ("graph", "mlp")
+NETWORKS = ("graph", "mlp", "tracker")
 # The ways in which training can read the hidden half, each with the setting that turns it on.
 AIDS = {
     "guided_reward": "reward",
@@ -67,7 +67,7 @@ class OwnNetwork:
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    network: str = "graph"  # Or mlp, or `module:name`.
+    network: str = "graph"  # Or tracker, mlp or `module:name`.
     recurrent: Annotated[bool, Flag()] = False
     width: _Width = 64
     component_width: _Width = 32
@@ -77,6 +77,14 @@ class Architecture:
         if not (isinstance(self.network, str) and ":" in self.network):
             OneOf((*NETWORKS, "module:name"), "network").check("network", self.network)
         check_fields(self)
+
+    @property
+    def fits_any_size(self) -> bool:
+        return self.network in ("graph", "tracker")
+
+    @property
+    def takes_notes(self) -> bool:
+        return self.network == "tracker"
 
     @property
     def settings(self) -> dict[str, Any]:

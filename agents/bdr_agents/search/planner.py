@@ -22,6 +22,8 @@ from bdr_agents.search.playout import Playout, played, started
 from bdr_agents.search.position import Ground, Position, position_of
 from bdr_agents.sparingly import only_if
 from bdr_agents.timing import Windows
+from bdr_agents.triage.planner import triage_agent
+from bdr_agents.triage.settings import Triage
 from bdr_jax.core.config import Config
 from bdr_jax.core.imagining import World
 from bdr_jax.core.observation import Observation
@@ -59,6 +61,10 @@ def search_agent(config: Config, simulations: int = DEFAULT_SIMULATIONS) -> Agen
     """The planner that plays up to so many sampled futures for a decision, in rounds of 256."""
     simulations = check_count("simulations", simulations, least=0, most=MOST_SIMULATIONS)
     rounds = -(-simulations // (RIVALS * WORLDS))
+    if Prior.of(config).is_factored:
+        return triage_agent(
+            config, Triage(rounds=max(rounds, 1), lookahead=Triage.lookahead if rounds else 1)
+        )
     return agent_of(config, Search(shipped_guide(config.concurrent_faults), rounds))
 
 

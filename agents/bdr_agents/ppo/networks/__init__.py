@@ -14,13 +14,17 @@ from bdr_agents.ppo.networks.flat import FlatActor
 from bdr_agents.ppo.networks.graph import GraphActor
 from bdr_agents.ppo.networks.layers import NEAR_ZERO, Dense, layer
 from bdr_agents.ppo.networks.own import OwnActor, built
+from bdr_agents.ppo.networks.tracker import TrackerActor, TrackerMemory
 from bdr_agents.ppo.settings import Architecture
+from bdr_agents.ppo.tracking.notes import blank_notes
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.columns import in_columns
 from bdr_jax.core.flat import flatten
 from bdr_jax.core.observation import Observation
 
 Features = Any  # `compact_features`, the flat observation, or what a user's network asks for.
+
+_ACTORS: dict[str, Any] = {"graph": GraphActor, "tracker": TrackerActor, "mlp": FlatActor}
 
 
 class Critic(nn.Module):
@@ -37,11 +41,11 @@ class Critic(nn.Module):
 def actor_for(architecture: Architecture, space: ActionSpace) -> Any:
     if architecture.own:
         return OwnActor(built(architecture.own.given, space), space)
-    return (GraphActor if architecture.network == "graph" else FlatActor)(architecture, space)
+    return _ACTORS[architecture.network](architecture, space)
 
 
 def features_of(architecture: Architecture, observation: Observation) -> Features:
-    """For one observation."""
+    """For one observation, and a network that takes no notes."""
     if architecture.own:
         return actor_for(architecture, moves.space_of(observation)).features(observation)
     return (compact_features if architecture.network == "graph" else flatten)(observation)
@@ -56,6 +60,9 @@ def features_in_columns(architecture: Architecture, observations: Observation) -
 
 def empty_memory(architecture: Architecture, space: ActionSpace) -> Any:
     """For one episode: float32[N, component_width], [width], a user's own, or [1] for none."""
+    if architecture.takes_notes:
+        state = jnp.zeros(architecture.width if architecture.recurrent else 1)
+        return TrackerMemory(blank_notes(space.sensors.rows, space.num_components), state)
     if not architecture.recurrent:
         return jnp.zeros(1)  # An empty array can be neither sharded nor checkpointed.
     if architecture.own:

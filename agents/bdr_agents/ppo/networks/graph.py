@@ -25,7 +25,17 @@ from bdr_jax.core.columns import kept
 from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Kind, Verb
 
 _CHOICES = (Verb.SELECT_BRANCH, Verb.SELECT_STRATEGY)
-_NO_CHANCE = -1e4  # The site logit of padding, whose actions the mask rules out.
+NO_CHANCE = -1e4  # The site logit of padding, whose actions the mask rules out.
+
+
+def verbs_with_heads(space: ActionSpace) -> tuple[list[Verb], list[Verb]]:
+    """Those that take a component, and those that take nothing.
+
+    A default sensor keeps its head when it is left out, so that the same weights still fit.
+    """
+    known = ActiveSensors(DEFAULT_SENSORS + space.sensors.added).verbs
+    component_verbs = [verb for verb in known if verb.takes_component]
+    return component_verbs, [verb for verb in known if verb not in (*component_verbs, *_CHOICES)]
 
 
 class GraphActor(nn.Module):
@@ -52,7 +62,7 @@ class GraphActor(nn.Module):
 
         site_logits = Dense(1, 0.1, use_bias=False, name="site")(local)[0]
         if seen.present is not None:
-            site_logits = jnp.where(seen.present, site_logits, _NO_CHANCE)
+            site_logits = jnp.where(seen.present, site_logits, NO_CHANCE)
         site_logits = held(site_logits)
         belief = held(nn.softmax(site_logits, axis=0))
         views = [pooled(local, by) for by in (belief, seen.suspect)]
@@ -72,10 +82,7 @@ class GraphActor(nn.Module):
     def _heads(
         self, seen: GraphFeatures, local: Array, decision: Array, site_logits: Array
     ) -> tuple[Array, Array]:
-        # A default sensor keeps its head when it is left out, so that the same weights still fit.
-        known = ActiveSensors(DEFAULT_SENSORS + self.space.sensors.added).verbs
-        component_verbs = [verb for verb in known if verb.takes_component]
-        plain_verbs = [verb for verb in known if verb not in (*component_verbs, *_CHOICES)]
+        component_verbs, plain_verbs = verbs_with_heads(self.space)
         verbs, log_size = len(component_verbs), np.log(self.space.num_components)
         if seen.present is not None:
             log_size = jnp.log(jnp.sum(seen.present, axis=0, keepdims=True, dtype=np.float32))

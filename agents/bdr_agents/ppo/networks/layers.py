@@ -22,7 +22,7 @@ VERIFY_BIAS = -2.0  # Otherwise early episodes end before they reach a change.
 class Output(struct.PyTreeNode):
     logits: Array  # float32[A, T * E], before the mask
     summary: Array  # float32[., T * E], which the critic reads
-    site_logits: Array | None  # float32[N, T * E]: where a fault is
+    site_logits: Array | None  # float32[N, T * E]: where a fault is; one more is for nowhere
     kind_logits: Array | None  # float32[4, T * E]: what the fault is, if it is at the suspect
 
 
