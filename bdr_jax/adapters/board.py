@@ -7,7 +7,7 @@ import numpy as np
 from bdr_jax.adapters.labels import labels
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
-from bdr_jax.core.tables import NONE, UNDOCUMENTED, Consequence, Receipt
+from bdr_jax.core.tables import NONE, UNDOCUMENTED, ComponentClass, Consequence, Receipt
 
 _ANSWERS = {1: "yes", -1: "no", 0: "."}
 
@@ -33,22 +33,44 @@ def summary(env: Env, seen: Observation) -> list[str]:
         branch = config.branches[changes.branch[index]].name
         strategy = config.strategies[changes.strategy[index]].name
         target = changes.component[index]
-        lines.append(f"change at tick {changes.tick[index]}: {branch}, {strategy}, on {target}")
+        made = f"change at tick {changes.tick[index]}: {branch}, {strategy}, on {target}"
+        lines.append(made + _stopgap_note(seen, index))
     if seen.ledger.validation:
         lines.append(
             f"validation: {'still degraded' if seen.ledger.validation > 0 else 'no fault seen'}"
         )
+    if seen.failures.seeded:
+        landed = seen.failures.count[Consequence.NEW_FAULT]
+        lines.append(f"seeded by neglect: {seen.failures.seeded} of {landed} new faults")
     lines += [f"failure: {kind.label}" for kind in Consequence if seen.failures.active[kind]]
     if seen.failures.replan_owed:
         lines.append("a replan is owed")
     return lines
 
 
+def class_names(seen: Observation) -> list[str]:
+    """Of each component, or none without traits."""
+    classes = seen.terms.component_class
+    return [] if classes is None else [ComponentClass(each).label for each in classes.tolist()]
+
+
+def _stopgap_note(seen: Observation, index: int) -> str:
+    terms, changes = seen.terms, seen.changes
+    branch = int(changes.branch[index])
+    if terms.stopgaps is None or not int(terms.stopgaps) >> branch & 1:
+        return ""
+    start = changes.tick[index] + 1 + terms.strategy_delay[changes.strategy[index]]
+    first, last = start + terms.branch_min_delay[branch], start + terms.branch_max_delay[branch]
+    return f" (a stopgap, until tick {first} to {last})"
+
+
 def _component_rows(names: list[str], seen: Observation) -> list[list[str]]:
     readings = dict(sorted(seen.terms.sensors.readings.items()))
+    classes = class_names(seen)
     rows = [
         [
             "component",
+            *["class"] * bool(classes),
             *(sensor.reading for sensor in readings.values()),
             "hint",
             "dependants (* undocumented)",
@@ -60,7 +82,8 @@ def _component_rows(names: list[str], seen: Observation) -> list[list[str]]:
             _ANSWERS[answer] for answer in seen.ledger.answers[list(readings), index].tolist()
         ]
         dependants = [f"{j}{'*' * int(edges[j] == UNDOCUMENTED)}" for j in np.flatnonzero(edges)]
-        rows.append([name, *answers, str(seen.tolerance_hint[index]), " ".join(dependants)])
+        hint = str(seen.tolerance_hint[index])
+        rows.append([name, *classes[index : index + 1], *answers, hint, " ".join(dependants)])
     return rows
 
 

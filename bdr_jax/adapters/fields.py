@@ -64,12 +64,13 @@ def _named(record: Any) -> dict[str, Any]:
 
 def _ranges(env: core.Env) -> dict[str, tuple[int, int]]:
     config = env.config
-    fields = _named(declared(Sight, Sizes.of(config)))
+    sizes = Sizes.of(config)
+    fields = _named(declared(Sight, sizes))
     ranges = {name.replace("evidence_", "ledger_"): (f.low, f.high) for name, f in fields.items()}
     ranges |= {"graph": (0, UNDOCUMENTED), "ledger_answers": (-1, 1)}
     ranges |= dict.fromkeys(("ledger_fresh", "action_mask"), (0, 1))
     # Trainers store the spaces and compare them, so these stay as they were released.
-    events = (config.max_changes + config.max_faults) * config.concurrent_faults
+    events = (config.max_changes + config.max_faults) * sizes.all_chains
     ranges |= dict.fromkeys(("tolerance_hint", "truth_tolerance"), (0, MAX_AMOUNT))
     ranges |= dict.fromkeys(("terms_budget", "terms_deadline"), (0, MAX_TOTAL))
     return ranges | {"failures_count": (0, events)}

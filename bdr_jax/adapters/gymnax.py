@@ -1,4 +1,4 @@
-"""The game for gymnax. Importing this registers `BDR-v1` and `BDR-five-v1`."""
+"""The game for gymnax. Importing this registers `BDR-five-v1` and the ids in `ids.py`."""
 
 import functools
 from collections.abc import Callable
@@ -11,10 +11,12 @@ from flax import struct
 from jax import Array
 
 from bdr_jax.adapters import fields
+from bdr_jax.adapters.ids import OPTIONS_BY_ID
 from bdr_jax.core import env as core
 from bdr_jax.core import scenario_checks, sources
+from bdr_jax.core.ops.batching import rowwise
 from bdr_jax.core.ops.chance import checked_key, key_words, training_key
-from bdr_jax.core.rowwise import Row, rowwise
+from bdr_jax.core.rowwise import Row
 from bdr_jax.core.rules.episode import void_unless
 from bdr_jax.core.runner import BatchedState, BatchedTimeStep, Runner
 from bdr_jax.core.scenario import Scenario
@@ -214,6 +216,8 @@ def _reset_key(key: Array) -> Array:
     return training_key(key_words(jax.random.split(key)[1]))
 
 
-for _id, _class in {"BDR-v1": GymnaxEnv, "BDR-five-v1": FiveValueEnv}.items():
+for _id, _options in OPTIONS_BY_ID.items():
     if _id not in gymnax.registered_envs:
-        gymnax.register(_id, _class)
+        gymnax.register(_id, functools.partial(GymnaxEnv, **_options))
+if "BDR-five-v1" not in gymnax.registered_envs:
+    gymnax.register("BDR-five-v1", FiveValueEnv)

@@ -16,7 +16,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 from matplotlib.textpath import text_to_path
 
-from bdr_jax.adapters.board import summary
+from bdr_jax.adapters.board import class_names, summary
 from bdr_jax.adapters.labels import labels
 from bdr_jax.core.env import Env
 from bdr_jax.core.observation import Observation
@@ -33,7 +33,8 @@ _MARGIN, _LINE, _ROW, _CELL, _GRAPH, _LARGE_GRAPH = 16, 17, 24, 72, 416, 720
 _MOST_ROWS, _LONGEST_LABEL = 32, 68
 _FAINT = "#d5dae1"
 _CODEC_BLOCK = 16
-_FURTHER_LINES = 8  # Of the summary, besides one for each change.
+_FURTHER_LINES = 8  # Of the summary, besides one for each change and one for seeds.
+_CHANGE_LINE, _STOPGAP_NOTE = 240, 240  # Their widths, without the branch and the strategy.
 _KEY = "Dependants lie below. Orange: alarm. Blue ring: suspect. Dashes: undocumented."
 _CELLS = {1: ("yes", "#fbe3ad"), -1: ("no", "#e9ecf1")}
 
@@ -49,16 +50,17 @@ def picture(games: Sequence[Env], seen: Observation) -> np.ndarray:
         for c, name in enumerate(getattr(game, "component_names", [""] * size))
     )
     label_width = max(map(_width, set(every_label))) + _MARGIN
+    if config.traits:  # The heading of the classes must clear the count of rows, if there is one.
+        label_width = max(label_width, _CELL * (size > _MOST_ROWS)) + _CELL
     graph_width = _GRAPH if size <= MOST_LAYERED else _LARGE_GRAPH
     table_left = graph_width + 2 * _MARGIN
     table_bottom = _MARGIN + _ROW * (min(size, _MOST_ROWS) + 1)
     specs = sum(max(_width(s.name) for s in each) for each in (config.branches, config.strategies))
-    width = (
-        table_left
-        + max(label_width + _CELL * len(seen.terms.sensors.readings), specs + 240)
-        + _MARGIN
-    )
-    height = table_bottom + _LINE * (config.max_changes + _FURTHER_LINES + 1) + 2 * _MARGIN
+    table_width = label_width + _CELL * len(seen.terms.sensors.readings)
+    summary_width = specs + _CHANGE_LINE + _STOPGAP_NOTE * config.stopgaps
+    width = table_left + max(table_width, summary_width) + _MARGIN
+    summary_lines = config.max_changes + _FURTHER_LINES + config.neglect
+    height = table_bottom + _LINE * (summary_lines + 1) + 2 * _MARGIN
     width, height = (int(-(-length // _CODEC_BLOCK)) * _CODEC_BLOCK for length in (width, height))
 
     # A tenth more, since the canvas rounds down.
@@ -171,6 +173,11 @@ def _draw_ledger(
             _write(ax, x, y, word, ha="center")
     for row, label in enumerate(rows.values()):
         _write(ax, left, _MARGIN + _ROW * (row + 1.5), label)
+    if classes := class_names(seen):
+        x = left + skip - _CELL
+        _write(ax, x, _MARGIN + _ROW / 2, "class", fontsize=10.5)
+        for row, c in enumerate(rows):
+            _write(ax, x, _MARGIN + _ROW * (row + 1.5), classes[c])
     if len(rows) < (count := own_size(seen.terms, len(seen.graph))):
         _write(ax, left, _MARGIN + _ROW / 2, f"{len(rows)} of {count}", fontsize=10.5)
     rules = _MARGIN + _ROW * np.arange(1, len(rows) + 2)

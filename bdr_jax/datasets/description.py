@@ -12,7 +12,7 @@ from bdr_jax.datasets.for_minari import DATA
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.players import Entrant
 from bdr_jax.files import read_json
-from bdr_jax.versions import DATASET, GENERATOR, RULES
+from bdr_jax.versions import DATASET, GENERATOR, RULES, stored_config
 
 DESCRIPTION = "dataset.json"
 
@@ -41,7 +41,7 @@ def described(entrant: Entrant, envs: Sequence[Env], **settings: Any) -> dict[st
         "discount": env.discount,
         "scenario_ids": [each.scenario_id for each in envs if isinstance(each, ScenarioEnv)],
         "action_names": env.action_names,
-        "config": env.config.to_dict(),
+        "config": stored_config(env.config),
     }
 
 

@@ -91,7 +91,8 @@ def write_dataset(
                         arrays.append(_step_arrays(recording, totals))
                     arrays.append(_episode_arrays(recording, totals, system))
                     if recording.truths is not None:
-                        arrays.append(cause_arrays(recording.truths, totals["episodes"]))
+                        first, mechanisms = totals["episodes"], env.config.mechanisms
+                        arrays.append(cause_arrays(recording.truths, first, mechanisms))
                     totals.update(_counts(recording))
                     if on_progress:
                         on_progress(len(recording.first_steps) / episodes)

@@ -17,7 +17,7 @@ from bdr_jax.core.ops.trees import row
 from bdr_jax.core.sources.systems import ScenarioEnv
 from bdr_jax.datasets.recording import Recording
 from bdr_jax.errors import InputError, install_hint
-from bdr_jax.versions import SCENARIO_FILE
+from bdr_jax.versions import SCENARIO_FILE, stored_config
 
 DATA = "data"  # Where Minari looks, within a data set's folder.
 
@@ -126,7 +126,7 @@ def _env_spec(envs: Sequence[Env], flat: bool) -> Any:
             kwargs={"file": {"version": SCENARIO_FILE.current, "scenarios": entries}, **modes},
         )
     tier = tier_name(env.config)
-    game = {"tier": tier} if tier in TIERS else env.config.to_dict()
+    game = {"tier": tier} if tier in TIERS else stored_config(env.config)
     return dataclasses.replace(spec, kwargs=game | modes)
 
 

@@ -1,7 +1,6 @@
 """Plays every attempt of a sweep against an endpoint, several at a time."""
 
 import asyncio
-import itertools
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -106,7 +105,7 @@ class Caller:
         def keep(line: Line) -> None:
             self.journal.write(who._asdict() | line)
             lines.append({k: v for k, v in line.items() if k not in ("observation", "reply")})
-            self._warn_early(who, line, _stalled_prompts(lines, conversation.history))
+            self._warn_early(who, line, _stalled_prompts(lines, conversation))
 
         try:
             while not episode.finished:
@@ -122,7 +121,7 @@ class Caller:
             sum(line.get("completion_tokens", 0) for line in lines),
             reasons.count("length"),
             reasons.count("content_filter"),
-            _stalled_prompts(lines, conversation.history),
+            _stalled_prompts(lines, conversation),
             [line["failure"] for line in lines if "failure" in line],
         )
 
@@ -189,14 +188,16 @@ def _play_again(conversation: Conversation, line: Line) -> None:
     conversation.play(line["reply"], line.get("finish_reason", ""))
 
 
-def _stalled_prompts(lines: list[Line], history: int | None) -> int:
+def _stalled_prompts(lines: list[Line], conversation: Conversation) -> int:
     """Until the history is full, each prompt holds the last, so it must count more tokens."""
     counts = [line["prompt_tokens"] for line in lines if "prompt_tokens" in line]
-    counts = [count for count in counts[: None if history is None else history + 1] if count]
-    highest = itertools.accumulate(counts, max)
-    return sum(
-        count < before + _LEAST_GROWTH for count, before in zip(counts[1:], highest, strict=False)
-    )
+    history, stalled, highest = conversation.history, 0, 0
+    for turn, count in enumerate(counts[: None if history is None else history + 1]):
+        if turn in conversation.shrinking_turns:
+            highest = 0
+        stalled += highest > 0 and 0 < count < highest + _LEAST_GROWTH
+        highest = max(highest, count)
+    return stalled
 
 
 def _tell(who: Who, tick: int, what: str) -> None:

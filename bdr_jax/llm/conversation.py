@@ -2,9 +2,10 @@
 
 from bdr_jax.core.tables import NONE
 from bdr_jax.llm.guardrail.loops import Guardrail
-from bdr_jax.llm.guardrail.playbook import PLAYBOOK
+from bdr_jax.llm.guardrail.playbook import playbook
 from bdr_jax.text.game import Move, TextEpisode
 from bdr_jax.text.replies import CUE, UNFINISHED, clipped
+from bdr_jax.text.view import abridged
 
 PLAIN, GUARDED = "llm", "llm+guardrail"  # The names under which a model is scored.
 
@@ -12,7 +13,8 @@ PLAIN, GUARDED = "llm", "llm+guardrail"  # The names under which a model is scor
 class Conversation:
     """`history` is how many earlier turns the model is shown, or None for all.
 
-    With a notebook, it is shown none.
+    With a notebook, it is shown none. With a mechanism they are abridged, since hundreds of whole
+    observations fit no context.
     """
 
     def __init__(
@@ -21,6 +23,7 @@ class Conversation:
         self.episode, self._guardrail = episode, guardrail
         self.history = 0 if episode.notebook else history
         self.observation = episode.observation()
+        self.shrinking_turns: set[int] = set()  # Their prompts may be shorter than the one before.
         self._turns: list[tuple[str, str]] = []
 
     @property
@@ -35,7 +38,7 @@ class Conversation:
     def messages(self) -> list[dict[str, str]]:
         first = 0 if self.history is None else max(len(self._turns) - self.history, 0)
         texts = [*(text for turn in self._turns[first:] for text in turn), self.observation]
-        system = f"{self.episode.rules}\n\n{PLAYBOOK}"
+        system = f"{self.episode.rules}\n\n{playbook(self.episode.game.world.mechanisms)}"
         if self.episode.version == 1:
             texts[0] = self._after_briefing(texts[0])
         else:  # An endpoint that is short of context drops the oldest turns, but keeps this.
@@ -50,10 +53,18 @@ class Conversation:
         move, intervention = self._reviewed(self.episode.read(whole))
         self.episode.take_note(whole)
         self.episode.play(move)
-        self._turns.append((self.observation, clipped(reply)))
+        self._turns.append((self._recalled(self.observation), clipped(reply)))
+        left_out = len(self.observation) - len(self._turns[-1][0])
         note = f"\nYou were looping, so a guardrail played {intervention}." if intervention else ""
         self.observation = self.episode.observation(note + CUE)
+        if len(self.observation) - len(self._recalled(self.observation)) < left_out:
+            self.shrinking_turns.add(len(self._turns))
         return intervention
+
+    def _recalled(self, observation: str) -> str:
+        if not self.episode.game.world.mechanisms.names:
+            return observation
+        return abridged(observation, self.episode.stored.observation_mode == "stream")
 
     def _reviewed(self, move: Move) -> tuple[Move, str | None]:
         if self._guardrail is None:

@@ -1,5 +1,6 @@
 """Sweep results and training metrics as data frames."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bdr_jax.errors import InputError
+from bdr_jax.evaluation.outcomes import FailureMode
 from bdr_jax.evaluation.statistics import Summary
 from bdr_jax.files import read_json
 from bdr_jax.training.metrics import METRICS_FILE, whole_lines
@@ -42,7 +44,10 @@ def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"{place}: this is not the result of a sweep: {cause}") from None
-    return pd.DataFrame(rows)
+    frame = pd.DataFrame(rows)
+    if (mode := FailureMode.WRONG_ORDER.label) in frame:  # Only sweeps with order count it.
+        frame[mode] = frame[mode].fillna(0).astype(int)
+    return frame
 
 
 def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
@@ -56,6 +61,9 @@ def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
             raise InputError(f"by: {place} has no breakdown by {by}; its split is {sweep['split']}")
         for group, figures in (entry["breakdown"][by] if by else {None: entry}).items():
             low, high = figures["success_interval"]
+            # Release 0.1 had no score, and that of one episode has no interval.
+            score = figures.get("score", math.nan)
+            score_low, score_high = figures.get("score_interval") or (score, score)
             yield {
                 **head,
                 **({by: group} if by else {}),
@@ -63,6 +71,9 @@ def _rows(sweep: Any, by: str | None, place: str) -> Iterator[dict[str, Any]]:
                 "success_low": low,
                 "success_high": high,
                 **figures["failure_modes"],
+                "score": score,
+                "score_low": score_low,
+                "score_high": score_high,
             }
 
 

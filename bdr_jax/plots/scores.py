@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bdr_jax.core.config import TIERS
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outcomes import FailureMode
+from bdr_jax.limits import OneOf
 from bdr_jax.plots import style
 from bdr_jax.plots.frames import (
     agent_labels,
@@ -16,39 +18,45 @@ from bdr_jax.plots.frames import (
     conditions,
     with_training,
 )
-from bdr_jax.scenarios.shifts import SHIFT_AXES
+from bdr_jax.scenarios.shifts import SHIFT_AXES, shift_axes
 
 SUCCESS = ("agent", "success_rate", "success_low", "success_high")
+_MEASURES = {"success": SUCCESS[1:], "score": ("score", "score_low", "score_high")}
 
 
-def ladder(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each agent's success with its 95% interval, the best on top.
+def ladder(frame: pd.DataFrame, *, measure: str = "success", ax: Axes | None = None) -> Axes:
+    """Each agent's `success` or `score` with its 95% interval, the best on top.
 
     Where the rows differ in tier, split, knob value or group, each of those is a series.
     """
     check_frame(frame, SUCCESS, "results_frame")
-    dots = frame.assign(
-        row=with_training(frame, "agent"), series=conditions(frame), x=frame["success_rate"]
+    dots = _measured(frame, measure).assign(
+        row=with_training(frame, "agent"), series=conditions(frame)
     )
-    dots = dots.assign(low=frame["success_low"], high=frame["success_high"])
+    written = "{:.1%}" if measure == "success" else "{:.3f}"
     agents = list(dots.groupby("row")["x"].mean().sort_values(ascending=False, kind="stable").index)
     with style.drawing_on(ax, _height(agents, list(dots["series"].unique()))) as ax:
         _draw_dots(ax, dots, agents)
         if dots["series"].nunique() == 1:
             rates = dots.set_index("row")["x"][agents]
             figures = ax.secondary_yaxis("right")
-            figures.set_yticks(range(len(agents)), [f"{rate:.1%}" for rate in rates])
+            figures.set_yticks(range(len(agents)), list(map(written.format, rates)))
             figures.tick_params(length=0)
             figures.spines["right"].set_visible(False)
-        ax.set(xlim=(-0.02, 1.02), xlabel="success, with its 95% interval")
-        ax.xaxis.set_major_formatter(style.as_percent())
+        ax.set(xlim=(-0.02, 1.02), xlabel=f"{measure}, with its 95% interval")
+        if measure == "success":
+            ax.xaxis.set_major_formatter(style.as_percent())
     return ax
 
 
 def generalisation_gap(
-    reference: pd.DataFrame, shifted: pd.DataFrame, *, ax: Axes | None = None
+    reference: pd.DataFrame,
+    shifted: pd.DataFrame,
+    *,
+    measure: str = "success",
+    ax: Axes | None = None,
 ) -> Axes:
-    """How each agent's success moves along each shifted axis, with Newcombe's 95% interval.
+    """How each agent's `success` or `score` moves along each axis, with Newcombe's 95% interval.
 
     `reference` has one row for each agent, as from `test`. `shifted` is split with `by="shift"`.
     """
@@ -57,26 +65,31 @@ def generalisation_gap(
     for agent in shifted["agent"].unique():
         if (rows := (reference["agent"] == agent).sum()) != 1:
             raise InputError(f"reference: expected one row for {agent}, found {rows}")
-    before = reference.set_index("agent").loc[shifted["agent"]].reset_index()
-    after = shifted.reset_index(drop=True)
+    before = _measured(reference, measure, "reference").set_index("agent")
+    before = before.loc[shifted["agent"]].reset_index()
+    after = _measured(shifted, measure, "shifted").reset_index(drop=True)
     (below, above), (was_below, was_above) = _margins(after), _margins(before)
-    gap = after["success_rate"] - before["success_rate"]
+    gap = after["x"] - before["x"]
     dots = after.assign(row=after["shift"], series=agent_labels(after, ["shift"]), x=gap)
     dots["low"], dots["high"] = gap - np.hypot(below, was_above), gap + np.hypot(above, was_below)
-    dots[["x", "low", "high"]] *= 100
+    change = "change in score"
+    if measure == "success":
+        dots[["x", "low", "high"]] *= 100
+        change = "change in success, in points"
     present = list(dots["row"].unique())
-    axes = [axis for axis in dict.fromkeys([*SHIFT_AXES, *present]) if axis in present]
+    known = [*SHIFT_AXES[:-1], *shift_axes(TIERS["frontier"])]
+    axes = [axis for axis in dict.fromkeys([*known, *present]) if axis in present]
     with style.drawing_on(ax, _height(axes, list(dots["series"].unique()))) as ax:
         ax.axvline(0, color=style.INK, linewidth=1)
         _draw_dots(ax, dots, axes)
-        ax.set(xlabel="change in success, in points, with its 95% interval", ylabel="shifted axis")
+        ax.set(xlabel=f"{change}, with its 95% interval", ylabel="shifted axis")
     return ax
 
 
 def failure_modes(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The share of each row's episodes that were lost, by cause."""
-    modes = FailureMode.labels()
-    check_frame(frame, ["agent", "episodes", *modes], "results_frame")
+    check_frame(frame, ["agent", "episodes", *FailureMode.possible(order=False)], "results_frame")
+    modes = [mode for mode in FailureMode.labels() if mode in frame]
     labels, names = agent_labels(frame), [mode.replace("_", " ") for mode in modes]
     with style.drawing_on(ax, max(_height(labels, [""]), style.legend_height(names))) as ax:
         lost, bars = np.zeros(len(frame)), []
@@ -91,9 +104,18 @@ def failure_modes(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _measured(frame: pd.DataFrame, measure: str, argument: str = "frame") -> pd.DataFrame:
+    """With the measure in the column `x`, and its interval in `low` and `high`."""
+    columns = _MEASURES[OneOf(tuple(_MEASURES), "measure").check("measure", measure)]
+    check_frame(frame, columns, "results_frame", argument)
+    x, low, high = (frame[column] for column in columns)
+    if measure == "score" and x.isna().any():
+        raise InputError(f"{argument}: a sweep from release 0.1 has no score; run it again")
+    return frame.assign(x=x, low=low, high=high)
+
+
 def _margins(frame: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    rate = frame["success_rate"]
-    return rate - frame["success_low"], frame["success_high"] - rate
+    return frame["x"] - frame["low"], frame["high"] - frame["x"]
 
 
 def _height(rows: Sequence[str], series: Sequence[str]) -> float:

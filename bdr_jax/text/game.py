@@ -3,6 +3,8 @@
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+import numpy as np
+
 from bdr_jax.core.env import Env, checked_for
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.tables import NONE, Receipt, Status
@@ -51,8 +53,10 @@ class TextEpisode:
     @staticmethod
     def of(env: Env, scenario: Scenario, notebook: int | None = None) -> "TextEpisode":
         """`notebook` is the size of the player's notebook, in characters, if it has one."""
-        count = own_size(scenario.public.terms, env.config.num_components)
-        stored = StoredEnv.of(env, given_names(env, count) or service_names(count))
+        terms = scenario.public.terms
+        count = own_size(terms, env.config.num_components)
+        classes = np.asarray(terms.component_class).tolist() if terms.mechanisms.traits else None
+        stored = StoredEnv.of(env, given_names(env, count) or service_names(count, classes))
         parts = (" ".join(getattr(env, part, "").split()) for part in ("title", "description"))
         story = " - ".join(filter(None, parts))
         episode = TextEpisode(stored, scenario, f"Incident: {story}\n\n" if story else "")
@@ -65,7 +69,8 @@ class TextEpisode:
 
     def rules_with(self, how_to_reply: str) -> str:
         # A cycle that an undocumented edge closes is hidden, so the rules must not tell of it.
-        return rules(self.names.sensors, how_to_reply, _has_cycle(self.game.world.documented))
+        world = self.game.world
+        return rules(world.terms, world.sensors, how_to_reply, _has_cycle(world.documented))
 
     @property
     def finished(self) -> bool:
@@ -108,11 +113,11 @@ class TextEpisode:
         return verify(self.stored.for_reference(), self.scenario, self.actions)
 
     def rates(self) -> dict[str, float]:
-        """The share of the faults that were cured, and of the turns that gave a valid action."""
+        """The share cured of the scenario's own faults, and of the turns with a valid action."""
         game = self.game
-        faults = sum(len(chain.faults) for chain in game.chains)
+        faults = sum(len(chain.faults) for chain in game.own_chains)
         return {
-            "progress_rate": sum(chain.cured for chain in game.chains) / max(faults, 1),
+            "progress_rate": sum(chain.cured for chain in game.own_chains) / max(faults, 1),
             "grounding": (game.tick - game.counters.invalid_actions) / max(game.tick, 1),
         }
 

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, ComponentClass, Verb
 from bdr_jax.reference.actions import ActionSpace, action_space
 
 # From upstream to downstream, as components are numbered.
@@ -15,17 +16,43 @@ _SERVICES = (
     *("payments", "shipping", "orders", "reviews", "mailer", "billing", "cart", "checkout"),
     *("reports", "admin", "partner_api", "mobile_api", "web", "gateway", "balancer", "cdn"),
 )
+# With traits, a name is one of these and the ending of its class, so that no `cache` is a queue.
+_SUBJECTS = (
+    *("users", "accounts", "catalog", "media", "stock", "tax", "rates", "jobs"),
+    *("auth", "sessions", "ledger", "inventory", "pricing", "search", "profiles", "fraud"),
+    *("payments", "shipping", "orders", "reviews", "mail", "billing", "cart", "checkout"),
+    *("reports", "admin", "partners", "support", "ads", "feeds", "mobile", "web"),
+)
+_ENDINGS = {
+    ComponentClass.DATABASE: "_db",
+    ComponentClass.CACHE: "_cache",
+    ComponentClass.QUEUE: "_queue",
+    ComponentClass.SERVICE: "_api",
+}
 _PLAIN = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 
 
-def service_names(count: int) -> tuple[str, ...]:
-    """Names for a generated system. They depend on its size alone, so they tell nothing."""
-    last = len(_SERVICES) - 1
-    if count <= len(_SERVICES):
-        return tuple(_SERVICES[round(index * last / max(count - 1, 1))] for index in range(count))
-    copies = Counter(_SERVICES[index * len(_SERVICES) // count] for index in range(count))
-    # All are numbered, since a bare `cache` would be too easy to write for `cache_2`.
-    return tuple(f"{name}_{n}" for name, total in copies.items() for n in range(1, total + 1))
+def service_names(count: int, classes: Sequence[int] | None = None) -> tuple[str, ...]:
+    """Names for a generated system. They tell nothing but its size and its public classes."""
+    if classes is None:
+        stems = _spread(_SERVICES, count)
+        numbered = set(stems) if count > len(_SERVICES) else set()
+    else:
+        subjects = enumerate(_spread(_SUBJECTS, count))
+        stems = [subject + _ENDINGS[ComponentClass(classes[c])] for c, subject in subjects]
+        numbered = {stem for stem, copies in Counter(stems).items() if copies > 1}
+    # The first copy has a number too, since `cache` would be too easy to write for `cache_2`.
+    return tuple(
+        f"{stem}_{stems[: c + 1].count(stem)}" if stem in numbered else stem
+        for c, stem in enumerate(stems)
+    )
+
+
+def _spread(stems: tuple[str, ...], count: int) -> list[str]:
+    last = len(stems) - 1
+    if count <= len(stems):
+        return [stems[round(index * last / max(count - 1, 1))] for index in range(count)]
+    return [stems[index * len(stems) // count] for index in range(count)]
 
 
 def shown(name: str) -> str:

@@ -1,5 +1,6 @@
 """One turn's text, made from the observation and the mask alone, with the reason for a refusal."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ _PAGES = {
     Consequence.NEW_FAULT: "a dormant fault has woken",
 }
 _VALIDATION = SENSORS[Verb.QUERY_VALIDATION]
+_EVIDENCE = re.compile(r"\nEvidence:(?:\n  .*)*")
+_STANDING = re.compile(r"\n(?:Plan: |Change at tick |Failure: |A replan is owed|Allowed: ).*")
 
 
 def view(seen: Seen, mask: Sequence[bool] | None, names: Names, reason: str = "") -> str:
@@ -39,6 +42,11 @@ def view(seen: Seen, mask: Sequence[bool] | None, names: Names, reason: str = ""
         *([] if mask is None else [f"Allowed: {listed(_allowed(mask, names))}"]),
     ]
     return "\n".join(lines)
+
+
+def abridged(text: str, is_stream: bool) -> str:
+    """An earlier turn's text, without the lists that the latest turn brings up to date."""
+    return _STANDING.sub("", text if is_stream else _EVIDENCE.sub("", text))
 
 
 def _last_action(seen: Seen, names: Names, reason: str) -> Iterator[str]:
@@ -77,7 +85,19 @@ def _just_landed(seen: Seen) -> list[Consequence]:
 
 
 def _pages(seen: Seen) -> list[str]:
-    return [f"PAGE {kind.label}: {_PAGES[kind]}" for kind in _just_landed(seen)]
+    return [f"PAGE {kind.label}: {_page(seen, kind)}" for kind in _just_landed(seen)]
+
+
+def _page(seen: Seen, kind: Consequence) -> str:
+    if kind == Consequence.RELAPSE and seen["terms"].get("stopgaps"):
+        return f"{_PAGES[kind]}, or a stopgap has run out"
+    count, seeded = seen["failures"]["count"][kind], seen["failures"].get("seeded")
+    if kind != Consequence.NEW_FAULT or not seeded:
+        return _PAGES[kind]
+    if seeded == count:
+        return "a neglected fault has seeded another"
+    # Which of the two came last is for the player to remember, as it is with the arrays.
+    return f"a fault has woken or been seeded; so far {count - seeded} woken and {seeded} seeded"
 
 
 def _evidence(seen: Seen, names: Names) -> Iterator[str]:
@@ -143,8 +163,10 @@ def _failures(seen: Seen) -> Iterator[str]:
     failures = seen["failures"]
     for kind in Consequence:
         if failures["count"][kind]:
+            has_seeds = kind == Consequence.NEW_FAULT and "seeded" in failures
+            seeded = f" ({failures['seeded']} seeded)" if has_seeds else ""
             yield (
-                f"Failure: {kind.label} x{failures['count'][kind]}, last at tick "
+                f"Failure: {kind.label} x{failures['count'][kind]}{seeded}, last at tick "
                 f"{failures['last_tick'][kind]}, "
                 f"{'ACTIVE' if failures['active'][kind] else 'recovered'}"
             )

@@ -14,8 +14,17 @@ from bdr_jax.core.env import Env
 from bdr_jax.core.fields import Field, Sizes, declared
 from bdr_jax.core.ops.bits import WORD
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, MAX_EDGES, ActiveSensors
+from bdr_jax.core.tables import ALL_SENSORS, DEFAULT_SENSORS, MAX_EDGES, ActiveSensors, Mechanisms
 from bdr_jax.limits import SomeOf
+from bdr_jax.versions import stored_config
+
+# A scenario has each of these terms only with its mechanism.
+_SIGNS = {
+    "order": "surge_penalty",
+    "traits": "trait_risk",
+    "stopgaps": "stopgaps",
+    "neglect": "seed_penalty",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class StoredEnv:
             component_names=(*names, *numbers),
             branch_names=tuple(branch.name for branch in config.branches),
             strategy_names=tuple(strategy.name for strategy in config.strategies),
-            config=json.loads(json.dumps(config.to_dict())),  # Lists for tuples, as in a file.
+            config=stored_config(config),
         )
 
     @staticmethod
@@ -109,7 +118,16 @@ def stored_sizes(environment: StoredEnv, scenario: Any) -> Sizes:
         documented_edges=_slots(scenario, "public", "dependants") if has_lists else 0,
         undocumented_edges=_slots(scenario, "hidden", "undocumented") if has_lists else 0,
         padded=is_padded,
+        mechanisms=stored_mechanisms(scenario),
     )
+
+
+def stored_mechanisms(scenario: Any) -> Mechanisms:
+    """The scenario may be malformed."""
+    with suppress(LookupError, TypeError):
+        terms = scenario["public"]["terms"]
+        return Mechanisms(**{name: term in terms for name, term in _SIGNS.items()})
+    return Mechanisms()
 
 
 def _slots(scenario: Any, half: str, graph: str) -> int:

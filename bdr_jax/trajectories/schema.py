@@ -11,6 +11,7 @@ from bdr_jax.core.report import AgentReport
 from bdr_jax.core.scenario import Scenario
 from bdr_jax.core.scenario_checks import check_structure
 from bdr_jax.core.tables import (
+    LIARS,
     MAX_COMPONENTS,
     MAX_TOTAL,
     NONE,
@@ -18,17 +19,27 @@ from bdr_jax.core.tables import (
     REWARD_MODES,
     TASK_ID,
     Consequence,
+    Kind,
     Status,
 )
 from bdr_jax.limits import INT32_MAX
 from bdr_jax.reference.state import Outcome
 from bdr_jax.reference.verifier import CHECKS
 from bdr_jax.schemas import Model, one_of, validated
-from bdr_jax.trajectories.environment import StoredEnv, stored_fields, stored_sizes
+from bdr_jax.trajectories.causes import ORIGINS, SPILL_REASONS
+from bdr_jax.trajectories.environment import (
+    StoredEnv,
+    stored_fields,
+    stored_mechanisms,
+    stored_sizes,
+)
 from bdr_jax.trajectories.trajectory import Trajectory, plain, trajectory_from_dict
 
 _MAX_CHANGES = LIMITS["max_changes"].most
-_MAX_CONSEQUENCES = _MAX_CHANGES * (LIMITS["concurrent_faults"].most + 1)
+_MAX_CHAINS = LIMITS["concurrent_faults"].most
+# A change can queue a spill, and something for each chain and its seed. Each of those can also lead
+# to a new fuse, and the first fuses need no change.
+_MAX_CONSEQUENCES = _MAX_CHANGES * (3 * _MAX_CHAINS + 1) + _MAX_CHAINS
 
 Count = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -66,9 +77,9 @@ class Environment(Model):
     config: dict[str, Any]
 
 
-def _model(name: str, types: dict[str, Any]) -> Any:
+def _model(name: str, types: dict[str, Any], base: type[Model] = Model) -> Any:
     required: Any = {field: (kind, ...) for field, kind in types.items()}
-    return create_model(name, __base__=Model, **required)
+    return create_model(name, __base__=base, **required)
 
 
 _NOT_COUNTS = {"task_id": str, "final_reward": float, "terminal": bool, "success": bool}
@@ -124,9 +135,47 @@ class Episode(Model):
     digest: Digest
 
 
+class Seed(Model):
+    kind: Annotated[str, one_of(Kind.labels())]
+    lit: Count
+    neglected_chain: Count
+    neglected_site: Component
+    neglected_kind: Annotated[str, one_of(Kind.labels())]
+
+
+class Lie(Model):
+    step: Count
+    component: Component
+    reading: Annotated[str, one_of([row.label for row in LIARS])]
+
+
+def _list_of(base: type[Model], most: int, **further: Any) -> Any:
+    """Of `base` with further fields."""
+    kind: Any = _model(base.__name__, further, base)
+    return Annotated[list[kind], Field(max_length=most)]
+
+
+_SITES = Annotated[list[Component], Field(max_length=2 * _MAX_CHAINS)]
+_REASONS = list[Annotated[str, one_of(SPILL_REASONS)]]
+_ORIGIN = {"cause": Count | None, "origin": Annotated[str, one_of(ORIGINS)], "seed": Seed | None}
+EpisodeWithMechanisms: Any = _model(
+    "Episode",
+    {
+        "changes": _list_of(
+            Change, _MAX_CHANGES, buried_under=_SITES, surged_onto=_SITES, spill_reasons=_REASONS
+        ),
+        "consequences": _list_of(Landed, _MAX_CONSEQUENCES, **_ORIGIN),
+        "unlanded": _list_of(Unlanded, _MAX_CONSEQUENCES, **_ORIGIN),
+        "lies": _list_of(Lie, MAX_TOTAL),
+    },
+    Episode,
+)
+
+
 def checked_episode(data: Any) -> Trajectory:
     """Refuses malformed data, but believes its claims."""
-    episode = validated(Episode, data)
+    mechanisms = stored_mechanisms(data.get("scenario") if isinstance(data, dict) else None)
+    episode = validated(EpisodeWithMechanisms if mechanisms.names else Episode, data)
     plain(episode.labels, "labels")
     plain(episode.environment.config, "environment.config")
     sizes = stored_sizes(StoredEnv.from_dict(data["environment"]), episode.scenario)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +16,8 @@ from bdr_jax.core.tables import MAX_TOTAL, NONE
 from bdr_jax.errors import InputError
 from bdr_jax.limits import INT32_MAX, check_kind, refuse
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.state import Entry, Landing, Outcome
 from bdr_jax.reference.verifier import as_integers, audit
+from bdr_jax.trajectories.causes import Witness
 from bdr_jax.trajectories.environment import (
     StoredEnv,
     given_names,
@@ -46,15 +45,18 @@ class Trajectory:
     report: dict[str, Any]
     verdict: dict[str, Any]  # `success`, and the named `checks`.
     changes: tuple[dict[str, Any], ...]
-    consequences: tuple[dict[str, Any], ...]  # Those that landed; `cause` is a step.
+    consequences: tuple[dict[str, Any], ...]  # Those that landed; `cause` is a step, or None.
     unlanded: tuple[dict[str, Any], ...]
     digest: str
+    lies: tuple[dict[str, Any], ...] | None = None  # None unless a mechanism is on.
 
     def edits(self) -> tuple[str, ...]:
         """What a fresh replay or the digest contradicts. Empty if the episode is genuine."""
         stored = self.to_dict()
         fresh = replay(self.environment, self.scenario, self.actions)
-        found = [edit for name in fresh for edit in _differences(stored[name], fresh[name], name)]
+        found = [
+            edit for name in fresh for edit in _differences(stored.get(name, []), fresh[name], name)
+        ]
         del stored["digest"]
         if _digest_of(stored) != self.digest:
             found.append("digest: the episode has changed since it was recorded")
@@ -66,6 +68,7 @@ class Trajectory:
         return {
             name: parts[name](value) if name in parts else plain(value, name)
             for name, value in vars(self).items()
+            if value is not None or name != "lies"
         }
 
     def __eq__(self, other: object) -> bool:
@@ -147,7 +150,7 @@ def _digest_of(content: Any) -> str:
 
 def _differences(stored: Any, fresh: Any, place: str) -> Iterator[str]:
     """Names each field that differs, and in a list the first item that does."""
-    if isinstance(fresh, dict):
+    if isinstance(fresh, dict) and stored is not None:
         for name in fresh:
             yield from _differences(stored[name], fresh[name], f"{place}.{name}")
     elif isinstance(fresh, list) and len(stored) == len(fresh):
@@ -164,16 +167,13 @@ def _shown(value: Any) -> str:
 
 
 def replay(environment: StoredEnv, scenario: Scenario, actions: Iterable[int]) -> dict[str, Any]:
-    """The fields from `actions` to `unlanded`. Actions after the end are left out."""
+    """The fields from `actions` on, but the digest. Actions after the end are left out."""
     game = Game(environment.for_reference(), scenario)
-    rewards, unlanded = [], []
+    witness, rewards = Witness(game), []
     for action in actions:
         if game.finished:
             break
-        queue = dict(game.queue)
-        rewards.append(game.step(action))
-        unlanded += _removed(game, queue)
-    unlanded += [_never_landed(entry, "pending", None) for _, entry in sorted(game.queue.items())]
+        rewards.append(witness.step(action))
 
     verdict = audit(game)
     return {
@@ -181,36 +181,8 @@ def replay(environment: StoredEnv, scenario: Scenario, actions: Iterable[int]) -
         "rewards": rewards,
         "report": verdict.report,
         "verdict": {"success": verdict.success, "checks": dict(verdict.checks)},
-        "changes": [c._asdict() | {"outcome": c.outcome.label} for c in game.record.changes],
-        "consequences": [hit._asdict() | {"type": hit.type.label} for hit in game.record.landings],
-        "unlanded": unlanded,
-    }
-
-
-def _removed(game: Game, queue_before: dict[int, Entry]) -> list[dict[str, Any]]:
-    """The entries that the last step took out of the queue without their landing."""
-    # Counted, because one change can queue the same relapse for two chains.
-    landed = Counter(hit for hit in game.record.landings if hit.tick == game.tick)
-    removed = []
-    for slot, entry in sorted(queue_before.items()):
-        if game.queue.get(slot) is entry:
-            continue
-        landing = Landing(entry.due, entry.type, entry.site, entry.cause)
-        if landed[landing]:
-            landed[landing] -= 1
-        else:
-            change = game.record.changes[-1]
-            fate = "dropped" if change.outcome == Outcome.CURE else "replaced"
-            removed.append(_never_landed(entry, fate, change.step))
-    return removed
-
-
-def _never_landed(entry: Entry, fate: str, removed_by: int | None) -> dict[str, Any]:
-    return {
-        "due": entry.due,
-        "type": entry.type.label,
-        "site": entry.site,
-        "cause": entry.cause,
-        "fate": fate,
-        "removed_by": removed_by,
+        "changes": witness.changes,
+        "consequences": witness.consequences,
+        "unlanded": witness.unlanded,
+        **({"lies": witness.lies} if game.world.mechanisms.names else {}),
     }

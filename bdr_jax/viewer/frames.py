@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -15,8 +16,8 @@ from bdr_jax.core.env import Env, make
 from bdr_jax.core.tables import Consequence, Kind, Verb
 from bdr_jax.errors import InputError
 from bdr_jax.reference.game import Game
-from bdr_jax.reference.state import Chain
 from bdr_jax.trajectories import Trajectory
+from bdr_jax.trajectories.causes import queued
 from bdr_jax.trajectories.narration import narrate
 from bdr_jax.viewer.grid import MOST_LAYERED, packed
 from bdr_jax.viewer.layers import Edge, cycles_of
@@ -45,6 +46,7 @@ def episode_data(trajectory: Trajectory) -> dict[str, Any]:
     edges = [(i, j) for i, others in enumerate(world.documented) for j in sorted(others)]
     count = len(world.components)
     return story | {
+        "faults": story["faults"] + _seeds(game),
         "edits": trajectory.edits(),
         "branch_names": environment.branch_names,
         "strategy_names": environment.strategy_names,
@@ -55,9 +57,15 @@ def episode_data(trajectory: Trajectory) -> dict[str, Any]:
         "edges": edges,
         "cycles": cycles_of(count, edges),
         **_places(story["component_names"], edges),
-        "frames": _with_only_new_evidence(frames),
+        "frames": _with_only_news(frames),
         "posterior": beliefs(trajectory, [step["action"] for step in story["steps"]]),
     }
+
+
+def _seeds(game: Game) -> list[list[dict[str, Any]]]:
+    """Those that land in the episode, each as a chain. A frame has states for those so far."""
+    faults = (seeding.fault for seeding in game.record.seedings)
+    return [[{"site": site, "kind": Kind(kind).label, "seeded": True}] for site, kind in faults]
 
 
 def _places(names: list[str], edges: list[Edge]) -> dict[str, Any]:
@@ -68,13 +76,15 @@ def _places(names: list[str], edges: list[Edge]) -> dict[str, Any]:
     return {"grid": dataclasses.asdict(packed(len(names), edges, columns))}
 
 
-def _with_only_new_evidence(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Whole ledgers would be most of a large system's page. No cell is ever unasked again."""
-    earlier = [set(), *(set(frame["evidence"]) for frame in frames)]
-    return [
-        frame | {"evidence": [cell for cell in frame["evidence"] if cell not in known]}
-        for frame, known in zip(frames, earlier, strict=False)
-    ]
+def _with_only_news(frames: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Whole ledgers and truths would be most of a long page. No cell is ever unasked again."""
+    news = frames[:1]
+    for last, frame in pairwise(frames):
+        known = set(last["evidence"])
+        evidence = [cell for cell in frame["evidence"] if cell not in known]
+        truth = None if frame["truth"] == last["truth"] else frame["truth"]
+        news.append(frame | {"evidence": evidence, "truth": truth})
+    return news
 
 
 def _lane(verb: Verb) -> str:
@@ -90,7 +100,9 @@ def _lane(verb: Verb) -> str:
 
 
 def _frame(game: Game) -> dict[str, Any]:
-    ledger = game.ledger
+    ledger, own = game.ledger, game.own_chains
+    slots = [slot for slot, chain in enumerate(own) if chain.faults]
+    slots += [len(own) + seeding.chain for seeding in game.record.seedings]
     return {
         "budget_left": game.budget_left,
         "evidence": [
@@ -102,22 +114,26 @@ def _frame(game: Game) -> dict[str, Any]:
         "failures": [kind.label for kind in Consequence if game.failure_active[kind]],
         "replan_owed": game.replan_owed,
         "truth": {
-            "faults": [_fault_states(chain) for chain in game.chains if chain.faults],
+            "faults": [_fault_states(game, slot) for slot in slots],
             "degraded": sorted(game.degraded()),
             "masked": sorted({c for chain in game.chains for c in chain.masked}),
             "damaged": sorted(game.damage),
             "queue": [
-                {"due": e.due, "type": e.type.label, "site": e.site, "cause": e.cause}
-                for e in sorted(game.queue.values(), key=lambda entry: entry.due)
+                queued(game, slot) for slot in sorted(game.queue, key=lambda s: game.queue[s].due)
             ],
         },
     }
 
 
-def _fault_states(chain: Chain) -> list[str]:
+def _fault_states(game: Game, slot: int) -> list[str]:
+    chain = game.chains[slot]
     states = ["cured"] * chain.cured
-    if chain.live:
+    if chain.live and game.is_buried(chain.current.site):
+        states.append("buried")
+    elif chain.live:
         states.append("masked" if chain.current.site in chain.masked else "live")
+    elif slot in game.queue and game.queue[slot].type == Consequence.RELAPSE:
+        states.append("lifted")
     return states + ["dormant"] * (len(chain.faults) - len(states))
 
 

@@ -52,9 +52,13 @@ def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> Episo
 
 def _height(data: dict[str, Any]) -> int:
     """A sandboxed frame cannot size itself. This fits a narrow one, with the lists at the end."""
+    # With mechanisms the lists are long: up to three lines for a change, and two for a fault.
+    lines = 3 * len(data["changes"]) + 2 * sum(map(len, data["faults"]))
+    further = 100 + 6 * lines if "mechanisms" in data else 0
     if "grid" in data:
-        return 2000  # Its graph scrolls, and its table starts with a few rows.
-    return 820 + 23 * max(len(data["component_names"]), 12) + round(44 * data["layout"]["breadth"])
+        return 2000 + further  # Its graph scrolls, and its table starts with a few rows.
+    rows = max(len(data["component_names"]), 12)
+    return 820 + 23 * rows + round(44 * data["layout"]["breadth"]) + further
 
 
 def _page(data: dict[str, Any]) -> str:

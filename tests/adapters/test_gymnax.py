@@ -13,7 +13,7 @@ from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 import bdr_jax
 import bdr_jax.adapters.gymnax
 from adapted import assert_shows, oracle_episode
-from bdr_jax.core.rowwise import rowwise
+from bdr_jax.core.ops.batching import rowwise
 
 KEY = jax.random.key(0)
 

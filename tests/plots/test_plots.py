@@ -112,6 +112,32 @@ def test_the_gap_has_newcombe_s_interval():
     np.testing.assert_allclose(dots(ax)[0], [[20, 5.24, 33.39]], atol=0.01)
 
 
+def test_the_score_ranks_agents_that_never_win():
+    frame = rates(("weak", 0, 10), ("strong", 0, 10)).assign(score=[0.1, 0.4])
+    frame = frame.assign(score_low=frame.score - 0.03, score_high=frame.score + 0.03)
+    ax = plots.ladder(frame, measure="score")
+    assert (row_names(ax), row_names(ax.child_axes[0])) == (["strong", "weak"], ["0.400", "0.100"])
+    axes = ["all", "graphs", "order", "traits"]
+    shifted = pd.concat([frame[:1].assign(shift=axis) for axis in axes])
+    ax = plots.generalisation_gap(frame.assign(agent=["strong", "weak"]), shifted, measure="score")
+    assert row_names(ax) == axes[::-1]
+    np.testing.assert_allclose(dots(ax)[0], [[-0.3, -0.3424, -0.2576]] * 4, atol=1e-4)
+    with pytest.raises(InputError, match="measure: unknown measure 'cost'"):
+        plots.ladder(frame, measure="cost")
+
+
+def test_sweeps_with_and_without_order_or_a_score_share_a_frame(sweeps):
+    older, ordered = (json.loads(json.dumps(sweeps["test"])) for _ in range(2))
+    del older["results"][0]["score"], older["results"][0]["score_interval"]
+    ordered["tier"], ordered["results"][0]["failure_modes"]["wrong_order"] = "frontier", 50
+    frame = plots.results_frame(older, ordered)
+    assert frame.wrong_order.tolist() == [0, 0, 50, 0]
+    last_bars = plots.failure_modes(frame).containers[-1]
+    assert [bar.get_width() for bar in last_bars] == pytest.approx([0, 0, 0.1, 0])
+    with pytest.raises(InputError, match=r"frame: a sweep from release 0\.1 has no score"):
+        plots.ladder(frame, measure="score")
+
+
 def test_failure_bars_add_up_to_the_losses(sweeps):
     frame = plots.results_frame(sweeps["test"])
     last_bars = plots.failure_modes(frame).containers[-1]

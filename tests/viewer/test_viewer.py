@@ -1,7 +1,7 @@
 """What goes into the page. `test_viewer_in_browser.py` tests what comes out."""
 
 import dataclasses
-from itertools import combinations, permutations
+from itertools import accumulate, combinations, permutations
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +13,7 @@ from bdr_jax.viewer.frames import episode_data
 from bdr_jax.viewer.grid import packed
 from bdr_jax.viewer.layers import cycles_of
 from bdr_jax.viewer.layout import layered
+from eventful import A, B, C, D, eventful_episode
 from fleet_samples import won
 from viewed import episode_with_a_relapse
 
@@ -26,6 +27,12 @@ def with_config(episode, **changes):
     environment = episode.environment
     changed = dataclasses.replace(environment, config=environment.config | changes)
     return dataclasses.replace(episode, environment=changed)
+
+
+def truths(data):
+    return list(
+        accumulate((frame["truth"] for frame in data["frames"]), lambda old, new: new or old)
+    )
 
 
 def in_one_cycle(size, edges, *components):
@@ -84,7 +91,7 @@ def test_padding_is_not_drawn():
 def test_an_episode_opens_without_a_prior_that_fits(episode, change, problem):
     data = episode_data(with_config(episode, **change))
     assert problem in data["posterior"]["problem"]
-    masked = [tick for tick, frame in enumerate(data["frames"]) if frame["truth"]["masked"]]
+    masked = [tick for tick, truth in enumerate(truths(data)) if truth["masked"]]
     assert masked == list(range(6, episode.consequences[0]["tick"]))
 
 
@@ -98,3 +105,19 @@ def test_a_page_is_never_overwritten_silently(episode, tmp_path):
         bdr_jax.view(with_config(episode, novel=1), tick=999)
     with pytest.raises(InputError, match="expected a Trajectory, got str"):
         bdr_jax.view("episodes.jsonl")
+
+
+def test_faults_are_buried_lifted_and_seeded_at_the_right_ticks():
+    data = episode_data(with_config(eventful_episode(), novel=1))
+    faults = [[state for (state,) in truth["faults"]] for truth in truths(data)]
+    assert faults[0] == faults[16] == ["live", "buried"]
+    assert faults[17] == faults[30] == ["lifted", "live"]
+    assert faults[31] == ["lifted", "live", "buried"]
+    assert faults[37] == ["live", "buried", "buried"]
+    assert faults[43] == ["cured", "live", "buried"]
+    assert [chain[0]["site"] for chain in data["faults"]] in ([A, B, C], [A, B, D])
+    burning = [
+        [hit["seed"]["neglected_site"] for hit in truth["queue"] if hit["seed"]]
+        for truth in truths(data)
+    ]
+    assert [burning[tick] for tick in (0, 1, 17, 31, 37, 43)] == [[], [A, B], [B], [], [A], []]

@@ -13,6 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
+from eventful import eventful_episode
 from fleet_samples import LONGEST, SMALL, WIDE, won
 from viewed import IMAGE, SCRIPT, episode_with_a_relapse
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.slow
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 TRUTH_ONLY = "#faults, #queue, #hidden-edges, .arc, .edge.unseen, .box.site, .box.degraded, .state"
+TRUTH_ONLY += ", #traits, .lied, .buried, .lifted, .flame, .sprout, .fuse"
 # Each line of text: its words, its box, and the box of what would clip it.
 TEXT_BOXES = """() => {
   const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), found = [];
@@ -273,3 +275,33 @@ def test_a_padded_system_shows_its_own_services_its_cycle_and_a_posterior(visit,
     assert set(page.locator("#graph .node").all_text_contents()) == set(SMALL)
     assert page.locator("#graph .edge.loop").count() == 2
     assert page.locator("td.chance").count() == len(SMALL)
+
+
+def test_classes_always_show_and_the_rest_of_the_mechanisms_only_with_the_truth(visit, tmp_path):
+    bdr_jax.view(eventful_episode()).save(tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    for tick in (2, 20, 38):
+        go_to(page, tick)
+        assert page.locator(TRUTH_ONLY).count() == 0
+        assert not any(
+            word in page.inner_text("body") for word in ("buried", "fuse", "lies", "risky")
+        )
+    assert page.locator("#graph .badge").count() == 4
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("cache")
+
+    def marked(mark):
+        return page.locator(f"#graph .node:has({mark}) > text").all_text_contents()
+
+    page.check("#truth")
+    expect(page.locator("#traits")).to_contain_text("database: history lies")
+    expect(page.locator("#changes")).to_contain_text("(mask, buried under a, spill: risky trait)")
+    expect(page.locator("#faults li").last).to_contain_text("buried, a seed")
+    assert page.locator("td.lied").count() == len(marked(".sprout")) == 1
+    assert page.locator("#timeline .fuse").count() == 3
+    assert page.locator("#timeline .arc").count() == 5
+    assert_legible(page)
+    go_to(page, 2)
+    assert (marked(".buried"), marked(".flame"), marked(".sprout")) == (["b"], ["a", "b"], [])
+    go_to(page, 20)
+    assert (marked(".buried"), marked(".lifted"), marked(".flame")) == ([], ["a"], ["b"])
+    expect(page.locator("#queue")).to_contain_text("relapse at a, from the lift at tick 16")

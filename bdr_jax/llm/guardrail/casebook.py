@@ -1,16 +1,18 @@
 """What the guardrail has seen: the readings that still apply, and how each repair has fared."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from bdr_jax.core.tables import ActiveSensors, Consequence, Kind, Reading
+from bdr_jax.core.tables import LIARS, ActiveSensors, Consequence, Kind, Reading
+from bdr_jax.text.mechanisms import switched_on
 
 Seen = Mapping[str, Any]  # A `ledger` observation, as nested dicts.
 _SECOND_FAULT = 0.5  # Its prior odds.
+TRAIT_CHANCE = 0.25  # That a class has any one trait. The guardrail does not learn which it has.
 _MOST_LOG_ODDS = 600  # A float overflows at 709, which hundreds of alarms can add up to.
 
 
@@ -22,14 +24,23 @@ class Repair:
     state: Literal["pending", "held", "doubted"] = "pending"
 
 
+class Stopgap(NamedTuple):
+    """The first and the last tick on which it can run out."""
+
+    opens: int
+    closes: int
+
+
 class Casebook:
     """`watch` must be given every observation of the episode, in order."""
 
     def __init__(self, sensors: ActiveSensors) -> None:
         self.sensors = sensors
         self.repairs: list[Repair] = []
+        self.stopgaps: list[Stopgap] = []  # Those that may still be holding a fault off.
         self.readings: dict[tuple[int, int], bool] = {}  # By row and component.
         self._tried_from = 0  # Earlier repairs were aimed at an earlier fault.
+        self._changes_seen = 0
 
     @property
     def pending(self) -> bool:
@@ -44,6 +55,9 @@ class Casebook:
     def watch(self, seen: Seen) -> None:
         self._note_changes(seen)
         last_tick, tick = seen["failures"]["last_tick"], seen["tick"]
+        if last_tick[Consequence.RELAPSE] == tick:
+            self._note_return(tick)
+        self.stopgaps = [each for each in self.stopgaps if each.closes > tick]
         for repair in self.repairs:
             if repair.state == "pending" and last_tick[Consequence.RELAPSE] == tick:
                 repair.state = "doubted"  # A relapse does not say whose it is.
@@ -60,13 +74,28 @@ class Casebook:
 
     def _note_changes(self, seen: Seen) -> None:
         changes, terms = seen["changes"], seen["terms"]
-        for i in range(len(self.repairs), changes["count"]):
+        for i in range(self._changes_seen, changes["count"]):
             branch, strategy = changes["branch"][i], changes["strategy"][i]
-            delay = terms["branch_max_delay"][branch] + terms["strategy_delay"][strategy]
-            cures = terms["branch_cures"][branch]
-            self.repairs.append(
-                Repair(changes["component"][i], cures, changes["tick"][i] + 1 + delay)
-            )
+            start = changes["tick"][i] + 1 + terms["strategy_delay"][strategy]
+            closes = start + terms["branch_max_delay"][branch]
+            if terms.get("stopgaps", 0) >> branch & 1:
+                self.stopgaps.append(Stopgap(start + terms["branch_min_delay"][branch], closes))
+                self.readings.clear()
+            else:
+                cures = terms["branch_cures"][branch]
+                self.repairs.append(Repair(changes["component"][i], cures, closes))
+        self._changes_seen = changes["count"]
+
+    def _note_return(self, tick: int) -> None:
+        """A relapse has landed, which may be a stopgap running out."""
+        due = [each for each in self.stopgaps if each.opens <= tick]
+        if not due:
+            return
+        self.readings.clear()
+        if not any(repair.closes >= tick for repair in self.repairs):  # It can be nothing else.
+            self._tried_from = len(self.repairs)
+            if len(due) == 1:
+                self.stopgaps.remove(due[0])
 
     def odds(self, seen: Seen) -> np.ndarray:
         """float[N, K]: how much likelier the readings are with that fault than with none.
@@ -81,17 +110,29 @@ class Casebook:
             symptom.clip(0).sum(), -symptom.clip(None, 0).sum(), _MOST_LOG_ODDS
         )
         alone = np.exp((reach @ symptom)[:, None] + own)
-        for repair in self.repairs[self._tried_from :]:
+        for repair in self._fair_tries(reach, has_order=switched_on(seen["terms"]).order):
             alone[repair.component, [k for k in Kind if repair.cures >> k & 1]] = 0
         counted_twice = np.exp((reach * symptom) @ reach.T)
         beside = alone.mean(axis=1) / counted_twice * ~np.eye(len(reach), dtype=bool)
         return alone * (1 + _SECOND_FAULT * beside.mean(axis=1, keepdims=True))
+
+    def _fair_tries(self, reach: np.ndarray, has_order: bool) -> Iterator[Repair]:
+        """Those that rule their kinds out. One that a fault upstream may have buried does not."""
+        tried = self.repairs[self._tried_from :]
+        for index, repair in enumerate(tried):
+            c = repair.component
+            mended = [later.component for later in tried[index + 1 :] if later.state == "held"]
+            if not (has_order and any(reach[up, c] and not reach[c, up] for up in mended)):
+                yield repair
 
     def _log_odds(self, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
         """That each component is degraded, float[N], and that it is the site, float[N, K]."""
         terms, count = seen["terms"], len(seen["graph"])
         errors = list(terms["sensor_error"])
         errors[Reading.PROBE_KIND] = terms["probe_kind_error"]
+        if switched_on(terms).traits:
+            for liar in LIARS:
+                errors[liar] += round(TRAIT_CHANCE * (100 - 2 * errors[liar]))
         symptom, own = np.zeros(count), np.zeros((count, len(Kind)))
         for (row, c), yes in self.readings.items():
             wrong = errors[row]

@@ -17,7 +17,7 @@ from bdr_jax.core.tables import (
     Reading,
     Verb,
 )
-from bdr_jax.llm.guardrail.casebook import Casebook, Seen
+from bdr_jax.llm.guardrail.casebook import TRAIT_CHANCE, Casebook, Seen
 
 REPEATS, WINDOW = 3, 8  # A loop is the same proposal so many times in so many turns.
 Proposal = tuple[Verb, int] | None  # None for an unclear reply.
@@ -46,8 +46,11 @@ def next_step(seen: Seen, casebook: Casebook) -> Step | None:
 
     odds = casebook.odds(seen)
     site = int(np.argmax(odds.mean(axis=1)))
-    settled = casebook.settled and odds[site].mean() < _REOPENS_THE_CASE
-    step = None if settled else _treat(seen, casebook, site, odds[site])
+    is_quiet = odds[site].mean() < _REOPENS_THE_CASE
+    rests = is_quiet and (casebook.settled or bool(casebook.stopgaps))
+    step = None if rests else _treat(seen, casebook, site, odds[site])
+    if step is None and casebook.stopgaps:
+        return Step(Verb.WAIT, NONE, "a stopgap has yet to run out")
     if step is None and casebook.settled:
         return Step(Verb.FINAL_VERIFY, NONE, "the repairs have held")
     return step
@@ -91,11 +94,21 @@ def _best_change(seen: Seen, site: int, odds: np.ndarray) -> tuple[int, int] | N
         for s, strategy_cost in enumerate(terms["strategy_cost"]):
             price = terms["branch_cost"][b] + strategy_cost + surcharge
             if cured and terms["branch_strategies"][b] >> s & 1 and price <= seen["budget_left"]:
-                risk = terms["branch_risk"][b] + terms["strategy_risk"][s]
-                spills = min(max(risk - seen["tolerance_hint"][site] + 1, 0), 3) / 3
+                spills = _spill_chance(seen, site, b, s)
                 tries = odds.sum() / cured
                 options.append(((price + spills * setback) * tries + (tries - 1) * setback, b, s))
     return min(options)[1:] if options else None
+
+
+def _spill_chance(seen: Seen, site: int, branch: int, strategy: int) -> float:
+    terms = seen["terms"]
+    risks, hint = terms["strategy_risk"], seen["tolerance_hint"][site]
+    usual, risky = (
+        min(max(terms["branch_risk"][branch] + risks[strategy] + more - hint + 1, 0), 3) / 3
+        for more in (0, terms.get("trait_risk", 0))
+    )
+    # The generator never makes the safest strategy risky.
+    return usual + TRAIT_CHANCE * (risky - usual) * (risks[strategy] > min(risks))
 
 
 def _can_learn(seen: Seen, casebook: Casebook, reading: int, component: int) -> bool:

@@ -8,7 +8,7 @@ import verifiers.v1 as vf
 from pydantic import Field, model_validator
 
 from bdr_jax.core.tables import Family
-from bdr_jax.llm.guardrail.playbook import PLAYBOOK
+from bdr_jax.llm.guardrail.playbook import playbook
 from bdr_jax.llm.verifiers.task import CUES, IncidentData, IncidentTask, Mode, Reader, readers
 from bdr_jax.llm.verifiers.tools import IncidentToolset, ToolsConfig
 from bdr_jax.scenarios.lookup import split_environments
@@ -57,7 +57,9 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
             return []
         envs = split_environments(config.tier, config.split, config.observation)
         sensors = {name for env in envs for name in env.config.sensors.active}
-        return [IncidentToolset(ToolsConfig(sensors=tuple(sorted(sensors))))]
+        mechanisms = {name for env in envs for name in env.config.mechanisms.names}
+        tools = ToolsConfig(sensors=tuple(sorted(sensors)), mechanisms=tuple(sorted(mechanisms)))
+        return [IncidentToolset(tools)]
 
     def load(self) -> Iterator[IncidentTask]:
         config = self.config
@@ -91,7 +93,8 @@ class IncidentTaskset(vf.Taskset[IncidentTask, IncidentConfig]):
     def _system_prompt(self, episode: TextEpisode) -> str:
         with_tools = episode.rules_with(rules.REPLY_WITH_TOOLS)
         told = episode.rules if self.config.mode == "text" else with_tools
-        return "\n\n".join([told, *[PLAYBOOK] * self.config.playbook, episode.briefing])
+        advice = [playbook(episode.game.world.mechanisms)] * self.config.playbook
+        return "\n\n".join([told, *advice, episode.briefing])
 
 
 def _by_family(source: Reader) -> Iterator[tuple[str, int]]:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import verifiers.v1 as vf
 
-from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Verb
+from bdr_jax.core.tables import DEFAULT_SENSORS, ActiveSensors, Mechanisms, Verb
 from bdr_jax.llm.verifiers.harness import FALLBACK_TOOL
 from bdr_jax.llm.verifiers.state import IncidentState
 from bdr_jax.text.names import argument_kind
-from bdr_jax.text.rules import ACTIONS
+from bdr_jax.text.rules import described
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -21,6 +21,7 @@ AFTER_THE_END = "The incident is over, so nothing was done."
 
 class ToolsConfig(vf.SharedToolsetConfig):
     sensors: tuple[str, ...] = DEFAULT_SENSORS
+    mechanisms: tuple[str, ...] = ()
 
 
 class IncidentToolset(vf.Toolset[ToolsConfig, IncidentState]):
@@ -33,9 +34,10 @@ class IncidentToolset(vf.Toolset[ToolsConfig, IncidentState]):
 
     def register(self, mcp: "MCPServer") -> None:
         super().register(mcp)
+        on = Mechanisms(**dict.fromkeys(self.config.mechanisms, True))
         for verb in ActiveSensors(self.config.sensors).verbs:
             tool = self._with_state(self._tool(verb))
-            mcp.add_tool(tool, name=verb.label, description=ACTIONS[verb])
+            mcp.add_tool(tool, name=verb.label, description=described(verb, on))
 
     def _tool(self, verb: Verb) -> Callable[..., str]:
         def tool(**arguments: str | int) -> str:

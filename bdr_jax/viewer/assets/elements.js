@@ -3,6 +3,7 @@
 const episode = JSON.parse(document.getElementById("episode").textContent);
 const names = episode.component_names;
 const isLarge = "grid" in episode;
+const has = (mechanism) => Boolean(episode.mechanisms?.includes(mechanism));
 
 const byId = (id) => document.getElementById(id);
 const words = (label) => label.replaceAll("_", " ");
@@ -34,11 +35,16 @@ const diamond = (x, y, style, ...children) =>
   svg("path", { class: style, d: `M${x} ${y - 6}l6 6l-6 6l-6 -6z` }, children);
 const cross = (x, y, ...children) =>
   svg("path", { class: "failure", d: `M${x} ${y - 2.5}l3.5 -3.5l2.5 2.5l-3.5 3.5l3.5 3.5l-2.5 2.5l-3.5 -3.5l-3.5 3.5l-2.5 -2.5l3.5 -3.5l-3.5 -3.5l2.5 -2.5z` }, children);
+const flame = (x, y, ...children) =>
+  svg("path", { class: "flame", d: `M${x} ${y - 8}c1 4 5 5 5 9a5 5 0 0 1 -10 0c0 -2 1 -3 2 -4l1 2c1 -2 1 -4 2 -7z` }, children);
+const sprout = (x, y, ...children) => svg("circle", { class: "sprout", cx: x, cy: y, r: 4 }, children);
 
-// The game at a tick. Each stored frame has only the evidence that is new in it.
+// The game at a tick. A stored frame has only the evidence that is new, and a truth only if that has changed.
 function frameAt(tick) {
-  const cells = episode.frames.slice(0, tick + 1).flatMap((frame) => frame.evidence);
-  return { ...episode.frames[tick], evidence: new Map(cells.map((cell) => [`${cell[0]} ${cell[1]}`, cell])) };
+  const frames = episode.frames.slice(0, tick + 1);
+  const cells = frames.flatMap((frame) => frame.evidence);
+  const { truth } = frames.findLast((frame) => frame.truth);
+  return { ...frames[tick], truth, evidence: new Map(cells.map((cell) => [`${cell[0]} ${cell[1]}`, cell])) };
 }
 
 // The ledger's cell for a reading, by its name, and a component; or null if it was never asked.
@@ -53,8 +59,11 @@ function cellOf(frame, reading, component) {
 const isFound = (frame, edge) => edge.some((end) => cellOf(frame, "dependency", end));
 
 const faultsIn = (frame) =>
-  episode.faults.flatMap((chain, k) => chain.map((fault, d) => ({ ...fault, state: frame.truth.faults[k][d] })));
-const isAwake = (fault) => fault.state === "live" || fault.state === "masked";
+  frame.truth.faults.flatMap((states, k) => states.map((state, d) => ({ ...episode.faults[k][d], state })));
+const isAwake = (fault) => ["live", "masked", "buried"].includes(fault.state);
+const isAt = (frame, c, state) => faultsIn(frame).some((fault) => fault.site === c && fault.state === state);
+const fusesIn = (frame) => frame.truth.queue.filter((hit) => hit.seed);
+const traitsOf = (c) => episode.traits?.[episode.component_classes[c]];
 const awakeSites = (frame) => [...new Set(faultsIn(frame).filter(isAwake).map((fault) => fault.site))];
 
 const chanceAt = (belief, c) => sum(belief?.live[c] ?? []);

@@ -3,6 +3,13 @@
 const LINE_HEIGHT = 14;
 const LEAST_SCALE = 0.75; // Below this the names are too small to read, so the graph scrolls.
 const MOST_PLAIN_EDGES = 64;
+// A drum, a bolt, a row and a point.
+const GLYPHS = {
+  database: "M-3 -2a3 1.4 0 0 0 6 0a3 1.4 0 0 0 -6 0v4a3 1.4 0 0 0 6 0v-4",
+  cache: "M1.5 -4l-4 4h5l-4 4",
+  queue: "M-3 -3v6M0 -3v6M3 -3v6",
+  service: "M-1 0a1 1 0 0 0 2 0a1 1 0 0 0 -2 0",
+};
 
 const pen = Object.assign(document.createElement("canvas").getContext("2d"), { font: "12px system-ui, sans-serif" });
 const boxWidth = (lines) => Math.max(...lines.map((line) => pen.measureText(line).width)) + 14;
@@ -14,6 +21,10 @@ const arrow = ([path, ...end], style, title) => [svg("path", { class: `edge ${st
 const bell = (x, y, isFresh) =>
   svg("path", { class: classes({ bell: true, stale: !isFresh }), d: `M${x} ${y - 6}l6 10h-12z` });
 const ring = (x, y) => svg("circle", { class: "ring", cx: x, cy: y, r: 4 });
+const badge = (x, y, name) => [
+  svg("rect", { class: "badge", x: x - 6, y: y - 6, width: 12, height: 12, rx: 2 }),
+  svg("path", { class: "glyph", d: GLYPHS[name], transform: `translate(${x} ${y})` }),
+];
 const pointer = (x, y) => svg("path", { class: "pointer", d: `M${x} ${y}l-8 -12h16z` });
 
 // Those of the traced component are on top. The others are faint if they would bury the picture.
@@ -38,7 +49,11 @@ function node({ x, y, width, height, lines }, c, frame, truth, { traced, neighbo
     suspect: frame.plan[0] === c,
     degraded: truth && frame.truth.degraded.includes(c),
     site: truth && awakeSites(frame).includes(c),
+    buried: truth && isAt(frame, c, "buried"),
+    lifted: truth && isAt(frame, c, "lifted"),
   });
+  const fuse = truth && fusesIn(frame).find((hit) => hit.seed.neglected_site === c);
+  const isSeeded = truth && faultsIn(frame).some((fault) => fault.site === c && fault.seeded && fault.state !== "cured");
   const top = y - height / 2;
   const label = (line, i) =>
     svg("text", { x: x + width / 2, y: top + 4 + (i + 0.5) * LINE_HEIGHT, "text-anchor": "middle" }, line);
@@ -46,6 +61,9 @@ function node({ x, y, width, height, lines }, c, frame, truth, { traced, neighbo
     svg("rect", { class: style, x, y: top, width, height, rx: 5 }),
     lines.map(label),
     cycleOf(c) && ring(x + 1, top + 1),
+    has("traits") && svg("g", {}, badge(x + 1, top + height, episode.component_classes[c]), tooltip(episode.component_classes[c])),
+    fuse && flame(x + width - 1, top + height, tooltip(`due at ${fuse.due}: ${describe(fuse)}`)),
+    isSeeded && sprout(x + width - 1, top + height),
     c === latest && pointer(x + width / 2, top - 1),
     alarm?.yes && bell(x + width - (isLarge ? 6 : 1), top - 1, alarm.fresh),
     lines.join("") !== names[c] && tooltip(names[c]),
@@ -85,8 +103,13 @@ function drawGraph(frame, truth, traced, latest) {
     ["old alarm", bell(11, 8, false)],
     ["suspect", swatch("box suspect")],
     isLarge && ["last acted on", pointer(11, 13)],
+    ...(has("traits") ? Object.keys(GLYPHS).map((name) => [name, badge(11, 7, name)]) : []),
     truth && ["not found", stroke("edge unseen")],
     truth && ["fault", swatch("box site")],
+    truth && has("order") && ["buried fault", swatch("box site buried")],
+    truth && has("stopgaps") && ["lifted fault", swatch("box lifted")],
     truth && ["degraded", swatch("box degraded")],
+    truth && has("neglect") && ["burning fuse", flame(11, 8)],
+    truth && has("neglect") && ["seed", sprout(11, 7)],
   ]);
 }

@@ -24,7 +24,8 @@ function drawLandmarks(frame, belief, truth, latest) {
     landmark("Last acted on:", latest === null ? [] : [latest]),
     landmark("Suspect:", frame.plan[0] < 0 ? [] : [frame.plan[0]], "suspect"),
     chance >= 0.005 && landmark(`Likeliest (${percent(chance)}):`, [likeliest]),
-    truth && landmark("Fault:", awakeSites(frame), "site"),
+    truth && landmark("Fault:", awakeSites(frame).filter((c) => !isAt(frame, c, "buried")), "site"),
+    truth && has("order") && landmark("Buried:", [...names.keys()].filter((c) => isAt(frame, c, "buried")), "site"),
   );
 }
 
