@@ -169,11 +169,22 @@ def _print_public(public: dict[str, Any]) -> None:
     say(f"budget {public['budget']}, deadline {public['deadline']}")
     say()
     components = [{"number": i, **component} for i, component in enumerate(public["components"])]
-    _print_records("Components", components, left=3)
+    _print_records("Components", components, left=len(components[0]) - 1)
     _print_records("Sensors", public["sensors"], left=1)
     branches = [b | {"delay": "{} to {}".format(*b["delay"])} for b in public["branches"]]
     _print_records("Branches", branches, left=4)
     _print_records("Strategies", public["strategies"], left=2)
+    if "mechanisms" in public:
+        mechanisms = [
+            {"name": name, "terms": [_term(*each) for each in terms.items()]}
+            for name, terms in public["mechanisms"].items()
+        ]
+        _print_records("Mechanisms", mechanisms, left=2)
+
+
+def _term(field: str, value: int | list[int]) -> str:
+    shown = "{} to {}".format(*value) if isinstance(value, list) else value
+    return f"{field.replace('_', ' ')} {shown}"
 
 
 def _print_hidden(hidden: dict[str, Any]) -> None:
@@ -197,6 +208,9 @@ def _print_hidden(hidden: dict[str, Any]) -> None:
         for name, tolerance in hidden["tolerance"].items()
     ]
     _print_records("Hidden: components", components, left=2)
+    if "traits" in hidden:
+        traits = [{"class": name, **each} for name, each in hidden["traits"].items()]
+        _print_records("Hidden: traits", traits, left=3)
 
 
 def _print_records(title: str, records: list[dict[str, Any]], left: int) -> None:

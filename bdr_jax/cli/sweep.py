@@ -37,8 +37,8 @@ def sweep(
     tier: Annotated[
         str | None,
         Option(
-            help="easy, medium, hard, very_hard, incidents, a config or a scenario file. "
-            "Default: hard, or the run's."
+            help="easy, medium, hard, very_hard, frontier_small, frontier_medium, frontier, "
+            "incidents, a config or a scenario file. Default: hard, or the run's."
         ),
     ] = None,
     split: Annotated[

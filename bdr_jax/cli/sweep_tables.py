@@ -1,5 +1,6 @@
 """A sweep's result as tables."""
 
+from collections.abc import Callable
 from typing import Any
 
 from rich.cells import cell_len
@@ -19,13 +20,24 @@ _FIGURES = {
     "right site": 10,
     "invalid": 7,
 }
+# With a mechanism on, most agents seldom win, and the score ranks them. Both fit in 80 columns.
+_GRADED_FIGURES = {
+    "success": 7,
+    "95% interval": 14,
+    "score": 5,
+    "+/-": 5,
+    "cost": 6,
+    "right site": 10,
+    "invalid": 7,
+}
 
 
 def print_scores(scored: dict[str, Any]) -> None:
     """One agent's rows of the main table, and its head before the first agent's."""
     agents, results, knob = scored["agents"], scored["results"], scored["knob"]
     name_width = max(cell_len(printable(name)) for name in ("agent", *agents))
-    columns = dict(_FIGURES)
+    is_graded = bool(scored["mechanisms"])
+    columns = _GRADED_FIGURES if is_graded else _FIGURES
     if knob:
         columns = {knob: max(len(knob), *(len(str(r["value"])) for r in results)), **columns}
 
@@ -42,7 +54,7 @@ def print_scores(scored: dict[str, Any]) -> None:
         for text in (title, "", head, " " + rule(len(head) - 1)):
             say(text)
     for r in results:
-        say(line(r["agent"], [*([str(r["value"])] if knob else []), *_figures(r)]))
+        say(line(r["agent"], [*([str(r["value"])] if knob else []), *_figures(r, is_graded)]))
 
 
 def print_details(result: dict[str, Any]) -> None:
@@ -74,7 +86,8 @@ def print_details(result: dict[str, Any]) -> None:
             for name in results[0]["breakdown"]["scenario_id"]
             for r in results
         ]
-        table("By scenario", ["scenario", "success", "steps", "score"], rows)
+        mean_return = "return" if result["mechanisms"] else "score"
+        table("By scenario", ["scenario", "success", "steps", mean_return], rows)
     _print_groups(result)
 
     verified = sum(r["verified"] for r in results)
@@ -101,26 +114,33 @@ def _print_runs(result: dict[str, Any]) -> None:
         "95% interval",
     ]
 
-    def figures(run: Entry, scale: str) -> list[Any]:
+    def figures(run: Entry, over: Entry, style: str, scale: int = 100) -> list[Any]:
         def points(*shares: float) -> str:
-            return " to ".join(f"{100 * share:{scale}}" for share in shares)
+            return " to ".join(f"{scale * share:{style}}" for share in shares)
 
         both = [
             text
             for n in ("mean", "iqm")
-            for text in (points(run[n]), points(*run[f"{n}_interval"]))
+            for text in (points(over[n]), points(*over[f"{n}_interval"]))
         ]
         return [*([run["value"]] if result["knob"] else []), run["count"], *both]
 
-    if rows := [[run["run"], *figures(run, ".1f")] for run in result["runs"]]:
+    runs = result["runs"]
+    pairs = [(f"{d['run']} minus {d['baseline']}", d) for d in result["run_differences"]]
+    if rows := [[run["run"], *figures(run, run, ".1f")] for run in runs]:
         print_table("Success over seeds, in percent", ["run", *heads], rows)
-    if pairs := result["run_differences"]:
-        rows = [[f"{d['run']} minus {d['baseline']}", *figures(d, "+.1f")] for d in pairs]
+    if rows := [[name, *figures(d, d, "+.1f")] for name, d in pairs]:
         print_table("Differences paired by seed, in points", ["runs", *heads], rows)
+    if not result["mechanisms"]:
+        return
+    if rows := [[run["run"], *figures(run, run["score"], ".3f", 1)] for run in runs]:
+        print_table("Score over seeds", ["run", *heads], rows)
+    if rows := [[name, *figures(d, d["score"], "+.3f", 1)] for name, d in pairs]:
+        print_table("Differences in score, paired by seed", ["runs", *heads], rows)
 
 
 def _print_groups(result: dict[str, Any]) -> None:
-    results = result["results"]
+    results, is_graded = result["results"], bool(result["mechanisms"])
     groups = [
         (by, name)
         for by, named in results[0]["breakdown"].items()
@@ -128,28 +148,40 @@ def _print_groups(result: dict[str, Any]) -> None:
         if by != "scenario_id"
     ]
     if groups and len(results) == 1:
-        rows = [[by, name, *_figures(result["breakdown"][by][name])] for by, name in groups]
-        print_table("By group", ["by", "group", *_FIGURES], rows, left=2)
+        rows = [[by, n, *_figures(result["breakdown"][by][n], is_graded)] for by, n in groups]
+        heads = _GRADED_FIGURES if is_graded else _FIGURES
+        print_table("By group", ["by", "group", *heads], rows, left=2)
     elif groups and not result["knob"]:
-        for start in range(0, len(results), _AGENTS_ACROSS):
-            some = results[start : start + _AGENTS_ACROSS]
-            rows = [
-                [name, *(percent(r["breakdown"][by][name]["success_rate"]) for r in some)]
-                for by, name in groups
-            ]
-            title = "Success by group, continued" if start else "Success by group"
-            print_table(title, ["group", *(r["agent"] for r in some)], rows)
+        _print_across("Success", results, groups, lambda totals: percent(totals["success_rate"]))
+        if is_graded:
+            _print_across("Score", results, groups, lambda totals: f"{totals['score']:.3f}")
 
 
-def _figures(totals: Entry) -> list[str]:
+def _print_across(
+    figure: str, results: list[Entry], groups: list[tuple[str, str]], cell: Callable[[Entry], str]
+) -> None:
+    for start in range(0, len(results), _AGENTS_ACROSS):
+        some = results[start : start + _AGENTS_ACROSS]
+        rows = [[name, *(cell(r["breakdown"][by][name]) for r in some)] for by, name in groups]
+        title = f"{figure} by group, continued" if start else f"{figure} by group"
+        print_table(title, ["group", *(r["agent"] for r in some)], rows)
+
+
+def _figures(totals: Entry, is_graded: bool) -> list[str]:
+    cost = f"{totals['mean_cost']:.1f}"
     return [
         percent(totals["success_rate"]),
         percent_range(totals["success_interval"]),
-        f"{totals['mean_cost']:.1f}",
-        percent(totals["progress_rate"]),
+        *([*_score(totals), cost] if is_graded else [cost, percent(totals["progress_rate"])]),
         percent(totals["hypothesis_accuracy"]),
         percent(totals["invalid_action_rate"]),
     ]
+
+
+def _score(totals: Entry) -> tuple[str, str]:
+    """The mean, and how far its 95% interval reaches."""
+    mean, ends = totals["score"], totals["score_interval"]
+    return f"{mean:.3f}", f"{max(abs(end - mean) for end in ends):.3f}" if ends else "-"
 
 
 def _scenario_figures(totals: Entry) -> list[str]:

@@ -31,10 +31,7 @@ def train(
     out: Annotated[Path, Option(help="A new or empty folder for the run.")],
     tier: Annotated[
         str | None,
-        Option(
-            help="easy, medium, hard (the default), very_hard, a config file, a scenario file or "
-            "a public scenario."
-        ),
+        Option(help="A tier (default: hard), a config file, a scenario file or a public scenario."),
     ] = None,
     steps: Annotated[
         str | None,
@@ -47,7 +44,8 @@ def train(
     seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds to train at once.")] = None,
     network: Annotated[
-        str | None, Option(help="graph (the default), mlp, or your own as module:name.")
+        str | None,
+        Option(help="graph, tracker, mlp, or your own as module:name. Default: the preset's."),
     ] = None,
     privileged: Annotated[
         bool | None,

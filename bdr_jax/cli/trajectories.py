@@ -80,6 +80,17 @@ def print_cause(story: dict[str, Any]) -> None:
         say("Fault: " + ", then ".join(f"{f['kind']} at {names[f['site']]}" for f in chain))
     for source, dependant in story["undocumented_edges"]:
         say(f"Undocumented: {names[dependant]} depends on {names[source]}")
+    for hit in story["consequences"]:
+        if seed := hit.get("seed"):
+            say(
+                f"Seeded at tick {hit['tick']}: {seed['kind']} at {names[hit['site']]}, by the "
+                f"neglected {seed['neglected_kind']} at {names[seed['neglected_site']]}"
+            )
+    for name, traits in story.get("traits", {}).items():
+        said = [f"{sensor} lies" for sensor in traits["lies"]]
+        said += [f"{strategy} is risky" for strategy in traits["risky"]]
+        own = [n for n, each in zip(names, story["component_classes"], strict=True) if each == name]
+        say(f"Class {name} ({', '.join(own) or 'no component'}): {', '.join(said) or 'no trait'}")
 
 
 def print_steps(story: dict[str, Any]) -> None:

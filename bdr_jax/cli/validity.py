@@ -22,7 +22,7 @@ def parity(
     tier: Annotated[
         list[str] | None,
         Option(
-            help="A tier, a config or a scenario file; repeatable. Default: all four tiers. "
+            help="A tier, a config or a scenario file; repeatable. Default: easy to very_hard. "
             "Or `sizes`: from 4 to 256 components, with cycles and padding."
         ),
     ] = None,
@@ -30,12 +30,12 @@ def parity(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare the JAX core with the NumPy reference, field by field at every step."""
-    from bdr_jax.core.config import TIERS
+    from bdr_jax.core.config import CLASSIC_TIERS
     from bdr_jax.validity.parity.run import check_parity
 
     use_compile_cache()
     with progress_bar("Comparing", steps) as advance:
-        result = check_parity(steps, seed, tier or tuple(TIERS), advance)
+        result = check_parity(steps, seed, tier or tuple(CLASSIC_TIERS), advance)
     if as_json:
         print_json(result.to_dict())
     else:

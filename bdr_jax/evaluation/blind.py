@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from bdr_jax.core.actions import ActionSpace
-from bdr_jax.core.config import TIERS, Config
+from bdr_jax.core.config import CLASSIC_TIERS, Config
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.tables import Verb
@@ -19,6 +19,7 @@ from bdr_jax.scenarios.splits import drawer, is_from_file
 
 POPULATION = 16
 EPISODES = 512  # Each candidate meets this many `train` scenarios, new ones in each generation.
+EPISODES_WITH_MECHANISMS = 128  # Each is far longer, and its many faults tell more.
 SURVIVORS = 4
 
 Candidate = TypeVar("Candidate")
@@ -36,7 +37,7 @@ class Attempt(NamedTuple):
 def blind_plan(env: Env) -> list[int]:
     """For a tier, the list that `bdr audit` found; for anything else, a short search."""
     stored = json.loads(resources.files("bdr_agents").joinpath("blind_plans.json").read_text())
-    for tier, config in TIERS.items():
+    for tier, config in CLASSIC_TIERS.items():
         if config == env.config and not is_from_file(env):
             return [env.action_names.index(name) for name in stored[tier].split()]
     return search_blind_plan(env, generations=6)
@@ -45,12 +46,13 @@ def blind_plan(env: Env) -> list[int]:
 def search_blind_plan(env: Env, generations: int, seed: int = 0) -> list[int]:
     """Evolves sequences of changes, and then, for a third as long, the bare list of actions."""
     config, rng, draw = env.config, Random(seed), drawer(env, "train", seed)
-    batches = iter(range(0, 2**31, EPISODES))
+    episodes = EPISODES_WITH_MECHANISMS if config.mechanisms.names else EPISODES
+    batches = iter(range(0, 2**31, episodes))
 
     def scores(plans: list[list[int]]) -> np.ndarray:
-        scenarios = jax.device_get(draw(next(batches) + np.arange(EPISODES)).scenarios)
-        tiled = row(scenarios, np.tile(np.arange(EPISODES), len(plans)))
-        outcome = replay(env, tiled, np.repeat(padded_actions(plans), EPISODES, axis=0)).outcome
+        scenarios = jax.device_get(draw(next(batches) + np.arange(episodes)).scenarios)
+        tiled = row(scenarios, np.tile(np.arange(episodes), len(plans)))
+        outcome = replay(env, tiled, np.repeat(padded_actions(plans), episodes, axis=0)).outcome
         # Cures break ties, which guides the search while nothing wins yet.
         return (
             np.asarray(outcome.report.success + 0.05 * outcome.cured)
@@ -144,6 +146,8 @@ def _actions(config: Config, attempts: list[Attempt]) -> list[int]:
             start(Verb.EXECUTE),
             *mend * (pause // 2),
         ]
-    longest = max(b.delay[1] for b in config.branches) + max(s.delay for s in config.strategies)
+    # Nothing is gained by waiting for a lifted fault to return.
+    waited_for = [b for b in config.branches if b.cures or not config.stopgaps]
+    longest = max(b.delay[1] for b in waited_for) + max(s.delay for s in config.strategies)
     actions += mend * (longest // 2 + 2)
     return [*actions[: config.deadline - 1], start(Verb.FINAL_VERIFY)]

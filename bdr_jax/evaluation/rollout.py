@@ -120,7 +120,7 @@ def _run(env: Env, scenarios: Scenario, choose: Chooser, count: int | None = Non
 def _run_in_blocks(
     env: Env, scenarios: Scenario, init: Partial, act: Partial, keys: Any
 ) -> Episodes:
-    """The host waits for the device once a block, and every tier's deadline fits in one."""
+    """The host waits for the device once a block, and a classic tier's deadline fits in one."""
     stepper, log, ticks = Stepper.of(env), list[Array](), block_length(env)
     current = stepper.start(spread(scenarios))
     seen = current.timestep

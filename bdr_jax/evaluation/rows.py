@@ -16,7 +16,7 @@ from bdr_jax.errors import InputError, install_hint
 from bdr_jax.evaluation.outcomes import FailureMode, Outcome
 from bdr_jax.evaluation.statistics import Rows
 from bdr_jax.outputs import atomic_file
-from bdr_jax.scenarios.shifts import SHIFT_AXES
+from bdr_jax.scenarios.shifts import shift_axes
 from bdr_jax.scenarios.splits import Draw
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -36,7 +36,7 @@ def episode_rows(
         "symptom_profile": _named(
             [p.name for p in env.config.symptom_profiles], labels.symptom_profile
         ),
-        "shift": _named(SHIFT_AXES, draw.shift),
+        "shift": _named(shift_axes(env.config), draw.shift),
         "status": _named(Status.labels(), report.status),
         "failure_mode": _named(FailureMode.labels(), outcome.failure_mode),
         "steps": outcome.steps,
@@ -45,6 +45,7 @@ def episode_rows(
         "changes": outcome.changes,
         "changes_on_site": outcome.changes_on_site,
         **{name: getattr(report, name) for name in counted},
+        "score": outcome.score,
     }
     return {name: np.asarray(column)[: len(indices)] for name, column in rows.items()}
 

@@ -29,6 +29,7 @@ from bdr_jax.evaluation.chunks import (
     useful_threads,
 )
 from bdr_jax.evaluation.external_agents import COUNTS, Attempts, AttemptTotals, Case, OutsideAgent
+from bdr_jax.evaluation.outcomes import FailureMode
 from bdr_jax.evaluation.players import LADDER, Entrant, Player, entrant_of
 from bdr_jax.evaluation.rollout import Episodes
 from bdr_jax.evaluation.statistics import Rows, Summary
@@ -152,8 +153,11 @@ class Scorer:
             chunks = self._paired_chunks(part)
             with closing(self._played(entrant, entrant.player_for(part.env), chunks)) as finished:
                 for chunk, played in finished:
-                    summary = self.summaries.setdefault((entrant.name, chunk.value), Summary())
-                    summary.keep_paired([played.rows], chunk.count)
+                    self._summary(entrant.name, chunk).keep_paired([played.rows], chunk.count)
+
+    def _summary(self, name: str, chunk: Chunk, repeats: int = 1) -> Summary:
+        modes = FailureMode.possible(any(part.env.config.order for part in self.parts))
+        return self.summaries.setdefault((name, chunk.value), Summary(modes, repeats))
 
     def _played(
         self, entrant: Entrant, player: Player, chunks: Iterator[Chunk], grouped: bool = False
@@ -196,7 +200,7 @@ class Scorer:
         return rounds
 
     def _add(self, name: str, part: Part, chunk: Chunk, rounds: list[Played]) -> None:
-        summary = self.summaries.setdefault((name, chunk.value), Summary(len(rounds)))
+        summary = self._summary(name, chunk, len(rounds))
         for attempt, played in enumerate(rounds):
             self._record(name, attempt, chunk, played, chunk.share(part.checked, part.episodes))
         summary.keep_paired([played.rows for played in rounds], part.paired - chunk.start)

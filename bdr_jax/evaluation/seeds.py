@@ -67,18 +67,29 @@ def runs_of(results: Sequence[Entry], seeds: Mapping[str, tuple[str, int]]) -> l
     for entry in (entry for entry in results if entry["agent"] in seeds):
         run, seed = seeds[entry["agent"]]
         head = {"run": run, **{name: entry[name] for name in ("value", "training", "aids")}}
-        found = runs.setdefault((run, entry["value"]), head | {"seeds": [], "success_rates": []})
+        lists: Entry = {"seeds": [], "success_rates": [], "scores": []}
+        found = runs.setdefault((run, entry["value"]), head | lists)
         found["seeds"].append(seed)
         found["success_rates"].append(entry["success_rate"])
-    return [run | over_seeds(run["success_rates"]) for run in runs.values() if run["seeds"][1:]]
+        found["scores"].append(entry["score"])
+    return [run | _figures(run) for run in runs.values() if run["seeds"][1:]]
 
 
 def differences_of(runs: Sequence[Entry]) -> Iterator[Entry]:
     """Each run minus each that was named before it, if they have two seeds in common."""
     for baseline, run in itertools.combinations(runs, 2):
-        rates = [dict(zip(r["seeds"], r["success_rates"], strict=True)) for r in (run, baseline)]
-        common = sorted(rates[0].keys() & rates[1].keys())
+        common = sorted({*run["seeds"]} & {*baseline["seeds"]})
         if run["value"] == baseline["value"] and len(common) > 1:
             head = {"run": run["run"], "baseline": baseline["run"], "value": run["value"]}
-            paired = over_seeds(*([each[seed] for seed in common] for each in rates))
-            yield head | {"seeds": common} | paired
+            yield head | {"seeds": common} | _figures(_only(run, common), _only(baseline, common))
+
+
+def _only(run: Entry, seeds: Sequence[int]) -> Entry:
+    places = {seed: place for place, seed in enumerate(run["seeds"])}
+    return {name: [run[name][places[s]] for s in seeds] for name in ("success_rates", "scores")}
+
+
+def _figures(*runs: Entry) -> Entry:
+    """Of one run, or of one minus another: those of success, and under `score` the score's."""
+    success, score = (over_seeds(*(r[name] for r in runs)) for name in ("success_rates", "scores"))
+    return success | {"score": score}

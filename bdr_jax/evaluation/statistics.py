@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from bdr_jax.evaluation.outcomes import FailureMode
-
 Z_95 = 1.959964
 Rows = Mapping[str, np.ndarray]  # One array per column, one entry per episode.
 
@@ -57,9 +55,11 @@ class Mean:
 class Totals:
     """The figures of one group of episodes, in which each scenario is played `repeats` times."""
 
-    def __init__(self, repeats: int = 1) -> None:
-        self.repeats, self.sums = repeats, Counter[str]()
-        self.means = {c: Mean(repeats) for c in ("total_cost", "final_reward", "progress", "steps")}
+    _AVERAGED = ("score", "total_cost", "final_reward", "progress", "steps")
+
+    def __init__(self, failure_modes: Sequence[str], repeats: int) -> None:
+        self.failure_modes, self.repeats, self.sums = failure_modes, repeats, Counter[str]()
+        self.means = {column: Mean(repeats) for column in self._AVERAGED}
 
     def add(self, rows: Rows, chosen: np.ndarray | slice = slice(None)) -> None:
         won = rows["success"][chosen]
@@ -71,7 +71,7 @@ class Totals:
         counted = ("changes", "changes_on_site", "steps", "invalid_actions")
         self.sums.update({column: int(rows[column][chosen].sum()) for column in counted})
         modes = rows["failure_mode"][chosen]
-        self.sums.update({mode: int(np.sum(modes == mode)) for mode in FailureMode.labels()})
+        self.sums.update({mode: int(np.sum(modes == mode)) for mode in self.failure_modes})
         for column, mean in self.means.items():
             mean.add(rows[column][chosen])
 
@@ -83,6 +83,8 @@ class Totals:
             "wins": sums["wins"],
             "success_rate": sums["wins"] / sums["episodes"],
             "success_interval": wilson_interval(wins, scenarios),
+            "score": self.means["score"].value,
+            "score_interval": _within_0_and_1(self.means["score"].interval),
             "wins_with_recovery": share(sums["recovered_wins"], sums["wins"]),
             "mean_cost": self.means["total_cost"].value,
             "cost_interval": self.means["total_cost"].interval,
@@ -91,8 +93,12 @@ class Totals:
             "progress_rate": self.means["progress"].value,
             "hypothesis_accuracy": share(sums["changes_on_site"], sums["changes"]),
             "invalid_action_rate": share(sums["invalid_actions"], sums["steps"]),
-            "failure_modes": {mode: sums[mode] for mode in FailureMode.labels()},
+            "failure_modes": {mode: sums[mode] for mode in self.failure_modes},
         }
+
+
+def _within_0_and_1(interval: tuple[float, float] | None) -> tuple[float, float] | None:
+    return interval and (max(interval[0], 0.0), min(interval[1], 1.0))
 
 
 def share(part: int, whole: int) -> float | None:
@@ -105,18 +111,19 @@ class Summary:
     GROUPINGS = ("family", "topology", "shift", "scenario_id")
     _PAIRED = ("success", "final_reward")
 
-    def __init__(self, repeats: int = 1) -> None:
+    def __init__(self, failure_modes: Sequence[str], repeats: int = 1) -> None:
         self.verified = 0
-        self._overall = Totals(repeats)
+        self._overall = Totals(failure_modes, repeats)
         self._groups: dict[str, dict[str, Totals]] = {grouping: {} for grouping in self.GROUPINGS}
         self._regret: dict[str, tuple[Mean, Mean]] = {}
         self._paired: list[tuple[np.ndarray, ...]] = []  # By chunk: each of `_PAIRED`, float[B].
 
     def add(self, rows: Rows) -> None:
-        self._overall.add(rows)
+        overall = self._overall
+        overall.add(rows)
         for grouping, groups in self._groups.items():
             for name in set(np.unique(rows[grouping]).tolist()) - {""}:
-                totals = groups.setdefault(name, Totals(self._overall.repeats))
+                totals = groups.setdefault(name, Totals(overall.failure_modes, overall.repeats))
                 totals.add(rows, rows[grouping] == name)
 
     def keep_paired(self, rounds: Sequence[Rows], count: int) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bdr_jax.core.config import Config, tier_name
+from bdr_jax.core.tables import Mechanisms
 from bdr_jax.errors import InputError
 from bdr_jax.evaluation.cautions import cautions
 from bdr_jax.evaluation.external_agents import OutsideAgent
@@ -76,7 +77,7 @@ def sweep(
     checked = episodes if verify == "all" else Whole(0).check("verify", verify)
     if values is not None and vary is None:
         raise InputError("values: name the knob that they are for, with vary")
-    knob, settings = checked_variation(vary, values) if vary else (None, (None,))
+    knob, settings = checked_variation(vary, values, envs[0].config) if vary else (None, (None,))
     check_apart(
         {
             "the rows": rows,
@@ -107,6 +108,12 @@ def sweep(
         Part(env, *(len(range(i, total, len(envs))) for total in totals))
         for i, env in enumerate(envs[:episodes])
     ]
+    switches = zip(*(part.env.config.mechanisms for part in parts), strict=True)
+    head = {
+        **about,
+        "mechanisms": list(Mechanisms(*map(any, switches)).names),
+        "episodes": episodes,
+    }
     on_progress = on_progress or (lambda share: None)
     scorer = Scorer(
         names, entrants, outsider, about, settings, parts, secret, on_progress, references
@@ -114,7 +121,7 @@ def sweep(
 
     def on_scored(results: list[dict[str, Any]]) -> None:
         if _on_scored:  # The command prints each agent's rows while the next one plays.
-            _on_scored({**about, "episodes": episodes, "agents": names, "results": results})
+            _on_scored({**head, "agents": names, "results": results})
 
     with ExitStack() as outputs:
         if rows is not None:
@@ -133,7 +140,7 @@ def sweep(
     runs = runs_of(results, {entrant.name: entrant.seed for entrant in entrants if entrant.seed})
     ending = {"results": results, "runs": runs, "run_differences": list(differences_of(runs))}
     closing = {"warnings": warnings, "seconds": seconds}
-    return {**about, "episodes": episodes, **alone, **ending, **closing}
+    return {**head, **alone, **ending, **closing}
 
 
 def _field(agents: Any, network: Any) -> tuple[list[str], list[Entrant], OutsideAgent | None]:

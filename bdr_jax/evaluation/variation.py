@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bdr_jax.core.config import Config
 from bdr_jax.core.scenario import Scenario, Terms
-from bdr_jax.core.tables import MAX_TOTAL
+from bdr_jax.core.tables import MAX_AMOUNT, MAX_TOTAL
 from bdr_jax.limits import OneOf, Real, Whole, refuse
 
 # The values swept by default, and their limit.
@@ -17,10 +18,14 @@ _KNOBS: dict[str, tuple[tuple[float, ...], Whole | Real]] = {
 }
 
 
-def checked_variation(knob: str, values: Sequence[float] | None) -> tuple[str, tuple[float, ...]]:
+def checked_variation(
+    knob: str, values: Sequence[float] | None, config: Config
+) -> tuple[str, tuple[float, ...]]:
     """The knob's proper name and its values."""
     name = knob.strip().lower().replace("-", "_").replace(" ", "_")
     defaults, limit = _KNOBS[OneOf(tuple(_KNOBS), "knob").check("vary", name)]
+    if name == "budget" and config.mechanisms.names:  # Their budgets are many times those.
+        defaults = tuple(min(-(-config.budget * n // 4), MAX_TOTAL) for n in (2, 3, 4, 5, 6))
     try:
         given = [float(value) for value in list(() if values is None else values) or defaults]
     except (TypeError, ValueError):
@@ -41,7 +46,7 @@ def _turned(terms: Terms, knob: str, value: float) -> Terms:
     if knob == "delay":
         ends = ("branch_min_delay", "branch_max_delay")
         return terms.replace(
-            **{e: np.maximum(np.asarray(getattr(terms, e)) + int(value), 1) for e in ends}
+            **{e: np.clip(np.asarray(getattr(terms, e)) + int(value), 1, MAX_AMOUNT) for e in ends}
         )
     if knob == "noise":
         rates = ("sensor_error", "probe_kind_error", "false_alarm", "neighbour_alarm")

@@ -53,3 +53,10 @@ def test_the_table_comes_without_the_plugins_noise():
     assert done.stderr == "Compiling gymnax Breakout-MinAtar, one step\n"
     (row,) = [line.split() for line in done.stdout.splitlines() if "Breakout" in line]
     assert (row[4], row[6]) == ("1,024", "0")
+
+
+def test_a_step_of_frontier_has_few_kernels_and_no_wait():
+    done = bench("--target", "h100", "--json", "--part=step", "--tier=frontier")
+    (row,) = json.loads(done.stdout)["results"]
+    assert 0 < row["kernels"] <= 90
+    assert row["host_waits"] == row["folding_alarms"] == 0

@@ -9,7 +9,7 @@ import pytest
 import bdr_jax
 from bdr_jax.core import env as core_env
 from bdr_jax.core.batched import BatchedEnv
-from bdr_jax.core.config import TIERS
+from bdr_jax.core.config import CLASSIC_TIERS
 from bdr_jax.core.ops.devices import on_cpu
 from bdr_jax.core.tables import OBSERVATION_MODES, REWARD_MODES
 from bdr_jax.errors import InputError
@@ -182,9 +182,9 @@ def test_the_largest_values_fit_the_declared_ranges(size):
 
 
 def test_every_tier_meets_every_mode_and_source_and_a_cap():
-    cases = list(parity_cases.cases(parity._named(TIERS)))
+    cases = list(parity_cases.cases(parity._named(CLASSIC_TIERS)))
     envs = [(case.tier, case.env) for case in cases]
-    for tier in TIERS:
+    for tier in CLASSIC_TIERS:
         assert {case.kind for case in cases if case.tier == tier} == set(parity_cases.SOURCES)
         own = [env for name, env in envs if name == tier]
         assert {env.observation_mode for env in own} == set(OBSERVATION_MODES)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bdr_agents.inference.belief import Belief, first_belief, posterior, update_belief
+from bdr_agents.inference.belief import any_first_belief, posterior, update_belief
 from bdr_agents.inference.prior import Prior
 from bdr_agents.moves import last_move
 from bdr_jax.core.env import Env, TimeStep
@@ -33,7 +33,10 @@ TENTHS = 10
 def calibration(
     env: Env, scenarios: Scenario, actions: np.ndarray, batch: int
 ) -> Iterator[Finding]:
-    """The bound holds only where the prior is right: on the generator's own scenarios."""
+    """The bound holds only where the prior is right: on the generator's own scenarios.
+
+    The factored filter is an approximation, so its gap is only reported.
+    """
     totals = calibration_totals(env, scenarios, actions, batch)
     tenths = [
         {
@@ -47,7 +50,7 @@ def calibration(
         if cases >= ENOUGH_CASES
     ]
     gap = max((abs(tenth["confidence"] - tenth["frequency"]) for tenth in tenths), default=1.0)
-    bound = None if is_from_file(env) else TOLERANCE
+    bound = None if is_from_file(env) or Prior.of(env.config).is_factored else TOLERANCE
     yield Finding("worst calibration gap", gap, at_most=bound, details={"tenths": tenths})
 
 
@@ -68,13 +71,13 @@ def calibration_totals(
 
 
 @jax.jit
-def _first_beliefs(prior: Prior, timestep: TimeStep) -> Belief:
-    beliefs = jax.vmap(lambda seen: first_belief(prior, seen, False))(timestep.observation)
+def _first_beliefs(prior: Prior, timestep: TimeStep) -> Any:
+    beliefs = jax.vmap(lambda seen: any_first_belief(prior, seen, False))(timestep.observation)
     return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), beliefs)
 
 
 @jax.jit
-def _score(belief: Belief, state: State, timestep: TimeStep) -> tuple[Belief, dict[str, Array]]:
+def _score(belief: Any, state: State, timestep: TimeStep) -> tuple[Any, dict[str, Array]]:
     # Waiting would count one belief many times over, so only a tick with a query is a case.
     verb, _ = jax.vmap(last_move)(timestep.observation)
     counts = (verb >= 0) & (verb < len(SENSORS)) & ~timestep.terminated
@@ -83,7 +86,7 @@ def _score(belief: Belief, state: State, timestep: TimeStep) -> tuple[Belief, di
     return belief, {name: _by_tenth(*claim, counts) for name, claim in claims.items()}
 
 
-def _claims(belief: Belief, state: State, timestep: TimeStep) -> dict[str, tuple[Array, Array]]:
+def _claims(belief: Any, state: State, timestep: TimeStep) -> dict[str, tuple[Array, Array]]:
     """Each claim's chances, and which of them are true."""
     marginals, faults, size = (
         posterior(belief, timestep.observation),

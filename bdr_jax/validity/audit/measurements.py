@@ -12,6 +12,7 @@ from bdr_jax.core.scenario import Scenario
 from bdr_jax.evaluation.players import Player, entrant_of
 from bdr_jax.evaluation.rollout import Episodes, joined
 from bdr_jax.evaluation.scoring import verify_sample
+from bdr_jax.evaluation.statistics import Mean, wilson_interval
 from bdr_jax.scenarios.splits import agent_keys, drawer
 
 VERIFIED_EPISODES = 64
@@ -62,3 +63,15 @@ class Sample:
         episodes = self.play(player or name)
         verify_sample(self.env, self.scenarios, episodes, VERIFIED_EPISODES, name)
         return episodes
+
+
+def rate(name: str, holds: np.ndarray, **fields: Any) -> Finding:
+    if not holds.size:
+        return Finding(name, 0.0, **fields)
+    interval = wilson_interval(int(holds.sum()), holds.size)
+    return Finding(name, float(holds.mean()), interval=interval, **fields)
+
+
+def loss(name: str, full: np.ndarray, lesser: np.ndarray, at_least: float | None) -> Finding:
+    paired = Mean().add(full * 1.0 - lesser)
+    return Finding(name, paired.value, at_least, interval=paired.interval)

@@ -21,6 +21,7 @@ from bdr_jax.scenarios import lookup
 from bdr_jax.scenarios.splits import is_from_file
 from bdr_jax.validity.audit.calibration import calibration
 from bdr_jax.validity.audit.classifier import first_look
+from bdr_jax.validity.audit.depth import deep_ablations, deep_ladder
 from bdr_jax.validity.audit.farming import farming, unearned_bonus
 from bdr_jax.validity.audit.ladder import ablations, ladder
 from bdr_jax.validity.audit.leaks import leaks, overlap
@@ -103,15 +104,23 @@ class _Auditor:
         return self.test.verified_play("bayes")
 
     @functools.cached_property
+    def search(self) -> Episodes:
+        return self.test.verified_play("search")
+
+    @functools.cached_property
     def good_play(self) -> tuple[Scenario, np.ndarray]:
         """One batch of scenarios, and the script's actions on them, int[B, T]."""
         return row((self.test.scenarios, self.test.play("script").actions), slice(self.batch))
 
     def ladder(self) -> Iterable[Finding]:
         validation = Sample(self.env, "validation", self._scaled(8, 1) * self.batch, self.batch)
+        if self.env.config.mechanisms.names:
+            return deep_ladder(self.test, validation, self.search, restarts=self._scaled(4, 0))
         return ladder(self.test, validation, self.bayes, generations=self._scaled(24, 3))
 
     def ablations(self) -> Iterable[Finding]:
+        if self.env.config.mechanisms.names:
+            return deep_ablations(self.test, self.search)
         return ablations(self.test, self.bayes)
 
     def calibration(self) -> Iterable[Finding]:

@@ -10,7 +10,7 @@ import jax
 
 from bdr_jax.api import make_batched
 from bdr_jax.core.batched import BatchedEnv
-from bdr_jax.core.config import TIERS
+from bdr_jax.core.config import CLASSIC_TIERS
 from bdr_jax.core.env import Env, make
 from bdr_jax.limits import OneOf, check_count
 from bdr_jax.scenarios.lookup import TierLike, single_environment
@@ -116,7 +116,7 @@ def _entries(batch: BatchedEnv, steps: int) -> dict[str, list[_Entry]]:
         ],
         "tiers": [
             played(f"{_CORE}, {name}", make(config), size)
-            for name, config in TIERS.items()
+            for name, config in CLASSIC_TIERS.items()
             if config != env.config
         ],
         "sizes": [

@@ -6,10 +6,11 @@ from itertools import pairwise
 from bdr_jax.core.actions import ActionSpace
 from bdr_jax.core.env import Env
 from bdr_jax.core.ops.bits import WORD
-from bdr_jax.core.tables import Consequence, Receipt, Status, Verb
+from bdr_jax.core.tables import Consequence, Mechanisms, Receipt, Status, Verb
 from bdr_jax.reference.game import Game
 from bdr_jax.reference.state import Outcome
 from bdr_jax.scenarios.splits import is_from_file
+from bdr_jax.validity.parity.mechanisms import reachable_rules
 
 ENDINGS = [status.label for status in Status if status != Status.RUNNING]
 
@@ -23,10 +24,12 @@ class Coverage:
             tier: _action_groups(env) for tier, env in envs.items()
         }
         configs = [env.config for env in envs.values() if not is_from_file(env)]
+        lifts = any(env.config.stopgaps for env in envs.values())
+        outcomes = [each.label for each in Outcome if lifts or each != Outcome.LIFT]
         groups: dict[str, Sequence[str]] = {
             "verb": [name.partition("(")[0] for names in action_names.values() for name in names],
             "receipt": ["accepted", "redundant", "masked", "out_of_range"],
-            "outcome": [*Outcome.labels(), "spill"],
+            "outcome": [*outcomes, "spill"],
             "consequence": Consequence.labels(),
             "situation": ["several_changes_in_flight", "failure_left_alone", "second_recovery"],
             "source": sources,
@@ -38,11 +41,14 @@ class Coverage:
             for config in configs
         )
         groups["situation"] = [*groups["situation"], *systems]
+        for config in configs:
+            for mechanism, rules in reachable_rules(config).items():
+                groups[mechanism] = [*groups.get(mechanism, ()), *rules]
         groups |= {f"action.{tier}": names for tier, names in action_names.items()}
         self.counts = {group: dict.fromkeys(names, 0) for group, names in groups.items()}
 
-    def add(self, tier: str, source: str, game: Game) -> None:
-        """Count a finished game."""
+    def add(self, tier: str, source: str, game: Game, rules: Mapping[str, int]) -> None:
+        """Count a finished game, and the rules of the mechanisms that its `Witness` saw."""
         counts, record = self.counts, game.record
         for step in record.steps:
             if step.verb is None:
@@ -62,6 +68,9 @@ class Coverage:
         for situation, arose in _situations(game).items():
             if situation in counts["situation"]:
                 counts["situation"][situation] += arose
+        for mechanism in Mechanisms._fields:
+            for rule in counts.get(mechanism, ()):
+                counts[mechanism][rule] += rules.get(rule, 0)
         counts["ending"]["truncated" if game.truncated else game.status.label] += 1
 
     def missing(self) -> tuple[str, ...]:

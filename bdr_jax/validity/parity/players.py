@@ -11,12 +11,16 @@ from bdr_jax.core.tables import Verb
 from bdr_jax.limits import INT32_MAX
 from bdr_jax.reference import oracle
 from bdr_jax.reference.game import Game
+from bdr_jax.validity import manoeuvres
 
 Player = Iterator[int]
 
 
 def choose_player(game: Game, rng: Random) -> Player:
-    player = rng.choices([random_play, oracle_play, careless_play], weights=[1, 2, 4])[0]
+    weights = {random_play: 1, oracle_play: 2, careless_play: 4}
+    if game.world.mechanisms.names:
+        weights |= {manoeuvring_play: 8, spendthrift_play: 1}
+    player = rng.choices(list(weights), list(weights.values()))[0]
     return with_noise(player(game, rng), game, rng, rate=rng.choice([0, 0.05, 0.2]))
 
 
@@ -66,6 +70,24 @@ def careless_play(game: Game, rng: Random) -> Player:
             yield from _look_around(game, rng)
     if rng.random() < 0.15:
         yield number(Verb.FINAL_VERIFY)
+    yield from oracle_play(game, rng)
+
+
+def manoeuvring_play(game: Game, rng: Random) -> Player:
+    """Works the mechanisms, and then plays as the Oracle for as long as that gets anywhere."""
+    yield from manoeuvres.mixed(game, rng)
+    for action in oracle_play(game, rng):
+        is_valid = game.is_valid(*game.actions.meanings[action])
+        yield action if is_valid else game.actions.number(Verb.FINAL_VERIFY)
+
+
+def spendthrift_play(game: Game, rng: Random) -> Player:
+    """Lets failures pile up while it buys the dearest answers, so that any budget runs out."""
+    yield from _doubtful_change(game, rng)
+    prices = game.world.sensor_price
+    verb = max(game.world.sensors.by_verb, key=prices.__getitem__, default=None)
+    while verb is not None and 0 < prices[verb] <= game.budget_left:
+        yield game.actions.asking(verb, _interesting_component(game, rng))
     yield from oracle_play(game, rng)
 
 

@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bdr_jax.core.config import TIERS, Config
+from bdr_jax.core.config import CLASSIC_TIERS, Config
 from bdr_jax.core.env import Env, make
 from bdr_jax.core.ops.devices import accelerator_path, on_cpu
 from bdr_jax.core.ops.trees import row
 from bdr_jax.core.scenario import Scenario
+from bdr_jax.core.tables import WORD
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
 from bdr_jax.reference.game import Game
@@ -28,6 +29,7 @@ from bdr_jax.scenarios.lookup import TierLike
 from bdr_jax.validity.parity import columns
 from bdr_jax.validity.parity.cases import EPISODES, ROUNDS, ROWS, SIZES, Case, cases
 from bdr_jax.validity.parity.coverage import Coverage
+from bdr_jax.validity.parity.mechanisms import Witness
 from bdr_jax.validity.parity.players import any_action, choose_player
 
 ALL_SIZES = "sizes"  # In place of a tier.
@@ -84,10 +86,14 @@ class _Episode(NamedTuple):
     game: Game
     actions: list[int]
     frames: list[columns.Frame]
+    rules: Mapping[str, int]  # How often it reached each rule of a mechanism.
 
 
 def parity(
-    tiers: TierLike | Sequence[TierLike] = tuple(TIERS), *, steps: int = 1_000_000, seed: int = 0
+    tiers: TierLike | Sequence[TierLike] = tuple(CLASSIC_TIERS),
+    *,
+    steps: int = 1_000_000,
+    seed: int = 0,
 ) -> dict[str, Any]:
     """Compares the two engines at every step, and returns what `bdr parity --json` prints."""
     listed: Any = tiers if isinstance(tiers, list | tuple) else [tiers]
@@ -97,7 +103,7 @@ def parity(
 def check_parity(
     steps: int,
     seed: int = 0,
-    tiers: Sequence[TierLike] | Mapping[str, Config] = tuple(TIERS),
+    tiers: Sequence[TierLike] | Mapping[str, Config] = tuple(CLASSIC_TIERS),
     on_progress: Callable[[int], None] | None = None,
 ) -> ParityResult:
     """Compare the engines on whole episodes, until `steps` are played or they disagree.
@@ -126,7 +132,7 @@ def check_parity(
             mismatch = comparison.mismatch(_Played(key, scenarios, ids, batch), episodes)
 
             for episode in batch:
-                coverage.add(case.tier, case.kind, episode.game)
+                coverage.add(case.tier, case.kind, episode.game, episode.rules)
             batch_steps = sum(episode.game.tick for episode in batch)
             played += batch_steps
             episodes += len(batch)
@@ -172,11 +178,12 @@ def _play_batch(env: Env, scenarios: Scenario, rng: Random, steps_wanted: int) -
 
 
 def _play(game: Game, rng: Random) -> _Episode:
-    episode = _Episode(game, [], [columns.reference_frame(game, 0.0)])
+    witness = Witness(game)
+    episode = _Episode(game, [], [columns.reference_frame(game, 0.0)], witness.reached)
 
     def take(action: int) -> None:
         episode.actions.append(action)
-        episode.frames.append(columns.reference_frame(game, game.step(action)))
+        episode.frames.append(columns.reference_frame(game, witness.step(action)))
 
     player = choose_player(game, rng)
     while not game.finished:
@@ -250,7 +257,7 @@ class _Comparison:
         longest = max(longest, *(len(episode.actions) for episode in episodes))
         alone = np.zeros((EPISODES, longest), np.int32)
         in_turn, starts = np.zeros((ROWS, ROUNDS * longest), np.int32), [0]
-        for number, (game, actions, _) in enumerate(episodes):
+        for number, (game, actions, *_) in enumerate(episodes):
             alone[number, : len(actions)] = actions
             in_turn[number // ROUNDS, starts[-1] :][: game.tick] = actions[: game.tick]
             starts.append(starts[-1] + game.tick if (number + 1) % ROUNDS else 0)
@@ -259,7 +266,10 @@ class _Comparison:
 
         rows, times = numbers // ROUNDS, np.array(starts)[numbers] + steps
         last = np.array([episode.game.tick for episode in episodes])[numbers]
-        paths = {"batch.": nullcontext} | ({"accelerator.": accelerator_path} if on_cpu() else {})
+        paths: dict[str, Any] = {"batch.": nullcontext}
+        if on_cpu():
+            is_large = env.config.num_components > WORD
+            paths["accelerator."] = lambda: accelerator_path(staged=is_large)
         for prefix, path in paths.items():
             with path():
                 shown = self._batch(played.key, in_turn)
