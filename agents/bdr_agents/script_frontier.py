@@ -34,6 +34,7 @@ class FrontierScript(struct.PyTreeNode):
     overdue: float = 1.0  # and for one whose stopgap must have given way.
     worth: float = 0.0  # A suspect is worth checking from here,
     quiet: float = -4.5  # or from here if nothing is due any more.
+    evident: float = moves.NEVER  # It skips the board while a suspect has this much.
     settled: float = 2.5  # Reads the metrics of a suspect that looks less ill than this,
     rival: float = 1.0  # and of each rival above it that is not ruled out by this much.
     sure: float = 2.0  # Below this, it inspects and probes the suspect.
@@ -125,7 +126,7 @@ def act(
     rules = [
         *moves.recovery_rules(observation),
         moves.query_rule(observation, unvalidated, Verb.QUERY_VALIDATION),
-        ask(is_new | (hidden > 0), Verb.INSPECT_SYSTEM),
+        ask(is_new & (scores[site] < script.evident) | (hidden > 0), Verb.INSPECT_SYSTEM),
         ask(rests & jnp.any(unseen), Verb.INSPECT_METRICS, jnp.argmax(unseen)),
         (rests, idle),
         ask(is_new & (ill[site] < script.settled), Verb.INSPECT_METRICS),

@@ -22,6 +22,8 @@ from bdr_jax.core.tables import NONE, Reading, Verb
 
 NEVER = 1e6
 _CURE = -1.0  # In place of a stopgap's term.
+_LIFTING_TICKS = 7.5
+_CROWD = 2  # Other fuses that burn, from which the rule of thumb lifts a fault to save time.
 
 
 class Rates(struct.PyTreeNode):
@@ -92,7 +94,7 @@ def expected_costs(
 def _shielding(triage: Triage, belief: FactoredBelief, scene: Scene) -> Array:
     """float32[L + 1]: for a cure now, the probes below it, and the surges not worth a probe."""
     probe = scene.observation.terms.sensor_price[Verb.PROBE_STATE] + triage.tick_price
-    by_site = matmul(scene.below, jnp.minimum(surge_risks(triage, belief, scene), probe))
+    by_site = jnp.sum(jnp.minimum(surge_risks(triage, belief, scene), probe), axis=1)
     shown = belief.tracks.live * belief.graspable
     return matmul(shown, by_site) / (jnp.sum(shown, axis=1) + 1e-9)
 
@@ -182,12 +184,18 @@ def _attended(rates: Rates, world: World, future: Future, chain: Array, term: Ar
     swamped = bits.count(either(bits.when(is_chosen, under)) & unprobed)
     obeys = either(is_chosen & is_given)
     has_time = start + rates.short_term + 4 * triage.curing_ticks < rates.last_tick
-    term = jnp.where(obeys, term, jnp.where((swamped > 0) & has_time, rates.short_term, _CURE))
+    is_crowded = total(is_live & burns & ~is_chosen) >= _CROWD
+    defers = ((swamped > 0) | is_crowded) & has_time
+    term = jnp.where(obeys, term, jnp.where(defers, rates.short_term, _CURE))
     lifts = term > 0
 
     # Looking for a fault that turns out to be buried, or gone, wastes some of the search.
     searches = (future.located & this == 0) + 0.5 * ((chain != NONE) & ~obeys)
-    done = start + searches * triage.locating_ticks + jnp.where(lifts, 7, triage.curing_ticks)
+    done = (
+        start
+        + searches * triage.locating_ticks
+        + jnp.where(lifts, _LIFTING_TICKS, triage.curing_ticks)
+    )
     surge = ~obeys * ((swamped > 0) * rates.spill + swamped * rates.surge)  # See `_shielding`.
     cost = searches * triage.locating_cost + jnp.where(
         lifts, rates.lift, triage.curing_cost + surge

@@ -25,7 +25,7 @@ from bdr_jax.core.ops.trees import select
 from bdr_jax.core.tables import NONE, Reading, Verb
 
 CANDIDATES = 4  # Faults that a decision chooses among.
-_WORTH_A_LOOK = 0.3  # The chance of a fault within grasp.
+_WORTH_A_LOOK = 0.25  # The chance of a fault within grasp.
 _WORTH_A_DOUBT = 0.05  # Likewise, when all that is left is to verify.
 
 
@@ -80,16 +80,19 @@ def _ticked(
     shown = (belief.tracks.live * belief.graspable)[:-1]
     in_flight = _in_flight(belief, scene)
     has_board = (evidence.fresh[Reading.ALARM] != 0) | ("system" not in observation.terms.sensors)
+    has_board |= jnp.sum(shown * (jnp.sum(shown, axis=0) <= triage.sure)[None]) < triage.unlocated
     has_work = jnp.where(in_flight, jnp.sum(shown) > _WORTH_A_LOOK, jnp.sum(shown) > _WORTH_A_DOUBT)
     rest = moves.action(observation, jnp.where(in_flight, Verb.WAIT, Verb.FINAL_VERIFY))
-    just_changed = (verb == Verb.EXECUTE) & ~scene.is_stopgap[observation.changes.count - 1]
+    last = observation.changes.count - 1
+    validates = scene.windows.made[last] & ~scene.is_stopgap[last] & (evidence.validation == 0)
+    validates &= observation.tick < scene.windows.closes[last]
     rules = [
         (
             observation.failures.replan_owed & ~triage.recovers,
             moves.action(observation, Verb.FINAL_VERIFY),
         ),
         *moves.recovery_rules(observation),
-        moves.query_rule(observation, just_changed, Verb.QUERY_VALIDATION),
+        moves.query_rule(observation, validates, Verb.QUERY_VALIDATION),
         moves.query_rule(observation, ~has_work & ~has_board, Verb.INSPECT_SYSTEM),
         (~has_work, rest),
     ]

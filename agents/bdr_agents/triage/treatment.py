@@ -1,5 +1,6 @@
 """The next step of a cure or a lift, once the site is settled."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -10,6 +11,7 @@ from bdr_agents.arrays import matmul
 from bdr_agents.inference.factored import kinds
 from bdr_agents.inference.factored.filtering import FactoredBelief
 from bdr_agents.inference.factored.scene import Scene, stopgaps
+from bdr_agents.inference.factored.stacks import live_below
 from bdr_agents.triage.settings import Triage
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Kind, Reading, Verb
@@ -35,7 +37,7 @@ def next_step(
     )
     costs += _IMPOSSIBLE * ~is_wanted[:, None]
     fails = 1.0 - bits.unpack(terms.branch_cures, len(Kind))
-    retry = triage.retry + jnp.min(costs)
+    retry = triage.retry + jnp.min(costs) + triage.change_overrun * _shortage(triage, belief, scene)
 
     def least(by_kind: Array) -> Array:
         """Of the best change, weighed by the total of float32[4]."""
@@ -54,7 +56,11 @@ def next_step(
 
     total = costs + retry * matmul(fails, jnp.sum(joint, axis=0))[:, None]
     branch, strategy = jnp.unravel_index(jnp.argmin(total), total.shape)
+    # An edge that is still to be found most often starts at a first fault.
+    is_first = jnp.sum(tracks.live[:-1, site] * (tracks.stage[:-1] < 0.5)) > 0.3
     may_hide_edge = (jnp.sum(tracks.live[-1]) > triage.least_stray) & (stopgap == NONE)
+    if "dependency" in terms.sensors:
+        may_hide_edge |= is_first & (belief.prior.free_slots(belief.known) > 0)
     to_buy = missing[branch, strategy] | bits.when(
         may_hide_edge, bits.only(Reading.DEPENDENCY) & ~asked
     )
@@ -62,7 +68,7 @@ def next_step(
     change = moves.towards_change(observation, site, branch, strategy, to_buy)
     rules: list[tuple[ArrayLike, Array]] = [(unmasked & (jnp.maximum(*gains) > 0), query)]
     if terms.surge_penalty is not None:
-        at_stake = scene.below[site] * surge_risks(triage, belief, scene)
+        at_stake = surge_risks(triage, belief, scene)[site]
         shields = jnp.max(at_stake) > terms.sensor_price[Verb.PROBE_STATE] + triage.tick_price
         shields &= stopgap == NONE
         rules.append(moves.query_rule(observation, shields, Verb.PROBE_STATE, jnp.argmax(at_stake)))
@@ -70,13 +76,13 @@ def next_step(
 
 
 def surge_risks(triage: Triage, belief: FactoredBelief, scene: Scene) -> Array:
-    """float32[N]: the expected cost of a surge onto each component, which a probe would prevent."""
+    """float32[N, N]: the expected cost of a surge from the row onto the column, unless probed."""
     terms = scene.observation.terms
     if terms.surge_penalty is None:
-        return jnp.zeros(scene.size)
+        return jnp.zeros_like(scene.reach)
     unprobed = ~bits.unpack(belief.seen.evidence.asked[Reading.PROBE], scene.size)
     bill = (terms.surge_penalty + terms.spill_penalty) * triage.surge_fear
-    return jnp.sum(belief.tracks.live[:-1], axis=0) * unprobed * bill * belief.prior.heeds_order
+    return live_below(belief.tracks, scene) * unprobed[None] * bill * belief.prior.heeds_order
 
 
 def _costs(
@@ -111,3 +117,15 @@ def setback(triage: Triage, scene: Scene) -> Array:
     observation = scene.observation
     changes_left = len(scene.target) - observation.changes.count
     return 3 * triage.tick_price + 0.5 * changes_left * observation.terms.surcharge
+
+
+def _shortage(triage: Triage, belief: FactoredBelief, scene: Scene) -> Array:
+    """float32[]: the chance that the changes will run out before the faults do."""
+    tracks = belief.tracks
+    going, stage = jnp.sum(tracks.live, axis=1) + jnp.sum(tracks.asleep, axis=1), tracks.stage
+    stage += matmul(tracks.asleep, ~scene.is_stopgap * 1.0) / (going + 1e-9)
+    faults = jnp.float32(0)
+    for further in range(belief.prior.sizes.chain_length):
+        faults, going = faults + jnp.sum(going[:-1]), going * scene.follows(stage + further)
+    spare = len(scene.target) - scene.observation.changes.count - triage.changes_per_fault * faults
+    return jax.nn.sigmoid(-spare / jnp.sqrt(1 + faults))

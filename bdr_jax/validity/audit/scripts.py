@@ -47,6 +47,7 @@ FRONTIER_CHOICES: dict[str, tuple[float, ...]] = {
     "overdue": (0.0, 1.0, 2.5),
     "worth": (-1.0, 0.0, 1.0, 2.0),
     "quiet": (-8.0, -6.0, -4.5, -3.0),
+    "evident": (1.0, 2.0, 3.5, NEVER),
     "settled": (1.0, 2.5, 4.0, NEVER),
     "rival": (0.0, 1.0, 2.5, 4.0),
     "sure": (1.0, 2.0, 3.5, NEVER),

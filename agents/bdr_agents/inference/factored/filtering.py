@@ -10,7 +10,7 @@ from flax import struct
 from jax import Array
 
 from bdr_agents.arrays import matmul
-from bdr_agents.inference.factored import gibbs, kinds, tracks
+from bdr_agents.inference.factored import gibbs, kinds, stacks, tracks
 from bdr_agents.inference.factored.gibbs import Fit, Signs
 from bdr_agents.inference.factored.kinds import Notes
 from bdr_agents.inference.factored.scene import Scene
@@ -24,8 +24,8 @@ from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import LIARS, Consequence, Reading, Verb
 
-_STRAY_CHANCE = 0.2  # That an edge which has not been found carries a fault's symptoms.
-_STRAY_MEMORY = 0.6  # The share of what was learnt of it that outlasts an event.
+_STRAY_CHANCE = 0.3  # That an edge which has not been found carries a fault's symptoms.
+_STRAY_MEMORY = 0.75  # The share of what was learnt of it that outlasts an event.
 _DOUBT = 1e-3  # That a live fault is somewhere else altogether.
 _SWEEPS_AFTER_BOARD = 4
 
@@ -165,7 +165,7 @@ def _with_change(belief: FactoredBelief, scene: Scene) -> FactoredBelief:
         spills_anyway=notes.spills_anyway.at[number].set(anyway),
     )
     belief = _settled(belief, scene)
-    after = tracks.after_change(belief.before_signs, scene, held * fits)
+    after = tracks.after_change(stacks.given_change(belief.before_signs, scene), scene, held * fits)
     return belief.replace(before_signs=after, notes=notes)
 
 
