@@ -13,7 +13,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "very_hard": {"steps": 24_000_000, "curriculum": {"easy": 0.35, "hard": 0.15}},
     "frontier_small": {"steps": 30_000_000},
     "frontier_medium": {"steps": 40_000_000, "curriculum": {"frontier_small": 0.2}},
-    "frontier": {"steps": 64_000_000, "curriculum": {"frontier_small": 0.2}},
+    "frontier": {"steps": 128_000_000, "curriculum": {"frontier_small": 0.2}},
 }
 UNAIDED_PRESETS: dict[str, dict[str, Any]] = {
     "easy": {"steps": 24_000_000},

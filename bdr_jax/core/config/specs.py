@@ -157,6 +157,7 @@ STOPGAPS = tuple(
         cost=(0, 1),
         risk=(0, 0),
         delay=delay,
+        recovery=0,
     )
-    for name, delay in (("throttle", (35, 45)), ("isolate", (65, 95)))
+    for name, delay in (("throttle", (35, 45)), ("isolate", (60, 85)))
 )
