@@ -8,6 +8,7 @@ import pytest
 
 import bdr_jax
 from bdr_agents import posterior, sample_states
+from bdr_agents.inference.factored.stacks import live_below
 from bdr_agents.triage.planner import triage_agent
 from bdr_agents.triage.settings import Triage
 from bdr_jax.core.ops.trees import row
@@ -82,6 +83,23 @@ def test_a_probe_of_a_buried_site_says_nothing_until_the_fault_above_is_lifted()
     lifted = posterior(*belief_of(game, scenario)).live.sum(axis=(0, 2))
     assert lifted[under.site] > 0.9
     assert lifted[top.site] < 0.02
+
+
+@pytest.mark.slow
+def test_a_first_fault_makes_one_below_it_likelier_but_only_once():
+    game, scenario, top, under = next(games())
+
+    def chances():
+        belief, observation = belief_of(game, scenario)
+        given_top = live_below(belief.tracks, belief.scene(observation))[top.site]
+        return float(belief.tracks.live[:-1, under.site].sum()), float(given_top[under.site])
+
+    look(game, top.site)
+    alone, given_top = chances()
+    assert given_top > 1.02 * alone
+    lift(game, top.site)
+    alone, given_top = chances()
+    assert given_top == pytest.approx(alone)
 
 
 @pytest.mark.slow

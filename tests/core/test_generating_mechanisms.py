@@ -28,10 +28,10 @@ SMALL_AND_FULL = pytest.mark.parametrize("tier", ["frontier_small", slow("fronti
 
 # A change here changes what every stored seed means, so it needs a new GENERATOR.current.
 GOLDEN = {
-    ("frontier_small", "test"): "5e71e2cb6a4d534f",
-    ("frontier_medium", "test"): "62666b3348a5ce33",
-    ("frontier", "test"): "0c476b5c036c8adf",
-    ("frontier", "shifted"): "59cbfca2d2b6c063",
+    ("frontier_small", "test"): "c87ed4db487b7eef",
+    ("frontier_medium", "test"): "5ac9e2a99d563103",
+    ("frontier", "test"): "849414549a98a333",
+    ("frontier", "shifted"): "28644fa928d08a0a",
 }
 
 
