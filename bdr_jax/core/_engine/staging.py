@@ -18,7 +18,7 @@ Tree = TypeVar("Tree")
 # In simple operations for each episode. What only moves values is free, and no CPU divides vectors.
 _KERNEL_COST = 100
 _CACHED = 32  # Elements for each episode. Any further ones go out to memory and come back.
-_WRITE_COST = 16
+_WRITE_COST = 40
 _MOVES = ("broadcast_in_dim", "reshape", "squeeze", "slice", "split", "unstack", "transpose")
 _COSTS = dict.fromkeys(_MOVES, 0) | {"div": 50, "rem": 50}
 

@@ -18,7 +18,10 @@ def put_out(state: State) -> State:
     chains, count = state.chains, state.sizes.chains
     is_burning = state.queue.type[count : 2 * count] == Consequence.NEW_FAULT
     goes_out = is_burning & ~chains.live[:count]
-    return _with_seeds(state, goes_out, NONE, NONE, no_entry(state))
+    # One mask over the whole queue is cheaper than putting a few rows into each of its fields.
+    slots = jnp.pad(goes_out, (count, len(state.queue.due) - 2 * count))
+    state = _with_seeds(state, goes_out, NONE, NONE)
+    return state.replace(queue=select(slots, no_entry(state), state.queue))
 
 
 def lit(state: State, running: Array, before: State) -> State:
@@ -46,21 +49,19 @@ def lit(state: State, running: Array, before: State) -> State:
         damage=bits.only(site, state.size),
         debt=terms.seed_penalty,
     )
-    return _with_seeds(state, lights, site, below(word(Sowing.KIND), len(Kind)), seed)
+    seeds = select(lights, seed, row(state.queue, slice(count, 2 * count)))
+    state = _with_seeds(state, lights, site, below(word(Sowing.KIND), len(Kind)))
+    return state.replace(queue=with_rows(state.queue, count, seeds))
 
 
-def _with_seeds(
-    state: State, chosen: Array, site: Array | int, kind: Array | int, entry: Queue
-) -> State:
+def _with_seeds(state: State, chosen: Array, site: Array | int, kind: Array | int) -> State:
     """`chosen` is bool[C]."""
-    chains, count = state.chains, len(chosen)
-    seeds = row(state.queue, slice(count, 2 * count))
+    chains = state.chains
     assert chains.seed_site is not None
     assert chains.seed_kind is not None
     return state.replace(
         chains=chains.replace(
             seed_site=jnp.where(chosen, site, chains.seed_site),
             seed_kind=jnp.where(chosen, kind, chains.seed_kind),
-        ),
-        queue=with_rows(state.queue, count, select(chosen, entry, seeds)),
+        )
     )
