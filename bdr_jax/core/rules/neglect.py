@@ -9,7 +9,7 @@ from bdr_jax.core.ops.chance import below, between, rules_word
 from bdr_jax.core.ops.trees import row, select, with_rows
 from bdr_jax.core.rules.changes import no_entry
 from bdr_jax.core.rules.faults import current_faults
-from bdr_jax.core.state import Queue, State
+from bdr_jax.core.state import State
 from bdr_jax.core.tables import NONE, Channel, Consequence, Kind, Sowing
 
 
