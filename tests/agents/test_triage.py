@@ -87,7 +87,9 @@ def test_a_probe_of_a_buried_site_says_nothing_until_the_fault_above_is_lifted()
 
 @pytest.mark.slow
 def test_a_first_fault_makes_one_below_it_likelier_but_only_once():
-    game, scenario, top, under = next(games())
+    game, scenario, top, under = next(
+        each for each in games() if len(each[0].world.reach(each[2].site)) <= 4
+    )
 
     def chances():
         belief, observation = belief_of(game, scenario)
@@ -96,7 +98,7 @@ def test_a_first_fault_makes_one_below_it_likelier_but_only_once():
 
     look(game, top.site)
     alone, given_top = chances()
-    assert given_top > 1.02 * alone
+    assert 0 < 1 - given_top < (1 - alone) / 2
     lift(game, top.site)
     alone, given_top = chances()
     assert given_top == pytest.approx(alone)
@@ -149,6 +151,11 @@ def played(**abilities):
     return env, sample, sample.verified_play("search", player)
 
 
+def cost(env, episodes):
+    """A loss counts as the whole budget, since a bill that ends an episode is never paid."""
+    return np.where(episodes.won, episodes.outcome.report.total_cost, env.config.budget).mean()
+
+
 def lifts(env, episodes):
     stopgaps = [
         env.action_names.index(f"select_branch({name})") for name in ("throttle", "isolate")
@@ -165,10 +172,7 @@ def test_the_planner_wins_with_valid_actions_and_lifts_only_if_it_may():
     assert lifts(env, episodes) > 16
     assert lifts(env, played(heeds_stopgaps=False)[2]) == 0
     for name in ("heeds_order", "heeds_traits"):
-        costs = [
-            each.outcome.report.total_cost.mean() for each in (episodes, played(**{name: False})[2])
-        ]
-        assert costs[0] < costs[1]
+        assert cost(env, episodes) < cost(env, played(**{name: False})[2])
 
 
 @pytest.mark.full

@@ -25,6 +25,7 @@ from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import LIARS, Consequence, Reading, Verb
 
 _STRAY_CHANCE = 0.3  # That an edge which has not been found carries a fault's symptoms.
+_UNDRAWN_STRAY = 0.005  # The same, in a config that draws no such edge.
 _STRAY_MEMORY = 0.75  # The share of what was learnt of it that outlasts an event.
 _DOUBT = 1e-3  # That a live fault is somewhere else altogether.
 _SWEEPS_AFTER_BOARD = 4
@@ -123,7 +124,9 @@ def _with_answers(belief: FactoredBelief, scene: Scene, *cells: bits.Set) -> Fac
 def _with_stray(before: Tracks, known: Known, scene: Scene, memory: float) -> Tracks:
     may_be = scene.observation.present & ~bits.unpack(known.inspected, scene.size)
     may_be &= scene.prior.free_slots(known) > 0
-    stray = may_be * (memory * before.live[-1] + (1 - memory) * _STRAY_CHANCE / scene.size)
+    is_drawn = scene.prior.edge_chance + jnp.sum(scene.prior.traits[:, 1]) > _UNDRAWN_STRAY
+    chance = jnp.where(is_drawn, _STRAY_CHANCE, _UNDRAWN_STRAY)
+    stray = may_be * (memory * before.live[-1] + (1 - memory) * chance / scene.size)
     return before.replace(
         live=before.live.at[-1].set(stray),
         unused=before.unused.at[-1].set(jnp.maximum(1 - jnp.sum(stray), 1e-3)),
