@@ -88,7 +88,7 @@ def test_a_witness_sees_just_the_rules_that_were_reached(system, actions, rules)
 
 
 @pytest.mark.slow
-def test_a_fiftieth_of_a_full_run_reaches_everything_on_frontier():
+def test_a_fiftieth_of_a_full_run_reaches_every_rule_on_frontier():
     env, rng = bdr_jax.make("frontier"), Random(0)
     scenarios = jax.device_get(drawer(env, "test")(np.arange(256)).scenarios)
     coverage, played = Coverage({"frontier": env}, ["generator"]), 0
@@ -100,7 +100,8 @@ def test_a_fiftieth_of_a_full_run_reaches_everything_on_frontier():
         coverage.add("frontier", "generator", game, witness.reached)
         if (played := played + game.tick) > 20_000:
             break
-    assert coverage.missing() == ("ending.truncated",)  # That takes a cap on the steps.
+    # One takes a cap on the steps, and few players last until a deadline of 500 ticks.
+    assert set(coverage.missing()) <= {"ending.truncated", "ending.timeout"}
 
 
 @pytest.mark.slow
