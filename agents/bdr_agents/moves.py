@@ -14,7 +14,7 @@ from bdr_jax.core.observation import Observation
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Consequence, Kind, Reading, Receipt, Verb
 
-NEVER = 1e6  # A threshold that no sum of readings reaches.
+NEVER = 1e6  # Beyond any sum of readings, and any tick.
 
 
 def space_of(observation: Observation) -> ActionSpace:

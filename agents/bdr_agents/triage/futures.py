@@ -15,12 +15,12 @@ from bdr_agents.inference.factored.courses import drawn_courses
 from bdr_agents.inference.factored.filtering import FactoredBelief
 from bdr_agents.inference.factored.scene import Scene, stopgaps
 from bdr_agents.lanes import either, entry, for_each, largest, total
+from bdr_agents.moves import NEVER
 from bdr_agents.triage.settings import Triage
 from bdr_agents.triage.treatment import setback, surge_risks
 from bdr_jax.core.ops import bits
 from bdr_jax.core.tables import NONE, Reading, Verb
 
-NEVER = 1e6
 _CURE = -1.0  # In place of a stopgap's term.
 _LIFTING_TICKS = 7.5
 _CROWD = 2  # Other fuses that burn, from which the rule of thumb lifts a fault to save time.

@@ -13,7 +13,7 @@ from bdr_agents.inference.factored.scene import Scene
 from bdr_agents.inference.prior import Prior
 from bdr_agents.protocol import Agent
 from bdr_agents.sparingly import only_if
-from bdr_agents.triage.futures import NEVER, expected_costs
+from bdr_agents.triage.futures import expected_costs
 from bdr_agents.triage.inquiry import best_query
 from bdr_agents.triage.settings import Triage
 from bdr_agents.triage.treatment import next_step
@@ -171,7 +171,9 @@ def _ways(triage: Triage, scene: Scene) -> Array:
         return cure[None]
     is_stopgap = bits.unpack(terms.stopgaps, len(terms.branch_cost))
     lengths = (terms.branch_max_delay, -terms.branch_max_delay)
-    lifts = [jnp.argmax(jnp.where(is_stopgap, each, -NEVER)).astype(np.int32) for each in lengths]
+    lifts = [
+        jnp.argmax(jnp.where(is_stopgap, each, -moves.NEVER)).astype(np.int32) for each in lengths
+    ]
     return jnp.where(triage.heeds_stopgaps & jnp.any(is_stopgap), jnp.stack([cure, *lifts]), cure)
 
 
