@@ -41,8 +41,8 @@ def pytest_runtest_setup(item):
     import jax
 
     option, is_off = "jax_disable_most_optimizations", not item.get_closest_marker("optimised")
-    if jax.config.values[option] and not is_off:
-        jax.clear_caches()  # They would serve the unoptimised code.
+    if jax.config.values[option] != is_off:
+        jax.clear_caches()  # They would serve code of the other kind, which rounds differently.
     jax.config.update(option, is_off)
     os.environ[option.upper()] = str(is_off)
 
