@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import bdr_jax
-from bdr_agents import posterior, sample_states
+from bdr_agents import posterior, sample_states, search_agent
 from bdr_agents.inference.factored.stacks import live_below
 from bdr_agents.triage.planner import triage_agent
 from bdr_agents.triage.settings import Triage
@@ -173,6 +173,18 @@ def test_the_planner_wins_with_valid_actions_and_lifts_only_if_it_may():
     assert lifts(env, played(heeds_stopgaps=False)[2]) == 0
     for name in ("heeds_order", "heeds_traits"):
         assert cost(env, episodes) < cost(env, played(**{name: False})[2])
+
+
+@pytest.mark.slow
+def test_the_planner_compiles_without_the_chains_that_neglect_adds():
+    env = bdr_jax.make("frontier_small", neglect=False)
+    agent = search_agent(env.config)
+
+    def first_move(key):
+        _, seen = env.reset(env.generate(key))
+        return agent.act(agent.init(seen.observation), seen.observation, seen.action_mask, key)[1]
+
+    assert jax.eval_shape(first_move, jax.random.key(0)) == jax.ShapeDtypeStruct((), np.int32)
 
 
 @pytest.mark.full

@@ -39,6 +39,7 @@ def mixed_operations(shared, own):
         "filled": table.at[index].get(mode="fill", fill_value=7),
         "written": table.at[index].set(shared[0]),
         "joined": jnp.concatenate([shared, shared * 2, table, jnp.stack([index, shared[1]])]),
+        "empty": (jax.lax.concatenate([table, np.zeros(0, np.int32)], 0), table[:0].sum() + index),
         "table": jnp.where(table[:, None] > shared[None], index, 0).T.reshape(-1)[::2],
         "loop": jax.lax.fori_loop(0, 3, lambda i, x: x * 3 + table[i], index),
         "reductions": (table.max(), jnp.cumsum(table), jnp.argmin(long), bits.pack(table > 0)),

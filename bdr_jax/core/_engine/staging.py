@@ -71,7 +71,7 @@ def _repeats(program: Program, operations: list[Operation]) -> dict[int, float]:
             readers |= {value: 1} if repeats[value] else readings[value]
         is_slice, result = operation.primitive.name == "slice", operation.outputs[0]
         read = program.size(result) if is_slice else _span(program, operation)
-        for value in operation.inputs:
+        for value in filter(program.size, operation.inputs):  # An empty one costs nothing.
             if program.size(value) == program.size(result) == read:
                 readings[value] |= readers
             else:
