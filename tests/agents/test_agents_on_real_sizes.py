@@ -36,6 +36,7 @@ def test_padding_changes_no_decision(agent):
     assert np.mean(same) > 0.9  # Sums of another length round differently, which can break a tie.
 
 
+@pytest.mark.full
 @pytest.mark.optimised
 def test_bayes_leads_the_script_on_large_systems_with_cycles():
     env = bdr_jax.make(

@@ -67,8 +67,8 @@ def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, 
     assert offered == ({verb.label for verb in DEFAULT_SENSORS.verbs} if mode == "tools" else set())
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mode", ["text", pytest.param("tools", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("mode", ["text", "tools"])
 def test_32_interleaved_rollouts_give_the_sequential_transcripts(mode):
     env = environment(mode=mode, tier="easy", size=32)
     sequential, interleaved = (

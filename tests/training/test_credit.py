@@ -67,7 +67,7 @@ def test_bad_arguments_are_named(tmp_path):
             bdr_jax.advantages(**{"run": STORED, "episodes": []} | arguments)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_padded_run_takes_smaller_systems_as_if_they_were_padded(tmp_path):
     small = {"num_envs": 16, "rollout_length": 4, "width": 8, "component_width": 8}
     bdr_jax.train(path(), out=tmp_path / "run", steps=256, validations=0, **small)

@@ -58,5 +58,5 @@ def test_the_table_comes_without_the_plugins_noise():
 def test_a_step_of_frontier_has_few_kernels_and_no_wait():
     done = bench("--target", "h100", "--json", "--part=step", "--tier=frontier")
     (row,) = json.loads(done.stdout)["results"]
-    assert 0 < row["kernels"] <= 90
+    assert 0 < row["kernels"] <= 80
     assert row["host_waits"] == row["folding_alarms"] == 0

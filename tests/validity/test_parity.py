@@ -161,8 +161,8 @@ def test_a_batch_that_resets_to_another_scenario_is_caught(monkeypatch):
     assert mismatch.field.startswith("batch.state.")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("size", [pytest.param(8, marks=pytest.mark.full), 17])
+@pytest.mark.full
+@pytest.mark.parametrize("size", [8, 17])
 def test_the_largest_values_fit_the_declared_ranges(size):
     dear = {"cost": [200, 255], "recovery": 255, "delay": [100, 255]}
     config = bdr_jax.Config().replace(
