@@ -48,6 +48,15 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
+def _room_to_compile(request):
+    """Each cached kernel holds memory maps, and XLA aborts at Linux's limit of 65,530."""
+    if request.node.get_closest_marker("full"):
+        import jax
+
+        jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
 def _own_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.delenv("BDR_SECRET", raising=False)
