@@ -176,7 +176,7 @@ def test_the_planner_wins_with_valid_actions_and_lifts_only_if_it_may():
 
 
 @pytest.mark.slow
-def test_the_planner_compiles_without_the_chains_that_neglect_adds():
+def test_the_planner_traces_without_the_chains_that_neglect_adds():
     env = bdr_jax.make("frontier_small", neglect=False)
     agent = search_agent(env.config)
 
