@@ -15,6 +15,10 @@ class Diverged(ArithmeticError):
     """A training run's loss or weights stopped being finite."""
 
 
+class HostLost(ConnectionError):
+    """Another host of a sweep has gone without a word."""
+
+
 def install_hint(extra: str) -> str:
     return f'run pip install ".[{extra}]" in the checkout'
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from bdr_jax.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 Data = TypeVar("Data")
 
@@ -53,11 +53,13 @@ TRAJECTORIES = Versioned("the trajectory format", 1)
 DATASET = Versioned("the data set format", 1)
 RESULTS = Versioned("the results format", 1)
 JOURNAL = Versioned("the journal format", 2)
+SWEEP_JOURNAL = Versioned("the format of a sweep's journal", 1)
 RUN = Versioned("the run format", 2)
 CHECKPOINT = Versioned("the checkpoint format", 2)
 METRICS = Versioned("the metrics format", 1)
 POLICY = Versioned("the policy format", 1)
 ACCELERATOR_REPORT = Versioned("the accelerator report", 1)
+AGENT_PROTOCOL = Versioned("the agent protocol", 1)
 
 RULES_VERSION = RULES.current
 

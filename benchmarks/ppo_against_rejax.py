@@ -23,8 +23,8 @@ from bdr_agents.ppo.masking import masked_log_probs
 from bdr_agents.ppo.model import Inputs, Model, Params, Prediction
 from bdr_agents.ppo.networks.layers import Dense, Output, layer
 from bdr_jax.errors import InputError, install_hint
+from bdr_jax.hosts import split_cpu
 from bdr_jax.limits import check_count
-from bdr_jax.training.hosts import split_cpu
 from bdr_jax.training.plan import Plan, plan_for
 from bdr_jax.training.stages import StageProgram
 from bdr_jax.training.trainer import UPDATES_PER_CALL, StageTrainer, compiler_options

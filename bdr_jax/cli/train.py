@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from bdr_jax.cli.compile_cache import use_compile_cache
+from bdr_jax.cli.hosts import Coordinator, CoordinatorBind, Distributed, HostId, Hosts, joined
 from bdr_jax.cli.output import (
     JsonFlag,
     command_line,
@@ -21,10 +22,6 @@ from bdr_jax.cli.output import (
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_names
 from bdr_jax.printing import redirected
-
-
-def _hosts(text: str, *names: str) -> Any:
-    return Option(*names, help=text, rich_help_panel="Several hosts")
 
 
 def train(
@@ -72,16 +69,15 @@ def train(
     checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 60,
     validations: Annotated[int, Option(help="How often to score on validation.")] = 5,
     validation_episodes: Annotated[int, Option(help="Episodes of each such score.")] = 1024,
-    distributed: Annotated[
-        bool, _hosts("Join the hosts of a Slurm job or a TPU pod.", "--distributed")
-    ] = False,
-    coordinator: Annotated[str | None, _hosts("Or join by hand: ADDRESS:PORT of host 0.")] = None,
-    hosts: Annotated[int | None, _hosts("How many there are.")] = None,
-    host_id: Annotated[int | None, _hosts("This one's number, from 0.")] = None,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    hosts: Hosts = None,
+    host_id: HostId = None,
+    coordinator_bind: CoordinatorBind = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Train PPO. Ctrl-C saves a checkpoint and stops."""
-    from bdr_jax.training import hosts as cluster
+    from bdr_jax import hosts as cluster
     from bdr_jax.training.plan import SETTINGS
     from bdr_jax.training.run import train as run_training
 
@@ -100,8 +96,7 @@ def train(
     settings = _settings({name: v for name, v in flags.items() if v is not None}, changes or [])
     check_names(settings, SETTINGS, noun="setting")
     cluster.split_cpu(devices)
-    if distributed or (coordinator, hosts, host_id) != (None, None, None):
-        cluster.join_hosts(coordinator, hosts, host_id)
+    joined(distributed, coordinator, hosts, host_id, coordinator_bind)
 
     use_compile_cache()
     with (

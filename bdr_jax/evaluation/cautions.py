@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from bdr_jax.evaluation.outcomes import FailureMode
+
 MANY_INVALID = 0.25
 
 _OF_A_MODEL = {
@@ -23,7 +25,18 @@ def cautions(entry: dict[str, Any]) -> Iterator[str]:
     for field, meaning in _OF_A_MODEL.items():
         if entry.get(field):
             yield f"{who}: {entry[field]:,} of its {meaning}."
+    if first := entry.get("first_fault"):
+        modes = entry["failure_modes"]
+        lost = ", ".join(f"{modes[m]:,} as {m}" for m in FailureMode.forfeits() if m in modes)
+        yield f"{who}: it forfeited episodes ({lost}). The first time, {first}."
     invalid = entry["invalid_action_rate"] or 0
     if invalid >= MANY_INVALID and entry["agent"] != "blind":  # It never sees the mask.
         cause = "unclear or not allowed" if "attempts" in entry else "masked or out of range"
         yield f"{who}: {invalid:.1%} of its actions were {cause}, and each lost its tick."
+
+
+def unsealed_on_hidden(name: str) -> str:
+    return (
+        f"{name}: it was not sealed, so nothing in this sweep kept it from the secret or the "
+        "hidden state. Pass --sealed for a score that others can trust."
+    )

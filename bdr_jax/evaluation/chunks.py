@@ -1,11 +1,12 @@
 """Cuts a sweep into batches of few sizes, and plays several of them at once."""
 
+import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -17,8 +18,11 @@ from bdr_jax.evaluation.external_agents import ENDPOINT_ERROR, Attempt, Case, co
 from bdr_jax.evaluation.players import SMALL_BATCH, Player
 from bdr_jax.evaluation.rollout import Episodes, replay_lists
 from bdr_jax.evaluation.rows import episode_rows
+from bdr_jax.evaluation.sealing.remote import RemotePlayer
 from bdr_jax.evaluation.statistics import Rows
 from bdr_jax.evaluation.user_agents.playing import UserPlayer
+from bdr_jax.evaluation.variation import varied
+from bdr_jax.limits import Flag, Whole
 from bdr_jax.scenarios.secret import Secret
 from bdr_jax.scenarios.splits import Draw, agent_keys, drawer
 
@@ -51,16 +55,11 @@ class Chunk:
     def start(self) -> int:
         return int(self.indices[0])
 
-    def first(self, count: int) -> "Chunk":
-        unit = SMALL_BATCH * jax.local_device_count()
-        count = min(count, self.count)
-        kept = slice(-(-count // unit) * unit)
-        draw = row(jax.device_get(self.draw), kept) if kept.stop < len(self.indices) else self.draw
-        return replace(self, draw=draw, indices=self.indices[kept], count=count)
-
     def play(self, player: Player) -> Played:
         if isinstance(player, UserPlayer):
             player = replace(player, count=self.count)
+        elif isinstance(player, RemotePlayer):
+            player = replace(player, count=self.count, value=self.value)
         return self.scored(player(self.draw.scenarios, agent_keys(self.indices, self.seed)))
 
     def scored(self, episodes: Episodes) -> Played:
@@ -89,15 +88,83 @@ class Chunk:
         return after - before
 
 
-def chunks_of(
-    env: Env, split: str, episodes: int, seed: int, secret: Secret | None = None
-) -> Iterator[Chunk]:
+class Cut(NamedTuple):
+    """Where a chunk lies in the split, before its scenarios are drawn."""
+
+    start: int
+    size: int
+    episodes: int  # The rest are later scenarios, so that all chunks share one compile.
+    value: float | None
+
+
+class Batching(NamedTuple):
+    """What the sizes of the chunks follow from. There are few sizes, because each is a compile."""
+
+    devices: int
+    on_cpu: bool
+
+    @staticmethod
+    def here() -> "Batching":
+        return Batching(jax.local_device_count(), jax.default_backend() == "cpu")
+
+    @staticmethod
+    def checked(place: str, stored: Any) -> "Batching":
+        fields = stored if isinstance(stored, dict) else {}
+        devices = Whole(1, 1024).check(place, fields.get("devices"))
+        return Batching(devices, Flag().check(place, fields.get("on_cpu")))
+
+    @property
+    def smallest(self) -> int:
+        return SMALL_BATCH * self.devices
+
+    def size(self, episodes: int, components: int) -> int:
+        are_many = episodes > (LARGE_BATCH // 2 if self.on_cpu else SMALL_BATCH) * self.devices
+        is_large = are_many and components <= _MOST_FOR_LARGE_BATCH
+        return LARGE_BATCH * self.devices if is_large else self.smallest
+
+
+class Dealer:
+    """Draws a split in blocks of `size`, and deals chunks of that size or less out of them."""
+
+    def __init__(
+        self, env: Env, split: str, seed: int, secret: Secret | None, size: int, knob: str = ""
+    ) -> None:
+        self.env, self.seed, self.size = env, seed, size
+        draw = drawer(env, split, seed, secret)
+        drawn = functools.lru_cache(1)(lambda first: draw(first + np.arange(size)))
+
+        @functools.lru_cache(1)
+        def block(first: int, value: float | None) -> Draw:
+            whole = drawn(first)
+            if value is None:
+                return whole
+            return whole._replace(scenarios=varied(whole.scenarios, knob, value))
+
+        self._block = block
+
+    def cuts(
+        self, episodes: int, values: Sequence[float | None] = (None,), size: int | None = None
+    ) -> Iterator[Cut]:
+        """Of the first `episodes`. A `size` must divide the blocks' own, or hold all episodes."""
+        size = min(size or self.size, self.size)
+        for first in range(0, episodes, self.size):
+            starts = range(first, min(first + self.size, episodes), size)
+            for value, start in itertools.product(values, starts):
+                yield Cut(start, size, min(size, episodes - start), value)
+
+    def chunk(self, cut: Cut) -> Chunk:
+        within = cut.start % self.size
+        draw = self._block(cut.start - within, cut.value)
+        if cut.size < self.size:
+            draw = row(jax.device_get(draw), slice(within, within + cut.size))
+        indices = cut.start + np.arange(cut.size)
+        return Chunk(self.env, draw, indices, cut.episodes, self.seed, cut.value)
+
+
+def chunks_of(env: Env, split: str, episodes: int, seed: int) -> Iterator[Chunk]:
     """The first `episodes` of a split."""
-    size, draw = chunk_size(episodes, env.config.num_components), drawer(env, split, seed, secret)
-    for start in range(0, episodes, size):
-        # The last chunk is filled up with later scenarios, so that all share one compile.
-        indices = np.arange(start, start + size)
-        yield Chunk(env, draw(indices), indices, min(size, episodes - start), seed, None)
+    dealer = Dealer(env, split, seed, None, chunk_size(episodes, env.config.num_components))
+    return map(dealer.chunk, dealer.cuts(episodes))
 
 
 def play_group(chunks: Sequence[Chunk], player: Player) -> list[Played]:
@@ -118,14 +185,7 @@ def grouping_pays(chunks: int, size: int, agents: int) -> bool:
 
 
 def chunk_size(episodes: int, components: int) -> int:
-    """Few sizes, because each is a compile."""
-    devices = jax.local_device_count()
-    per_device = -(-episodes // devices)
-    if components > _MOST_FOR_LARGE_BATCH:
-        return SMALL_BATCH * devices
-    if per_device > (LARGE_BATCH // 2 if jax.default_backend() == "cpu" else SMALL_BATCH):
-        return LARGE_BATCH * devices
-    return SMALL_BATCH * devices
+    return Batching.here().size(episodes, components)
 
 
 def useful_threads() -> int:

@@ -23,11 +23,19 @@ class FailureMode(Named):
     OUT_OF_BUDGET = 4
     OUT_OF_TIME = 5
     WRONG_ORDER = 6
+    # An agent in another process forfeits the episodes that it leaves unfinished.
+    AGENT_HUNG = 7
+    AGENT_CRASHED = 8
+    AGENT_SENT_JUNK = 9
 
     @classmethod
     def possible(cls, order: bool) -> tuple[str, ...]:
         """The labels of those that a game with or without order can end in."""
-        return tuple(mode.label for mode in cls if order or mode != cls.WRONG_ORDER)
+        return cls.labels()[: cls.WRONG_ORDER + order]
+
+    @classmethod
+    def forfeits(cls) -> tuple[str, ...]:
+        return cls.labels()[cls.AGENT_HUNG :]
 
 
 class Aim(struct.PyTreeNode):

@@ -63,6 +63,9 @@ class Entrant:
     seed: tuple[str, int] | None = None  # A run's folder, and which of its seeds this is.
     aids: tuple[str, ...] | None = None  # Of its training, if that is known.
     is_slow: bool = False  # A chunk takes it many seconds.
+    is_planner: bool = False  # On a CPU it is quickest in batches of `SMALL_BATCH`.
+    is_users: bool = False
+    agent_for: Callable[[Env], Agent] | None = None  # None for those that read no observation.
 
 
 def entrants_of(agent: AgentLike, networks: Sequence[OwnNetwork] = ()) -> list[Entrant]:
@@ -75,6 +78,11 @@ def entrants_of(agent: AgentLike, networks: Sequence[OwnNetwork] = ()) -> list[E
         paths = policy_files(agent)
     run = str(agent) if os.path.isdir(agent) else None
     return [_trained(str(p if len(paths) > 1 else agent), p, networks, run) for p in paths]
+
+
+def names_code(agent: AgentLike) -> bool:
+    """Whether `entrants_of` would import it."""
+    return isinstance(agent, str) and ":" in agent and not _is_path(agent)
 
 
 def policy_files(path: str | Path) -> list[Path]:
@@ -99,7 +107,14 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
     if budget := _SEARCH.fullmatch(name):
         given = int(budget[1] or DEFAULT_SIMULATIONS)
         simulations = check_count("agent: simulations", given, 0, MOST_SIMULATIONS)
-        return Entrant(name, lambda env: search_player(env, simulations), aids=(), is_slow=True)
+        return Entrant(
+            name,
+            lambda env: search_player(env, simulations),
+            aids=(),
+            is_slow=True,
+            is_planner=True,
+            agent_for=lambda env: search_agent(env.config, simulations),
+        )
     if name not in _BUILT_IN:
         choices = ", ".join(_BUILT_IN)
         raise InputError(
@@ -107,7 +122,9 @@ def entrant_of(agent: str | Agent | Callable[[Config], Agent]) -> Entrant:
             "or give module:name, FILE.py:name, a policy file or the folder of a run"
         )
     aids = shipped_policy(name, Config()).aids if name in SHIPPED else None
-    return Entrant(name, _BUILT_IN[name], aids=aids)
+    return Entrant(
+        name, _BUILT_IN[name], aids=aids, is_planner=name in _PLANNERS, agent_for=_AGENTS.get(name)
+    )
 
 
 def as_agent(folder: str) -> str:
@@ -136,13 +153,21 @@ def _is_path(agent: str) -> bool:
 def _trained(name: str, path: Path, networks: Sequence[OwnNetwork], run: str | None) -> Entrant:
     policy = load_policy(path, list(networks))
 
-    def player_for(env: Env) -> Player:
+    def agent_for(env: Env) -> Agent:
         _check_fits(name, policy, env)
-        return agent_player(env, policy.agent)
+        return policy.agent
 
     number = policy.about.get("seed")
-    seed = (run, number) if run and isinstance(number, int) else None
-    return Entrant(name, player_for, policy=policy, file=path, seed=seed, aids=policy.aids)
+    return Entrant(
+        name,
+        lambda env: agent_player(env, agent_for(env)),
+        policy=policy,
+        file=path,
+        seed=(run, number) if run and isinstance(number, int) else None,
+        aids=policy.aids,
+        is_users=True,
+        agent_for=agent_for,
+    )
 
 
 def _check_fits(name: str, policy: Policy, env: Env) -> None:
@@ -208,16 +233,25 @@ def _in_small_batches(player: Player) -> Player:
     return play_each
 
 
+def _built_in_player(name: str, env: Env) -> Player:
+    player = agent_player(env, _AGENTS[name](env))
+    return _in_small_batches(player) if name in _PLANNERS else player
+
+
+_AGENTS: dict[str, Callable[[Env], Agent]] = {
+    "random": lambda env: random_agent(),
+    "alarm": lambda env: alarm_agent(),
+    "script": lambda env: script_agent(),
+    "script-0.1": lambda env: agent_of(ReleasedScript()),
+    "no-recovery": lambda env: planner_agent(env.config, Abilities(recovers=False)),
+    "ppo-unaided": lambda env: ppo_agent(env.config, privileged=False),
+    "ppo": lambda env: ppo_agent(env.config),
+    "bayes": lambda env: bayes_agent(env.config),
+}
+_PLANNERS = ("no-recovery", "bayes")
 _BUILT_IN: dict[str, Callable[[Env], Player]] = {
-    "random": lambda env: agent_player(env, random_agent()),
+    **{name: functools.partial(_built_in_player, name) for name in _AGENTS},
     "blind": lambda env: list_player(env, blind_plan(env)),
-    "alarm": lambda env: agent_player(env, alarm_agent()),
-    "script": lambda env: agent_player(env, script_agent()),
-    "script-0.1": lambda env: agent_player(env, agent_of(ReleasedScript())),
-    "no-recovery": lambda env: planner_player(env, Abilities(recovers=False)),
-    "ppo-unaided": lambda env: agent_player(env, ppo_agent(env.config, privileged=False)),
-    "ppo": lambda env: agent_player(env, ppo_agent(env.config)),
-    "bayes": lambda env: _in_small_batches(agent_player(env, bayes_agent(env.config))),
     "oracle": _oracle_player,
 }
 
@@ -225,9 +259,15 @@ _BUILT_IN: dict[str, Callable[[Env], Player]] = {
 def _custom(name: str, found: Imported) -> Entrant:
     source = found.value
 
-    def player_for(env: Env) -> Player:
+    def agent_for(env: Env) -> Agent:
         found.enter()
-        agent = source if isinstance(source, Agent) else made(name, source, env.config)
-        return UserPlayer(name, env, agent, found.enter)
+        return source if isinstance(source, Agent) else made(name, source, env.config)
 
-    return Entrant(name, player_for, isinstance(source, Agent) and source.jittable, file=found.file)
+    return Entrant(
+        name,
+        lambda env: UserPlayer(name, env, agent_for(env), found.enter),
+        is_thread_safe=isinstance(source, Agent) and source.jittable,
+        file=found.file,
+        is_users=True,
+        agent_for=agent_for,
+    )

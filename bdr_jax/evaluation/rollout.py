@@ -26,7 +26,8 @@ from bdr_jax.errors import InputError
 from bdr_jax.evaluation.outcomes import Outcome
 from bdr_jax.evaluation.stepper import Play, Stepper
 
-Chooser = Callable[[int, TimeStep], Any]  # From the step's number and the batch's timestep, int[B].
+# From the step's number and the batch's timestep, int[B]; or None, which stops the batch.
+Chooser = Callable[[int, TimeStep], Any]
 
 _LONGEST_BLOCK = 128
 
@@ -36,6 +37,7 @@ class Episodes(struct.PyTreeNode):
 
     outcome: Outcome  # Each array is [B].
     actions: np.ndarray  # int16[B, T]: -1 past `outcome.steps`, and for an action out of range
+    fault: str = struct.field(pytree_node=False, default="")  # Why some were forfeited.
 
     @property
     def won(self) -> np.ndarray:
@@ -54,11 +56,22 @@ def play(
     If only the first `count` episodes matter, an agent in plain Python is spared the others.
     """
     if not agent.jittable:
-        return _run(env, scenarios, _python_chooser(agent, spread(keys), count), count)
-    init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
+        return run(env, scenarios, chooser_of(agent, keys, count), count)
     if on_cpu():
-        return _run(env, scenarios, _compiled_chooser(init, act, spread(keys)))
-    return _run_in_blocks(env, scenarios, init, act, spread(keys))
+        return run(env, scenarios, chooser_of(agent, keys))
+    return _run_in_blocks(env, scenarios, *_as_pytrees(agent), spread(keys))
+
+
+def chooser_of(agent: Agent, keys: np.ndarray, count: int | None = None) -> Chooser:
+    """For one batch of episodes, whose memories it keeps."""
+    if agent.jittable:
+        return _compiled_chooser(*_as_pytrees(agent), spread(keys))
+    return _python_chooser(agent, spread(keys), count)
+
+
+def _as_pytrees(agent: Agent) -> tuple[Partial, Partial]:
+    init, act = (f if isinstance(f, Partial) else Partial(f) for f in (agent.init, agent.act))
+    return init, act
 
 
 def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
@@ -68,7 +81,7 @@ def replay(env: Env, scenarios: Scenario, actions: np.ndarray) -> Episodes:
         chosen = actions[:, step] if step < actions.shape[1] else np.full(len(actions), NONE)
         return chosen.astype(np.int32)
 
-    return _run(env, scenarios, choose)
+    return run(env, scenarios, choose)
 
 
 def replay_lists(env: Env, scenarios: Scenario, lists: Sequence[Sequence[int]]) -> Episodes:
@@ -108,13 +121,16 @@ def joined(batches: Sequence[Episodes]) -> Episodes:
     return Episodes(outcome, actions.astype(np.int16))
 
 
-def _run(env: Env, scenarios: Scenario, choose: Chooser, count: int | None = None) -> Episodes:
+def run(env: Env, scenarios: Scenario, choose: Chooser, count: int | None = None) -> Episodes:
+    """Until the first `count` episodes have ended, or all of them."""
     stepper, log = Stepper.of(env), list[Array]()
     current = stepper.start(spread(scenarios))
     while not log or not _all_finished(current, count):
-        current = stepper.step(current, spread(choose(len(log), current.timestep)))
+        if (actions := choose(len(log), current.timestep)) is None:
+            break
+        current = stepper.step(current, spread(actions))
         log.append(current.timestep.observation.last_action)
-    return _episodes(stepper, current, np.stack(log))
+    return _episodes(stepper, current, np.reshape(log, (-1, len(current.aim.on_site))))
 
 
 def _run_in_blocks(
@@ -127,7 +143,7 @@ def _run_in_blocks(
     memory = _init_all(init, seen.observation)
     later = _act_all.eval_shape(act, memory, seen.observation, seen.action_mask, keys, 0)[0]
     if _types(later) != _types(memory):  # A loop on the device cannot carry it.
-        return _run(env, scenarios, _compiled_chooser(init, act, keys))
+        return run(env, scenarios, _compiled_chooser(init, act, keys))
     while not log or not _all_finished(current):
         (current, memory), actions = play_block(
             stepper, act, (current, memory), keys, len(log) * ticks, ticks

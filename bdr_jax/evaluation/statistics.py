@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from bdr_jax.evaluation.outcomes import FailureMode
+
 Z_95 = 1.959964
 Rows = Mapping[str, np.ndarray]  # One array per column, one entry per episode.
 
@@ -70,13 +72,13 @@ class Totals:
         )
         counted = ("changes", "changes_on_site", "steps", "invalid_actions")
         self.sums.update({column: int(rows[column][chosen].sum()) for column in counted})
-        modes = rows["failure_mode"][chosen]
-        self.sums.update({mode: int(np.sum(modes == mode)) for mode in self.failure_modes})
+        self.sums.update(rows["failure_mode"][chosen].tolist())
         for column, mean in self.means.items():
             mean.add(rows[column][chosen])
 
     def to_dict(self) -> dict[str, Any]:
         sums = self.sums
+        forfeits = (mode for mode in FailureMode.forfeits() if sums[mode])
         wins, scenarios = (sums[name] / self.repeats for name in ("wins", "episodes"))
         return {
             "episodes": sums["episodes"],
@@ -93,7 +95,7 @@ class Totals:
             "progress_rate": self.means["progress"].value,
             "hypothesis_accuracy": share(sums["changes_on_site"], sums["changes"]),
             "invalid_action_rate": share(sums["invalid_actions"], sums["steps"]),
-            "failure_modes": {mode: sums[mode] for mode in self.failure_modes},
+            "failure_modes": {mode: sums[mode] for mode in (*self.failure_modes, *forfeits)},
         }
 
 
@@ -113,10 +115,11 @@ class Summary:
 
     def __init__(self, failure_modes: Sequence[str], repeats: int = 1) -> None:
         self.verified = 0
+        self.first_fault = ""  # Why the agent first forfeited episodes.
         self._overall = Totals(failure_modes, repeats)
         self._groups: dict[str, dict[str, Totals]] = {grouping: {} for grouping in self.GROUPINGS}
         self._regret: dict[str, tuple[Mean, Mean]] = {}
-        self._paired: list[tuple[np.ndarray, ...]] = []  # By chunk: each of `_PAIRED`, float[B].
+        self._paired: list[np.ndarray] = []  # By chunk, float[2, B]: a row for each of `_PAIRED`.
 
     def add(self, rows: Rows) -> None:
         overall = self._overall
@@ -129,15 +132,14 @@ class Summary:
     def keep_paired(self, rounds: Sequence[Rows], count: int) -> None:
         """Keeps the first `count` episodes of a chunk for `add_regret`, as means over attempts."""
         if count > 0:
-            means = (np.mean([rows[c][:count] for rows in rounds], axis=0) for c in self._PAIRED)
-            self._paired.append(tuple(means))
+            means = [np.mean([rows[c][:count] for rows in rounds], axis=0) for c in self._PAIRED]
+            self._paired.append(np.stack(means))
 
     def add_regret(self, name: str, reference: "Summary") -> None:
         """Both must have kept the same episodes."""
-        means = self._regret[name] = Mean(), Mean()
-        for theirs, ours in zip(reference._paired, self._paired, strict=True):
-            for mean, their_column, our_column in zip(means, theirs, ours, strict=True):
-                mean.add(their_column - our_column)
+        theirs, ours = (np.concatenate(each._paired, axis=1) for each in (reference, self))
+        success, reward = (Mean().add(column) for column in theirs - ours)
+        self._regret[name] = success, reward
 
     def to_dict(self) -> dict[str, Any]:
         regret = {

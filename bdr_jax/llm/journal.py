@@ -1,30 +1,22 @@
 """Keeps each reply as it arrives, so that a sweep can be read afterwards, or resumed."""
 
-import json
-import os
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from bdr_jax.errors import InputError
-from bdr_jax.files import parse_json, within
+from bdr_jax.files import within
+from bdr_jax.journals import append, check_settings, journal_file, stored_lines
 from bdr_jax.llm.attempts import Journal, Line, Who
 from bdr_jax.llm.conversation import GUARDED, PLAIN
-from bdr_jax.outputs import check_writable, locked
 from bdr_jax.schemas import Model, one_of, validated
-from bdr_jax.versions import GENERATOR, JOURNAL, RESULTS, RULES, TEXT
+from bdr_jax.versions import JOURNAL, TEXT
 
 FORMAT = "bdr-journal"
-# These settings may have grown since: each stored turn is checked against what the game says now.
-_VERSIONS = {
-    "results_version": RESULTS,
-    "rules_version": RULES,
-    "generator_version": GENERATOR,
-    "text_version": TEXT,
-}
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
 
@@ -56,69 +48,25 @@ class _Turn(_Request):
 def open_journal(
     path: str | Path, settings: Line, resume: bool, overwrite: bool
 ) -> Iterator[Journal]:
-    path = Path(path)
-    if resume and not path.is_file():
-        raise InputError(f"{path}: there is no journal to resume")
-    if path.is_file() and not (resume or overwrite):
-        raise InputError(f"{path}: this file exists; pass --resume, or choose another name")
-    check_writable(path, overwrite=True)
-    lock = locked(
-        path.with_name(f".{path.name}.lock"), f"{path}: another sweep is writing this journal"
-    )
-    with lock, path.open("r+b" if resume else "wb") as file:
-
-        def write(line: Line) -> None:
-            file.write(json.dumps(line).encode() + b"\n")
-            file.flush()
-
-        journal = Journal(write)
-        if resume:
-            _read(file, str(path), settings, journal)
-        if file.tell() == 0:
-            write({"format": FORMAT, "version": JOURNAL.current, "settings": settings})
-        try:
-            yield journal
-        finally:
-            os.fsync(file.fileno())
-
-
-def _read(file: BinaryIO, name: str, settings: Line, journal: Journal) -> None:
-    """Leaves the file at the end of its last whole line. A kill can tear the one after."""
-    whole = 0
-    for number, raw in enumerate(file, 1):
-        place = f"{name}, line {number}"
-        if number == 1:
-            journal.text_version = _checked_header(parse_json(raw, place), settings, name)
-        elif raw.strip():
-            try:
-                line = parse_json(raw, place)
-            except InputError:
-                if raw.endswith(b"\n"):
-                    raise
-                break
+    with journal_file(Path(path), resume, overwrite) as file:
+        journal = Journal(functools.partial(append, file))
+        for place, offset, line in stored_lines(file, str(path)):
+            if offset == 0:
+                journal.text_version = _checked_header(line, settings, str(path))
+                continue
             with within(f"{place}: "):
                 validated(_Failure if isinstance(line, dict) and "failure" in line else _Turn, line)
             who = Who(*(line[field] for field in Who._fields))
             journal.earlier.setdefault(who, []).append(line | {"place": place})
-        whole, ended = whole + len(raw), raw.endswith(b"\n")
-    file.seek(whole)
-    file.truncate()
-    if whole and not ended:
-        file.write(b"\n")
+        if file.tell() == 0:
+            journal.write({"format": FORMAT, "version": JOURNAL.current, "settings": settings})
+        yield journal
 
 
 def _checked_header(found: Any, settings: Line, name: str) -> int:
     """Gives the version of the text."""
     if not isinstance(found, dict) or found.get("format") != FORMAT:
-        raise InputError(f"{name}: this is not a journal")
+        raise InputError(f"{name}: this is not a journal of a language model")
     JOURNAL.check(f"{name}: version", found.get("version"))
-    stored = found["settings"] if isinstance(found.get("settings"), dict) else {}
-    for setting, value in settings.items():
-        if setting in _VERSIONS:
-            _VERSIONS[setting].check(f"{name}: {setting}", stored.get(setting))
-        elif stored.get(setting) != value:
-            raise InputError(
-                f"{name}: it was written with {setting} {stored.get(setting)!r}, not {value!r}; "
-                "resume with the same settings"
-            )
-    return TEXT.check(f"{name}: text_version", stored.get("text_version"))
+    check_settings(name, found.get("settings"), settings)
+    return TEXT.check(f"{name}: text_version", found["settings"].get("text_version"))

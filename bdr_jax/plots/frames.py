@@ -45,7 +45,7 @@ def results_frame(*sweeps: Mapping[str, Any] | str | Path, by: str | None = None
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             raise InputError(f"{place}: this is not the result of a sweep: {cause}") from None
     frame = pd.DataFrame(rows)
-    if (mode := FailureMode.WRONG_ORDER.label) in frame:  # Only sweeps with order count it.
+    for mode in frame.columns.intersection(FailureMode.labels()):  # Not every sweep has each.
         frame[mode] = frame[mode].fillna(0).astype(int)
     return frame
 

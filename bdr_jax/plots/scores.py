@@ -89,7 +89,9 @@ def generalisation_gap(
 def failure_modes(frame: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The share of each row's episodes that were lost, by cause."""
     check_frame(frame, ["agent", "episodes", *FailureMode.possible(order=False)], "results_frame")
-    modes = [mode for mode in FailureMode.labels() if mode in frame]
+    modes = [mode for mode in FailureMode.possible(order=True) if mode in frame]
+    if forfeits := [mode for mode in FailureMode.forfeits() if mode in frame]:
+        frame, modes = frame.assign(forfeited=frame[forfeits].sum(axis=1)), [*modes, "forfeited"]
     labels, names = agent_labels(frame), [mode.replace("_", " ") for mode in modes]
     with style.drawing_on(ax, max(_height(labels, [""]), style.legend_height(names))) as ax:
         lost, bars = np.zeros(len(frame)), []

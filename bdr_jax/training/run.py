@@ -14,13 +14,13 @@ import numpy as np
 
 from bdr_agents.ppo.policy import Policy, write_policy
 from bdr_agents.ppo.settings import labels_of
+from bdr_jax import hosts
 from bdr_jax.core.ops.trees import row
 from bdr_jax.errors import Diverged, InputError
 from bdr_jax.evaluation.players import POLICY_FILE
 from bdr_jax.limits import Real, check_count, refuse
 from bdr_jax.outputs import atomic_file, check_local
 from bdr_jax.scenarios.lookup import TierLike
-from bdr_jax.training import hosts
 from bdr_jax.training.checkpoints import Checkpoints, Position
 from bdr_jax.training.folder import check_nothing_is_lost, exclusive_use, resumed_plan
 from bdr_jax.training.metrics import Log, Record, open_log, summarised

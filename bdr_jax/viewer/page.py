@@ -9,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from bdr_jax.errors import InputError
 from bdr_jax.limits import check_count
@@ -36,6 +37,11 @@ class EpisodePage:
             f'height="{self._height}" style="border:0" srcdoc="{html.escape(self.html)}"></iframe>'
         )
 
+    def _frame(self, title: str) -> Element:
+        """For a page with the `content_policy`, which allows no style in an attribute."""
+        size = {"width": "100%", "height": str(self._height), "frameborder": "0"}
+        return Element("iframe", size, title=title, sandbox="allow-scripts", srcdoc=self.html)
+
 
 def view(trajectory: Trajectory, *, tick: int = 0, truth: bool = False) -> EpisodePage:
     """A page that steps through an episode. It opens at `tick`, with the truth shown or not."""
@@ -61,14 +67,23 @@ def _height(data: dict[str, Any]) -> int:
     return 820 + 23 * rows + round(44 * data["layout"]["breadth"]) + further
 
 
+def content_policy(*further_styles: str) -> str:
+    """It lets a page use the viewer's style and script, and nothing from elsewhere."""
+    styles = " ".join(map(_allowed, (_asset("page.css"), *further_styles)))
+    return (
+        f"default-src 'none'; img-src data:; style-src {styles}; script-src {_allowed(_script())}"
+    )
+
+
+def _script() -> str:
+    return '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+
+
 def _page(data: dict[str, Any]) -> str:
-    style = _asset("page.css")
-    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     return Template(_asset("page.html")).substitute(
-        policy=f"default-src 'none'; img-src data:; style-src {_allowed(style)}; "
-        f"script-src {_allowed(script)}",
-        style=style,
-        script=script,
+        policy=content_policy(),
+        style=_asset("page.css"),
+        script=_script(),
         # With no `<`, no name can close the element that holds the data.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )

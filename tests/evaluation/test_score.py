@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bdr_jax import Config, sweep
-from bdr_jax.cli.sweep_tables import print_details, print_scores
+from bdr_jax.cli.scoring.tables import print_details, print_scores
 from bdr_jax.evaluation.outcomes import FailureMode
 from bdr_jax.evaluation.rollout import replay_lists
 from bdr_jax.evaluation.seeds import differences_of, runs_of

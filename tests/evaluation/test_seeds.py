@@ -6,7 +6,7 @@ import pytest
 
 from bdr_agents.ppo.policy import shipped_policy, write_policy
 from bdr_jax import Config, InputError, over_seeds, sweep
-from bdr_jax.cli.sweep_tables import print_details
+from bdr_jax.cli.scoring.tables import print_details
 
 
 def test_the_mean_has_students_interval_and_the_iqm_ignores_the_extremes():

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -43,23 +44,45 @@ def own_network(given: Any) -> OwnNetwork | None:
 
 def imported(spec: str, place: str = "agent") -> Imported:
     source, _, name = spec.rpartition(":")
-    is_path = "/" in source or os.sep in source
-    file = Path(source if source.endswith(".py") or not is_path else f"{source}.py")
-    is_file = file.suffix == ".py" and file.is_file()
-    if is_path and not is_file:
-        raise InputError(f"{place}: there is no file {file}")
+    file = _file_of(source, place)
     if os.getcwd() not in sys.path:  # As `python -m` would have it.
         sys.path.append(os.getcwd())
-    folder = file.resolve().parent if is_file else Path.cwd()
+    folder = file.resolve().parent if file else Path.cwd()
     _prefer(folder)
     with blamed(f"cannot import {source!r}", place):
-        if is_file:
+        if file:
             module = _from_file(file.resolve())
         else:
             module = importlib.import_module(source.removesuffix(".py"))
     if not hasattr(module, name):
         raise InputError(f"{place}: the module {source!r} has no name {name!r}")
     return Imported(getattr(module, name), getattr(module, "__file__", None), folder)
+
+
+def source_of(spec: str, place: str = "agent") -> Path:
+    """The file or the top package that `imported` would load. None of its code is run."""
+    source = spec.rpartition(":")[0]
+    if file := _file_of(source, place):
+        return file
+    top = source.partition(".")[0]
+    local = PathFinder.find_spec(top, [os.getcwd()]) if top.isidentifier() else None
+    with blamed(f"cannot import {source!r}", place):
+        found = local or importlib.util.find_spec(top)
+    places = [*(found.submodule_search_locations or ()), found.origin] if found else []
+    if not places or not os.path.exists(str(places[0])):
+        raise InputError(f"{place}: cannot import {source!r}: there is no module named {top!r}")
+    return Path(str(places[0]))
+
+
+def _file_of(source: str, place: str) -> Path | None:
+    """None for the name of a module."""
+    is_path = "/" in source or os.sep in source
+    file = Path(source if source.endswith(".py") or not is_path else f"{source}.py")
+    if file.suffix == ".py" and file.is_file():
+        return file
+    if is_path:
+        raise InputError(f"{place}: there is no file {file}")
+    return None
 
 
 def _from_file(file: Path) -> ModuleType:

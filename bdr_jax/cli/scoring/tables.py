@@ -67,15 +67,19 @@ def print_details(result: dict[str, Any]) -> None:
         print_table(title, ["agent", *([knob] if knob else []), *columns], lines)
 
     say()
-    _print_training(results)
+    print_training(results)
+    if names := list(dict.fromkeys(r["agent"] for r in results if r["sealed"])):
+        say(f"Sealed: {', '.join(names)}.")
+        say()
     _print_runs(result)
     if references := results[0]["regret"]:
         paired = next(iter(references.values()))["episodes"]
         title = f"Regret: the success given up, on the first {paired:,} episodes"
         rows = [(r, [percent(x["success"]["mean"]) for x in r["regret"].values()]) for r in results]
         table(title, [f"to {name}" for name in references], rows)
-    modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in results[0]["failure_modes"]]
-    lost = [(r, [f"{count:,}" for count in r["failure_modes"].values()]) for r in results]
+    causes = list(dict.fromkeys(mode for r in results for mode in r["failure_modes"]))
+    modes = [mode.replace("_", "\n", 1).replace("_", " ") for mode in causes]
+    lost = [(r, [f"{r['failure_modes'].get(mode, 0):,}" for mode in causes]) for r in results]
     table("Episodes lost, by cause", modes, lost)
 
     if models := [(r, _model_figures(r)) for r in results if "attempts" in r]:
@@ -96,7 +100,7 @@ def print_details(result: dict[str, Any]) -> None:
         say(f"warning: {warning}", stderr=True)
 
 
-def _print_training(results: list[Entry]) -> None:
+def print_training(results: list[Entry]) -> None:
     for training, how in (("privileged", "with"), ("unaided", "without")):
         if names := list(dict.fromkeys(r["agent"] for r in results if r["training"] == training)):
             say(f"Trained {how} privileged information: {', '.join(names)}.")

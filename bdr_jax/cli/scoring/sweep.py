@@ -2,6 +2,7 @@
 
 import gc
 import json
+import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +12,10 @@ import typer
 from typer import Option
 
 from bdr_jax.cli.compile_cache import use_compile_cache
+from bdr_jax.cli.hosts import Coordinator, CoordinatorBind, Distributed, HostId, Hosts, joined
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
-from bdr_jax.cli.sweep_tables import print_details, print_scores
+from bdr_jax.cli.scoring import options
+from bdr_jax.cli.scoring.tables import print_details, print_scores
 from bdr_jax.errors import InputError
 from bdr_jax.files import parse_json
 
@@ -67,18 +70,30 @@ def sweep(
     verify: Annotated[
         str, Option(help="Episodes of each agent for the Verifier to check, or 'all'.")
     ] = "64",
-    secret_file: Annotated[Path | None, Option(help="The secret of the hidden split.")] = None,
+    secret_file: options.SecretFile = None,
     rows: Annotated[
         Path | None, Option(help="Write a row per episode to this .parquet or .csv file.")
     ] = None,
     trajectories: Annotated[
         Path | None, Option(help="Write every episode, hidden half included, to this file.")
     ] = None,
-    network: Annotated[
-        list[str] | None, Option(help="Your own network, as module:name, if a run trained it.")
+    network: options.Network = None,
+    journal: Annotated[
+        Path | None,
+        Option(help="Keep each finished batch in this file; with llm, each reply instead."),
     ] = None,
+    resume: Annotated[bool | None, Option("--resume", help="Go on from the journal.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
+    sealed: options.Sealed = False,
+    share: options.Share = None,
+    agent_command: options.AgentCommand = None,
+    agent_timeout: options.AgentTimeout = 120,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    hosts: Hosts = None,
+    host_id: HostId = None,
+    coordinator_bind: CoordinatorBind = None,
     model: Annotated[str | None, _llm("The name that the endpoint knows the model by.")] = None,
     base_url: Annotated[str | None, _llm("An OpenAI-compatible endpoint; most end in /v1.")] = None,
     api_key_var: Annotated[
@@ -104,21 +119,23 @@ def sweep(
     max_interventions: Annotated[
         int | None, _llm("Of the guardrail, per episode. Default: 64.")
     ] = None,
-    journal: Annotated[Path | None, _llm("Keep every reply in this file as it arrives.")] = None,
-    resume: Annotated[bool | None, _llm("Go on from the journal.", "--resume")] = None,
 ) -> None:
     """Score agents on a split of scenarios."""
     # What imports make is never garbage, and searching it again and again delays the first row.
     gc.disable()
     from bdr_jax.evaluation.players import LADDER
     from bdr_jax.evaluation.sweep import sweep as run_sweep
+    from bdr_jax.hosts import is_leader
 
     gc.freeze()
     gc.enable()
 
     knob, values = _variation(vary)
-    agents = _with_model(agent or LADDER, context)
+    agents = _with_model(agent or (() if agent_command else LADDER), context)
+    has_model = not all(isinstance(each, str) for each in agents)
     split = split.lower()
+    if distributed := joined(distributed, coordinator, hosts, host_id, coordinator_bind):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # JAX has taken it, for checkpoints.
     use_compile_cache(read_only=split == "hidden")
     with progress_bar("Sweeping", 1) as bar:
 
@@ -143,9 +160,18 @@ def sweep(
             trajectories=trajectories,
             overwrite=overwrite,
             network=network,
+            sealed=sealed,
+            share=share or (),
+            agent_command=agent_command or (),
+            agent_timeout=agent_timeout,
+            journal=None if has_model else journal,
+            resume=bool(resume) and not has_model,
+            distributed=distributed,
             on_progress=bar,
             _on_scored=None if as_json else show,
         )
+    if distributed and not is_leader():
+        return
     if as_json:
         print_json(result)
     else:
@@ -154,8 +180,8 @@ def sweep(
 
 def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
     """The agents, with a `LanguageModel` in the place of `llm`."""
-    options: list[Any] = context.command.params
-    flags = {each.name: each.opts[0] for each in options if each.rich_help_panel == _MODEL_PANEL}
+    params: list[Any] = context.command.params
+    flags = {each.name: each.opts[0] for each in params if each.rich_help_panel == _MODEL_PANEL}
     given = {name: context.params[name] for name in flags if context.params[name] not in (None, ())}
     if "llm" not in map(str.lower, agents):
         if given:
@@ -168,6 +194,7 @@ def _with_model(agents: Sequence[str], context: typer.Context) -> list[Any]:
     from bdr_jax.llm.model import LanguageModel
 
     given["extra_body"] = _fields(given.get("extra_body", ()))
+    given |= {"journal": context.params["journal"], "resume": bool(context.params["resume"])}
     return [LanguageModel(**given) if agent.lower() == "llm" else agent for agent in agents]
 
 

@@ -1,0 +1,1 @@
+"""Agents in another process: the protocol, the sandbox, and both ends of the pipe."""

@@ -1,0 +1,1 @@
+"""One agent on the whole suite, beside the ladder, as a web page."""
