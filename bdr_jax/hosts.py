@@ -14,6 +14,7 @@ from jax.experimental import multihost_utils
 from bdr_jax.core.ops.devices import usable_cores
 from bdr_jax.errors import Disagreement, HostLost, InputError
 from bdr_jax.limits import check_count
+from bdr_jax.printing import redirected
 
 MOST_CPU_DEVICES = 8
 _JOIN_SECONDS = 300
@@ -152,7 +153,9 @@ class Team:
 
         The block must end with a call of this team, so that the others still listen.
         """
-        self.bytes_of_all(b"")  # Hosts on CPUs have only 30 seconds to make their first contact.
+        if self.size > 1:
+            with redirected(1, 2):  # CPUs have 30 seconds to make contact, and print when they do.
+                self.bytes_of_all(b"")
         try:
             yield
         except BaseException as error:

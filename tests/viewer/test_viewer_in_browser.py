@@ -1,15 +1,13 @@
-"""Drives the viewer in headless Chromium: the one on the PATH, or in `BDR_CHROMIUM`."""
+"""Drives the viewer in headless Chromium."""
 
 import dataclasses
 import json
-import os
-import shutil
 from itertools import combinations
 
 import jax
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import bdr_jax
 from bdr_agents import init_belief, posterior, update_belief
@@ -19,7 +17,6 @@ from viewed import IMAGE, SCRIPT, episode_with_a_relapse
 
 pytestmark = pytest.mark.slow
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 TRUTH_ONLY = "#faults, #queue, #hidden-edges, .arc, .edge.unseen, .box.site, .box.degraded, .state"
 TRUTH_ONLY += ", #traits, .lied, .buried, .lifted, .flame, .sprout, .fuse"
 # Each line of text: its words, its box, and the box of what would clip it.
@@ -37,35 +34,6 @@ TEXT_BOXES = """() => {
   }
   return found;
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = os.environ.get("BDR_CHROMIUM") or shutil.which("chromium")
-    if not program:
-        pytest.fail("Install Chromium, or set BDR_CHROMIUM to a browser of its family.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens files, and afterwards holds that they asked for nothing and complained of nothing."""
-    context = browser.new_context(viewport={"width": 1240, "height": 900}, offline=True)
-    page, requested, opened, complaints = context.new_page(), [], [], []
-    page.on("request", lambda request: requested.append(request.url))
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda complaint: complaints.append(complaint))
-
-    def open_file(path):
-        opened.append(path.as_uri())
-        page.goto(opened[-1])
-        return page
-
-    yield open_file
-    context.close()
-    assert complaints == []
-    assert requested == opened
 
 
 @pytest.fixture(scope="module")

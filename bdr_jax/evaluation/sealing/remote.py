@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -35,6 +36,7 @@ class Remote:
     _processes: dict[float | None, AgentProcess] = field(default_factory=dict)
     _games: dict[float | None, Env] = field(default_factory=dict)  # What each was last told.
     _has_agreed: bool = False
+    _has_forfeited: bool = False
     _silences: int = 0
     _lines: "itertools.count[int]" = field(default_factory=itertools.count)
 
@@ -43,6 +45,9 @@ class Remote:
         if value not in self._processes:
             self._processes[value] = AgentProcess(self.launch, self._pass_on)
         return self._processes[value]
+
+    def knows(self, env: Env, value: float | None) -> bool:
+        return self._games.get(value) is env
 
     def check(self, env: Env) -> None:
         """Raises `InputError` if the agent refuses the game. Any other fault waits for its turn."""
@@ -53,7 +58,7 @@ class Remote:
 
     def stop(self) -> None:
         for value in list(self._processes):
-            self._stop(value, gently=True)
+            self._stop(value, gently=not self.is_sealed)  # A sealed one has nothing to save.
 
     def actions(
         self, env: Env, value: float | None, tick: int, arrays: protocol.Arrays
@@ -72,11 +77,14 @@ class Remote:
             self._has_agreed = True
             self._silences += forfeit.mode == FailureMode.AGENT_HUNG and tick == 0
             self._stop(value, gently=False)
+            if not self._has_forfeited:  # The result may be a long way off.
+                self._pass_on(f"(it forfeits a batch: {forfeit})")
+            self._has_forfeited = True
             raise Forfeit(forfeit.mode, self._with_advice(forfeit)) from None
 
     def _greeted(self, env: Env, value: float | None) -> AgentProcess:
         process = self.start(value)
-        if self._games.get(value) is env:
+        if self.knows(env, value):
             return process
         answer = process.ask(protocol.game_message(env), protocol.longest_answer(0), self.seconds)
         try:
@@ -116,10 +124,16 @@ class RemotePlayer:
         """An episode is never played again, or an agent could crash whenever it is losing."""
         forfeits = list[Forfeit]()
 
+        def one_idle_tick(tick: int, seen: TimeStep) -> np.ndarray | None:
+            return None if tick else np.zeros(len(keys), np.int32)
+
         def choose(tick: int, seen: TimeStep) -> np.ndarray | None:
             arrays = protocol.shown(seen, keys, self.count)
             try:
-                return self.remote.actions(self.env, self.value, tick, arrays)
+                with ThreadPoolExecutor(1) as meanwhile:
+                    if not self.remote.knows(self.env, self.value):  # So both compile at once.
+                        meanwhile.submit(run, self.env, scenarios, one_idle_tick)
+                    return self.remote.actions(self.env, self.value, tick, arrays)
             except Forfeit as forfeit:
                 forfeits.append(forfeit)
                 return None
