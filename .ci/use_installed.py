@@ -1,6 +1,7 @@
 """What `clean-room` asks of a fresh install without extras."""
 
 import json
+import shutil
 import subprocess
 import sys
 from importlib import import_module, metadata
@@ -34,8 +35,14 @@ assert rates["oracle"] == 1, rates
 assert rates["ppo"] > 0.25, rates
 print(rates)
 
-subprocess.check_call([PREFIX / "bin" / "bdr", "replay", stored, "--html", PREFIX / "page.html"])
-assert "function drawGraph" in (PREFIX / "page.html").read_text(encoding="utf-8")
+subprocess.check_call([PREFIX / "bin" / "bdr", "verify", stored])
+
+card = [PREFIX / "bin" / "bdr", "report", "--tier", "blog_platform", "--split", "test", "-n", "64"]
+card += ["--agent", "script", "--against", "oracle", "--out", PREFIX / "card.html", "--json"]
+seal = ["--sealed"] if shutil.which("bwrap") else []
+[section] = json.loads(subprocess.check_output([*card, *seal]))["sections"]
+assert section["agent"]["success_rate"] > 0.25, section["agent"]["warnings"]
+assert "function drawGraph" in (PREFIX / "card.html").read_text(encoding="utf-8")
 
 play = [PREFIX / "bin" / "bdr", "play", "--tier", "nginx_crash"]
 assert "Verdict: lost" in subprocess.check_output(play, input="final_verify", text=True)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bdr_jax.evaluation.sweep import sweep
     from bdr_jax.llm.model import LanguageModel
     from bdr_jax.reference.verifier import Verdict
-    from bdr_jax.scenarios.importers.imported import ImportedSystem, import_system
+    from bdr_jax.scenarios.importers.imported import import_system
     from bdr_jax.scenarios.lookup import ScenarioEnv, load_scenarios
     from bdr_jax.text.game import TextGame
     from bdr_jax.training.credit import advantages
@@ -49,7 +49,6 @@ __all__ = [
     "Disagreement",
     "Diverged",
     "Env",
-    "ImportedSystem",
     "InputError",
     "LanguageModel",
     "Observation",
@@ -103,7 +102,7 @@ _HOMES = {
     "evaluation.seeds": ("over_seeds",),
     "evaluation.sweep": ("sweep",),
     "trajectories": ("Trajectory", "read_trajectories", "record", "write_trajectories"),
-    "scenarios.importers.imported": ("ImportedSystem", "import_system"),
+    "scenarios.importers.imported": ("import_system",),
     "scenarios.lookup": ("ScenarioEnv", "load_scenarios"),
     "validity.verify": ("verify",),
     "llm.model": ("LanguageModel",),

@@ -16,7 +16,7 @@ class Diverged(ArithmeticError):
 
 
 class HostLost(ConnectionError):
-    """Another host of a sweep has gone without a word."""
+    """The hosts of a sweep have lost touch, so they cannot even agree to stop."""
 
 
 def install_hint(extra: str) -> str:

@@ -18,6 +18,7 @@ from bdr_jax.printing import redirected
 
 MOST_CPU_DEVICES = 8
 _JOIN_SECONDS = 300
+_RELAYED = {b"D": Disagreement, b"E": InputError, b"I": KeyboardInterrupt}
 
 
 def join_hosts(
@@ -160,7 +161,7 @@ class Team:
             yield
         except BaseException as error:
             if self.size > 1 and self._is_in_step:
-                kind = b"D" if isinstance(error, Disagreement) else b"E"
+                kind = next((k for k, v in _RELAYED.items() if isinstance(error, v)), b"E")
                 self._gathered(kind + json.dumps(str(error) or type(error).__name__).encode())
             raise
 
@@ -170,7 +171,7 @@ class Team:
             return [data]
         messages = self._gathered(b" " + data)
         for host, message in enumerate(messages):
-            if kind := {b"D": Disagreement, b"E": InputError}.get(message[:1]):
+            if kind := _RELAYED.get(message[:1]):
                 self._is_in_step = False
                 raise kind(f"host {host}: {json.loads(message[1:])}")
         return [message[1:] for message in messages]
@@ -189,5 +190,7 @@ class Team:
             rows = multihost_utils.process_allgather(np.frombuffer(data.ljust(room), np.uint8))
         except (RuntimeError, ValueError) as error:
             raise HostLost(f"another host has stopped or cannot be reached: {error}") from None
+        except KeyboardInterrupt:
+            raise HostLost("this host was stopped while the others were waiting for it") from None
         self._is_in_step = True
         return [row[:size].tobytes() for row, size in zip(rows, sizes, strict=True)]

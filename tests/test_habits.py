@@ -69,3 +69,10 @@ def test_what_is_no_whole_number_is_still_refused(steps):
 def test_a_wrong_argument_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call(*ENV.reset(ENV.generate(KEY)))
+
+
+def test_a_list_of_edges_says_that_it_is_no_array():
+    edges = jax.eval_shape(bdr_jax.make("hard", num_components=33).generate, KEY).public.dependants
+    for convert in (np.asarray, list):
+        with pytest.raises(TypeError, match="read its `source` and `target`"):
+            convert(edges)

@@ -23,6 +23,7 @@ from bdr_jax.scenarios.files.reading import read_scenarios
 from runs import records, weights
 
 RELEASES = sorted((Path(__file__).parent / "data").glob("release_*"))
+FIRST, *LATER = RELEASES
 # Each of these takes a long compile, and a quicker part is like it.
 SLOW_PARTS = {
     "episodes of hard, full",
@@ -31,6 +32,12 @@ SLOW_PARTS = {
     "gymnax, five values",
     "gymnasium, next step",
     "gymnasium, same step",
+    "generated with mechanisms",
+    "episodes of frontier_small",
+    "text of frontier_small",
+    "pool",
+    "imported system",
+    "data set",
 }
 # Defaults that gave wrong results. This one counted a slow model's attempts as not won.
 CORRECTED = {"bdr_jax.LanguageModel: the default of timeout was 120.0 and is 600.0"}
@@ -64,10 +71,10 @@ def release(request):
     return request.param
 
 
-@pytest.fixture
-def released_script(monkeypatch):
-    """`script` has grown stronger. The stored play is promised under the name `script-0.1`."""
-    monkeypatch.setitem(players._BUILT_IN, "script", players._BUILT_IN["script-0.1"])
+def use_script_of(release, monkeypatch):
+    """`script` has grown stronger. The first release's play is promised as `script-0.1`."""
+    if release == FIRST:
+        monkeypatch.setitem(players._BUILT_IN, "script", players._BUILT_IN["script-0.1"])
 
 
 @pytest.mark.parametrize(
@@ -83,15 +90,16 @@ def released_script(monkeypatch):
         for part in stored(folder / "output.json")
     ],
 )
-def test_a_program_gives_what_it_gave(folder, part, released_script):
+def test_a_program_gives_what_it_gave(folder, part, monkeypatch):
+    use_script_of(folder, monkeypatch)
     # A sum of a million float32 values moves by this much if they are rounded another way.
     then, now = stored(folder / "output.json")[part], releases.parts(folder)[part]()
     assert differences(then, now, tolerance=2e-4) == []
 
 
 @pytest.mark.parametrize("part", ["sweep of test", "sweep of train", "sweep of hidden"])
-def test_a_program_runs_with_the_present_script_and_only_its_figures_move(release, part):
-    then, now = stored(release / "output.json")[part], releases.parts(release)[part]()
+def test_a_program_runs_with_the_present_script_and_only_its_figures_move(part):
+    then, now = stored(FIRST / "output.json")[part], releases.parts(FIRST)[part]()
     for before, after in zip(then["results"], now["results"], strict=True):
         if before["agent"] == "script":
             assert after["wins"] > 0
@@ -129,9 +137,8 @@ def rows(path):
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
-def test_a_sweep_writes_the_results_and_rows_that_it_wrote(
-    release, name, tmp_path, released_script
-):
+def test_a_sweep_writes_the_results_and_rows_that_it_wrote(release, name, tmp_path, monkeypatch):
+    use_script_of(release, monkeypatch)
     then = stored(release / "results.json")
     now = bdr_jax.sweep(**releases.SWEEP, rows=tmp_path / name)
     for timed in (then, *then["results"]):
@@ -156,6 +163,20 @@ def test_a_journal_resumes_without_a_request(release, tmp_path):
     assert releases.journalled(journal, resume=True) == (1, 0)
 
 
+@pytest.mark.parametrize("release", LATER, ids=lambda folder: folder.name)
+def test_a_sweeps_journal_resumes_without_a_new_batch(release, tmp_path):
+    journal = Path(shutil.copy(release / "sweep.jsonl", tmp_path))
+    results, has_grown = releases.swept_with(journal, resume=True)
+    assert not has_grown
+    assert differences(stored(release / "results.json")["results"], results) == []
+
+
+@pytest.mark.parametrize("release", LATER, ids=lambda folder: folder.name)
+def test_trajectories_with_mechanisms_verify(release):
+    episodes = bdr_jax.read_trajectories(release / "mechanisms.jsonl")
+    assert [episode.edits() for episode in episodes] == [()] * 2
+
+
 def test_files_open_under_later_rules_and_a_later_generator(release, tmp_path, monkeypatch):
     for versioned in (versions.RULES, versions.GENERATOR):
         monkeypatch.setitem(vars(versioned), "current", versioned.current + 1)
@@ -168,7 +189,9 @@ def test_files_open_under_later_rules_and_a_later_generator(release, tmp_path, m
     assert header.items() >= later.items()
 
     assert list(read_scenarios(release / "exported.json")) == ["online_store"]
-    pinned = stored(release / "config.json") | {"rules_version": 1, "generator_version": 1}
+    then = stored(release / "results.json")
+    pinned = stored(release / "config.json")
+    pinned |= {name: then[name] for name in ("rules_version", "generator_version")}
     (tmp_path / "config.json").write_text(json.dumps(pinned))
     config = bdr_jax.make(tmp_path / "config.json").config
     assert config == bdr_jax.make(release / "config.json").config

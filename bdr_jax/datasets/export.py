@@ -116,7 +116,7 @@ def _entrant(agent: Any, network: Any) -> Entrant:
     own = own_network(network)
     entrant, *others = entrants_of(agent, [own] if own else [])
     if others:
-        raise InputError(f"agent: {agent} has several seeds; name one, such as {entrant.file}")
+        raise InputError(f"agent: {agent} has several seeds; name one, such as {entrant.files[0]}")
     if network is not None and not (entrant.policy and entrant.policy.architecture.own):
         raise InputError("network: it is for a policy of your own network, and the agent is none")
     return entrant

@@ -59,7 +59,7 @@ class Entrant:
     player_for: Callable[[Env], Player]
     is_thread_safe: bool = True
     policy: Policy | None = None  # If it came from a file.
-    file: str | Path | None = None  # That of the policy, or of the user's code.
+    files: tuple[Path, ...] = ()  # That of the policy, or those of the user's code.
     seed: tuple[str, int] | None = None  # A run's folder, and which of its seeds this is.
     aids: tuple[str, ...] | None = None  # Of its training, if that is known.
     is_slow: bool = False  # A chunk takes it many seconds.
@@ -162,7 +162,7 @@ def _trained(name: str, path: Path, networks: Sequence[OwnNetwork], run: str | N
         name,
         lambda env: agent_player(env, agent_for(env)),
         policy=policy,
-        file=path,
+        files=(path,),
         seed=(run, number) if run and isinstance(number, int) else None,
         aids=policy.aids,
         is_users=True,
@@ -267,7 +267,7 @@ def _custom(name: str, found: Imported) -> Entrant:
         name,
         lambda env: UserPlayer(name, env, agent_for(env), found.enter),
         is_thread_safe=isinstance(source, Agent) and source.jittable,
-        file=found.file,
+        files=(Path(found.file),) if found.file else (),
         is_users=True,
         agent_for=agent_for,
     )

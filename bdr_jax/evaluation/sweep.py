@@ -26,7 +26,7 @@ from bdr_jax.limits import Flag, Whole, check_count, refuse
 from bdr_jax.outputs import check_apart
 from bdr_jax.printing import printable
 from bdr_jax.scenarios import lookup
-from bdr_jax.scenarios.secret import load_secret, secret_path
+from bdr_jax.scenarios.secret import default_secret_path, load_secret, secret_path
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
 from bdr_jax.trajectories import Trajectory, trajectory_writer
 from bdr_jax.versions import GENERATOR, RESULTS, RULES
@@ -77,6 +77,7 @@ def sweep(
         inputs = {
             "the secret file": secret_path(secret_file),
             "the usual secret file": secret_path(),
+            "the default secret file": default_secret_path(),
             "the tier's file": lookup.file_behind(tier),
         }
         remotes = Remotes(sealed, listed(share), agent_timeout, inputs | outputs)
@@ -103,7 +104,8 @@ def sweep(
         knob, tried = checked_variation(vary, values, envs[0].config) if vary else (None, (None,))
         check_apart(
             {**outputs, **(outsider._files() if outsider else {})},
-            inputs | {f"the file of the agent {e.name}": e.file for e in entrants},
+            inputs
+            | {f"the file of the agent {e.name} ({f})": f for e in entrants for f in e.files},
         )
         secret = load_secret(secret_file) if split == "hidden" else None
         about = {

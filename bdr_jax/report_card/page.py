@@ -31,6 +31,11 @@ _TRAINING = {
     "unaided": "Unaided: its training did not read the hidden state.",
     None: "Not on record. If it was trained, its author must say whether on the hidden state.",
 }
+_SEALS = {
+    True: "Sealed: it ran in a sandbox. That protects only the hidden split, since anyone can draw "
+    "the scenarios of the others.",
+    False: "Not sealed: these scores rest on the honesty of its code.",
+}
 _METHOD = (
     "Intervals are 95% confidence intervals over scenarios, and not over seeds of training. The "
     "score is the share of a scenario's faults that were cured, with the win as one more. Every "
@@ -81,9 +86,7 @@ def _facts(parent: Element, sweeps: Sequence[Entry]) -> None:
     facts = {
         "Episodes": f"{first['episodes']:,} of each tier and split, with {first['observation']} "
         f"observations and seed {first['seed']}. The Verifier replayed {verified:,} in all.",
-        "Seal": "Sealed: it ran in a sandbox, and got only observations."
-        if entries[0]["sealed"]
-        else "Not sealed: these scores rest on the honesty of its code.",
+        "Seal": _SEALS[entries[0]["sealed"]],
         "Training": " ".join(dict.fromkeys(_TRAINING[entry["training"]] for entry in entries)),
         "Versions": f"bdr_jax {__version__}, rules {first['rules_version']}, generator "
         f"{first['generator_version']}.",

@@ -1,5 +1,6 @@
 """Sweeps an agent and the ladder over the same episodes of several tiers and splits."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bdr_agents.ppo.policy import SHIPPED, shipped_policy
 from bdr_jax.core.config import CLASSIC_TIERS
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.players import LADDER as LADDER
-from bdr_jax.evaluation.players import entrant_of, is_built_in
+from bdr_jax.evaluation.players import LADDER, entrant_of, is_built_in
 from bdr_jax.evaluation.statistics import Mean, Rows
 from bdr_jax.evaluation.sweep import sweep
 from bdr_jax.limits import refuse
@@ -23,6 +24,8 @@ from bdr_jax.versions import RESULTS, __version__
 
 TIERS = (*CLASSIC_TIERS, "frontier")
 SPLITS = ("test", "shifted")
+# On `frontier`, these two would take longer than all the others.
+BASELINES = tuple(name for name in LADDER if name not in ("blind", "no-recovery"))
 _WON = ""  # A win's failure mode.
 
 
@@ -125,15 +128,18 @@ def _checked(
     tiers: Sequence[str], splits: Sequence[str], against: Sequence[str], secret_file: Any
 ) -> list[str]:
     """Refuses now what would stop the suite part-way. Gives the baselines' proper names."""
-    for tier in tiers:
-        for split in splits:
-            drawer(split_environments(tier, split, "ledger")[0], split)
-    if "hidden" in splits:
-        load_secret(secret_file)
     for name in against:
         if not is_built_in(name):
             refuse("against", "the name of a built-in agent, such as search", name)
-    return list(dict.fromkeys(entrant_of(name).name for name in against))
+    baselines = list(dict.fromkeys(entrant_of(name).name for name in against))
+    for tier, split in itertools.product(tiers, splits):
+        env = split_environments(tier, split, "ledger")[0]
+        drawer(env, split)
+        for name in SHIPPED.keys() & baselines:
+            shipped_policy(name, env.config)
+    if "hidden" in splits:
+        load_secret(secret_file)
+    return baselines
 
 
 def _play(

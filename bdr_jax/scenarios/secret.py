@@ -78,8 +78,12 @@ def load_secret(path: str | Path | None = None) -> Secret:
 
 
 def secret_path(path: str | Path | None = None) -> Path:
+    return Path(path or os.environ.get("BDR_SECRET_FILE") or default_secret_path())
+
+
+def default_secret_path() -> Path:
     config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return Path(path or os.environ.get("BDR_SECRET_FILE") or Path(config, "bdr_jax", "secret"))
+    return Path(config, "bdr_jax", "secret")
 
 
 def _wide_encoding(value: bytes) -> str | None:

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +17,7 @@ import pytest
 import bdr_jax
 from bdr_jax import InputError, plots
 from bdr_jax.evaluation.sealing import protocol, remote
+from runs import finished, wait_until
 
 ENV = bdr_jax.make("easy")
 WAIT, VERIFY = map(ENV.action_names.index, ("wait", "final_verify"))
@@ -160,8 +163,13 @@ def test_no_process_meets_the_same_faults_twice_or_is_given_the_secret(monkeypat
         ("python 'agent.py", {}, "no closing quotation"),
         (" ", {}, "expected a command line"),
         ([command(), command()], {}, "is named twice"),
+        ("./broken", {}, "it cannot start: No such file or directory; check its #! line"),
         (command(), {"agent_timeout": 0}, "agent_timeout: expected a number above 0"),
-        (command(), {"rows": "agent.py", "overwrite": True}, "this is the file of the agent"),
+        (
+            f"{command()} broken",
+            {"rows": "agent.py", "overwrite": True},
+            "this is the file of the agent",
+        ),
         (command("text = '{\"version\": 2}'"), {}, "speaks version 2 of the agent protocol"),
         (
             command("text = json.dumps({'version': 1, 'refusal': 'too small'})"),
@@ -171,6 +179,8 @@ def test_no_process_meets_the_same_faults_twice_or_is_given_the_secret(monkeypat
     ],
 )
 def test_bad_input_is_refused_before_anyone_plays(commands, options, cause):
+    Path("broken").write_text("#!/no/such/interpreter\n")
+    Path("broken").chmod(0o755)
     with pytest.raises(InputError, match=cause):
         sweep(commands, **options)
 
@@ -203,3 +213,23 @@ def test_the_command_scores_a_served_agent_and_prints_a_forfeit(run_bdr):
     assert ours == theirs != failed
     assert "crashed" in done.stdout
     assert "warning: false: it forfeited episodes (20 as agent_crashed)" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_terminated_sweep_takes_its_busy_agent_along():
+    busy = command("print(os.getpid(), file=open('pid', 'w')); time.sleep(600)")
+    arguments = [
+        sys.executable,
+        "-m",
+        "bdr_jax.cli",
+        "sweep",
+        "--tier=easy",
+        "--agent-command",
+        busy,
+    ]
+    process = subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: Path("pid").exists() and Path("pid").read_text(), process)
+    process.terminate()
+    finished(process, 130)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(Path("pid").read_text()), 0)

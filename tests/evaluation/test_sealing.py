@@ -116,8 +116,9 @@ def test_a_sealed_command_sees_only_its_own_files_and_itself(monkeypatch):
     Path("weights").mkdir()
     for name in ("agent.py", "weights/w", "episodes.jsonl"):
         Path(name).write_text(LOOKS_AROUND)
+    Path("weights/agent.py").symlink_to("../agent.py")
     with pytest.raises(InputError) as raised:
-        sweep(agent_command="python agent.py", sealed=True, share="weights")
+        sweep(agent_command="python weights/agent.py", sealed=True, share="weights")
     assert json.loads(str(raised.value).partition("agent.py: ")[2]) == {
         "files": ["agent.py", "weights"],
         "processes": 2,
@@ -203,7 +204,7 @@ def test_a_neighbour_must_be_shared_and_the_refusal_says_so():
     [
         ({"share": "own", "secret_file": "own/secret"}, "own, and so the secret file"),
         ({"share": "link", "secret_file": "own/secret"}, "link, and so the secret file"),
-        ({"share": "config", "secret_file": "own/secret"}, "and so the usual secret file"),
+        ({"share": "config", "secret_file": "own/secret"}, "and so the default secret file"),
         ({"share": "own", "trajectories": "own/t.jsonl"}, "and so the trajectories"),
         ({"share": "absent"}, "share: there is no file or folder absent"),
         ({"share": "own", "sealed": False}, "so it needs sealed"),
@@ -211,7 +212,8 @@ def test_a_neighbour_must_be_shared_and_the_refusal_says_so():
         ({"agents": "absent.module:agent"}, "there is no module named 'absent'"),
     ],
 )
-def test_a_seal_that_would_not_hold_is_refused(options, cause):
+def test_a_seal_that_would_not_hold_is_refused(monkeypatch, options, cause):
+    monkeypatch.setenv("BDR_SECRET_FILE", "elsewhere")
     for folder in ("own", "config"):
         Path(folder).mkdir()
     Path("own/secret").write_text(SECRET)

@@ -27,7 +27,7 @@ started = itertools.count(1)
 
 def init(observation):
     if next(started) == 100:
-        exec(os.environ.get("FAULT", ""))
+        exec(compile(os.environ.get("FAULT", ""), "fault", "exec"))
     with open("started-" + os.environ["HOST"], "a") as log:
         log.write(".")
 
@@ -150,15 +150,16 @@ def test_slurm_s_variables_join_the_tasks(alone, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("environment", "cause"),
+    ("environment", "status", "cause"),
     [
-        ({"BDR_SECRET": "another host's secret"}, "host 1 has secret_fingerprint"),
-        ({"FAULT": "1 / 0"}, "mine:agent failed: ZeroDivisionError"),
+        ({"BDR_SECRET": "another host's secret"}, 2, "host 1 has secret_fingerprint"),
+        ({"FAULT": "1 / 0"}, 2, "mine:agent failed: ZeroDivisionError"),
+        pytest.param({"FAULT": "os.kill(os.getpid(), 15)"}, 130, "", marks=pytest.mark.full),
     ],
 )
-def test_one_hosts_bad_input_stops_both_with_its_cause(tmp_path, environment, cause):
+def test_what_stops_one_host_stops_both(tmp_path, environment, status, cause):
     for host in two_hosts(tmp_path, **environment):
-        assert cause in finished(host, 2)[1]
+        assert cause in finished(host, status)[1]
     assert not Path(tmp_path, "rows.csv").exists()
 
 

@@ -116,11 +116,12 @@ def test_a_resume_of_another_sweep_is_refused_and_changes_nothing(change, cause)
 
 
 def test_an_agent_whose_file_changed_does_not_resume():
-    options = {"agents": (), "agent_command": "sh agent.sh", "episodes": 1, "journal": JOURNAL}
+    options = {"agents": (), "agent_command": "sh agent.sh w", "episodes": 1, "journal": JOURNAL}
+    Path("w").write_text("weights")
     Path("agent.sh").write_text("exit 1")
     sweep(**options)
     Path("agent.sh").write_text("exit 2")
-    with pytest.raises(InputError, match=r"with a digest of the file of sh agent\.sh"):
+    with pytest.raises(InputError, match=r"with a digest of agent\.sh"):
         sweep(**options, resume=True)
 
 

@@ -47,6 +47,19 @@ def _store_journal(folder):
         shutil.copy(Path(scratch) / "journal.jsonl", folder)
 
 
+def swept_with(journal, resume):
+    """A sweep's results, and whether it added to its journal."""
+    before = journal.read_bytes() if resume else b""
+    result = bdr_jax.sweep(**SWEEP, journal=journal, resume=resume)
+    return json.loads(json.dumps(result["results"])), journal.read_bytes() != before
+
+
+def _store_sweep_journal(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        swept_with(Path(scratch) / "sweep.jsonl", resume=False)
+        shutil.copy(Path(scratch) / "sweep.jsonl", folder)
+
+
 def _store_run(folder):
     run = folder / "run"
     bdr_jax.train(
@@ -60,13 +73,14 @@ def _store_run(folder):
     # The names of these files hold the machine's, and a resume writes them anew.
     shutil.rmtree(run / "tensorboard")
     (run / ".lock").unlink(missing_ok=True)
-    # orbax notes the absolute path in a file that nothing reads but the manifest's check.
+    # orbax notes the absolute path in files that nothing reads but the manifest's check.
     [checkpoint] = (run / "checkpoints").iterdir()
-    note, manifest = checkpoint / "state" / "commit_success.txt", checkpoint / "checkpoint.json"
-    before = hashlib.sha256(note.read_bytes()).hexdigest()
-    note.write_text(note.read_text().replace(f"{folder}/", ""))
-    after = hashlib.sha256(note.read_bytes()).hexdigest()
-    manifest.write_text(manifest.read_text().replace(before, after))
+    manifest = checkpoint / "checkpoint.json"
+    for note in checkpoint.rglob("commit_success.txt"):
+        before = hashlib.sha256(note.read_bytes()).hexdigest()
+        note.write_text(note.read_text().replace(f"{folder}/", ""))
+        after = hashlib.sha256(note.read_bytes()).hexdigest()
+        manifest.write_text(manifest.read_text().replace(before, after))
 
     with tempfile.TemporaryDirectory() as scratch:
         copy, metrics = resumed(folder, Path(scratch))
@@ -82,6 +96,8 @@ def _store_files(folder):
     _write(folder / "results.json", bdr_jax.sweep(**SWEEP, rows=folder / "rows.csv"))
     bdr_jax.sweep(**SWEEP, rows=folder / "rows.parquet")
     bdr_jax.sweep(**SWEEP | {"episodes": 3}, trajectories=folder / "trajectories.jsonl")
+    with_mechanisms = SWEEP | {"tier": "frontier_small", "episodes": 2}
+    bdr_jax.sweep(**with_mechanisms, trajectories=folder / "mechanisms.jsonl")
 
 
 def _store_interface(folder):
@@ -108,6 +124,7 @@ def store(folder):
     _store_interface(folder)
     _store_files(folder)
     _store_journal(folder)
+    _store_sweep_journal(folder)
     _store_run(folder)
     _write(folder / "output.json", {name: part() for name, part in parts(folder).items()})
 

@@ -1,5 +1,6 @@
 """The options that several of these commands have."""
 
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,3 +25,8 @@ AgentCommand = Annotated[
     list[str] | None, _apart("An agent as a command that speaks the agent protocol.")
 ]
 AgentTimeout = Annotated[float, _apart("Seconds for one answer, which is for a whole batch.")]
+
+
+def stop_others_on_sigterm() -> None:
+    """As on Ctrl-C. An agent's command would outlive us, and on several hosts JAX ignores it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -32,10 +32,10 @@ def report(
     split: Annotated[
         list[str] | None, Option(help="Repeat it for several. Default: test and shifted.")
     ] = None,
-    episodes: Annotated[int, Option("--episodes", "-n", help="Of each tier and split.")] = 512,
+    episodes: Annotated[int, Option("--episodes", "-n", help="Of each tier and split.")] = 256,
     against: Annotated[
         list[str] | None,
-        Option(help="A baseline to show. Repeat it for several. Default: the ladder but search."),
+        Option(help="A baseline to show, such as search. Repeat it for several."),
     ] = None,
     seed: Annotated[int, Option(help="Seeds the agents.")] = 0,
     observation: Annotated[
@@ -62,6 +62,8 @@ def report(
     from bdr_jax.report_card import page, suite
 
     splits = [name.lower() for name in split or suite.SPLITS]
+    if commands:
+        options.stop_others_on_sigterm()
     use_compile_cache(read_only="hidden" in splits)
     entrant = {"agents": agents, "agent_command": commands, "agent_timeout": agent_timeout}
     entrant |= {"network": network, "sealed": sealed, "share": share or ()}
@@ -71,7 +73,7 @@ def report(
             entrant,
             tier or suite.TIERS,
             splits,
-            against or suite.LADDER,
+            against or suite.BASELINES,
             terms | {"observation": observation and observation.lower()},
             show,
         )

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -134,8 +133,9 @@ def sweep(
     agents = _with_model(agent or (() if agent_command else LADDER), context)
     has_model = not all(isinstance(each, str) for each in agents)
     split = split.lower()
-    if distributed := joined(distributed, coordinator, hosts, host_id, coordinator_bind):
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # JAX has taken it, for checkpoints.
+    distributed = joined(distributed, coordinator, hosts, host_id, coordinator_bind)
+    if distributed or agent_command:
+        options.stop_others_on_sigterm()
     use_compile_cache(read_only=split == "hidden")
     with progress_bar("Sweeping", 1) as bar:
 

@@ -7,7 +7,7 @@ components a scenario and an observation hold `Edges` instead. A `Graph` is eith
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,12 @@ class Edges(struct.PyTreeNode):
 
     def __len__(self) -> int:
         return self.size
+
+    def __iter__(self, *_: Any, **__: Any) -> NoReturn:
+        # No index is out of range, so `list` and `np.asarray` would never end.
+        raise TypeError("this graph is a list of edges; read its `source` and `target`")
+
+    __array__ = __iter__
 
     def __getitem__(self, component: Array) -> Set:
         """As a table would answer, for one component."""

@@ -57,7 +57,7 @@ class Remotes:
         if names_code(agent):
             source = source_of(agent)
             remote = self._served(agent, [agent], [source])
-            return [self._through(remote, file=source if source.is_file() else None)]
+            return [self._through(remote, [source] if source.is_file() else [])]
         unimported = [OwnNetwork(name, None) for name in networks if ":" in name]
         return [self._sealed(entrant) for entrant in entrants_of(agent, unimported)]
 
@@ -71,14 +71,14 @@ class Remotes:
             raise InputError(f"agent_command: {words[0]} is not a program that can be run")
         words[0] = os.path.abspath(program)
         files = [Path(word) for word in words if os.path.isfile(word)]
-        return self._through(self._remote(command, words, files), file=files[-1])
+        return self._through(self._remote(command, words, files), files)
 
     def _sealed(self, entrant: Entrant) -> Entrant:
         if entrant.agent_for is None:
             return entrant
         words, files = [entrant.name], []
-        if entrant.policy and entrant.file:
-            words, files = [os.path.abspath(entrant.file)], [Path(entrant.file)]
+        if entrant.policy:
+            words, files = [os.path.abspath(entrant.files[0])], list(entrant.files)
             if own := entrant.policy.architecture.own:
                 words, files = [f"--network={own.name}", *words], [*files, source_of(own.name)]
         through = self._through(self._served(entrant.name, words, files))
@@ -98,12 +98,12 @@ class Remotes:
         return self.by_name[name]
 
     @staticmethod
-    def _through(remote: Remote, file: Path | None = None) -> Entrant:
+    def _through(remote: Remote, files: Sequence[Path] = ()) -> Entrant:
         return Entrant(
             remote.name,
             lambda env: RemotePlayer(remote, env),
             is_thread_safe=False,
-            file=file,
+            files=tuple(files),
             is_users=True,
         )
 

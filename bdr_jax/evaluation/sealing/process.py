@@ -4,6 +4,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -30,13 +31,17 @@ class AgentProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,
-            pipesize=_PIPE,
             start_new_session=True,  # It gets no terminal, and its children end with it.
         )
         self._process: Any = process
         self._pipes: Any = (process.stdin, process.stdout, process.stderr)
         for pipe in self._pipes:
             os.set_blocking(pipe.fileno(), False)
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(PermissionError):  # A user has only so much room for pipes.
+                fcntl.fcntl(process.stdin, fcntl.F_SETPIPE_SZ, _PIPE)
         self._on_stderr = on_stderr
         self._unread, self._unfinished_words, self._last_words = b"", b"", ""
 

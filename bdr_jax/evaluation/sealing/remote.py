@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import numpy as np
 
@@ -40,11 +41,10 @@ class Remote:
     _silences: int = 0
     _lines: "itertools.count[int]" = field(default_factory=itertools.count)
 
-    def start(self, value: float | None) -> AgentProcess:
+    def start(self, value: float | None) -> None:
         """It does not wait, so the agent can load while the game compiles."""
-        if value not in self._processes:
-            self._processes[value] = AgentProcess(self.launch, self._pass_on)
-        return self._processes[value]
+        with suppress(Forfeit):
+            self._process(value)
 
     def knows(self, env: Env, value: float | None) -> bool:
         return self._games.get(value) is env
@@ -82,19 +82,30 @@ class Remote:
             self._has_forfeited = True
             raise Forfeit(forfeit.mode, self._with_advice(forfeit)) from None
 
+    def _process(self, value: float | None) -> AgentProcess:
+        if value not in self._processes:
+            try:
+                self._processes[value] = AgentProcess(self.launch, self._pass_on)
+            except OSError as error:
+                self._refuse(Refusal(f"it cannot start: {error.strerror}; check its #! line"))
+        return self._processes[value]
+
     def _greeted(self, env: Env, value: float | None) -> AgentProcess:
-        process = self.start(value)
+        process = self._process(value)
         if self.knows(env, value):
             return process
         answer = process.ask(protocol.game_message(env), protocol.longest_answer(0), self.seconds)
         try:
             protocol.check_greeting(answer)
         except Refusal as refusal:
-            if self._has_agreed:
-                raise
-            raise InputError(f"agent: {self.name}: {self._with_advice(refusal)}") from None
+            self._refuse(refusal)
         self._games[value], self._has_agreed = env, True
         return process
+
+    def _refuse(self, refusal: Refusal) -> NoReturn:
+        if self._has_agreed:
+            raise refusal
+        raise InputError(f"agent: {self.name}: {self._with_advice(refusal)}") from None
 
     def _stop(self, value: float | None, gently: bool) -> None:
         self._games.pop(value, None)

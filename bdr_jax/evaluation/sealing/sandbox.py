@@ -33,7 +33,9 @@ def sealed(command: Sequence[str], own: Sequence[Path], guarded: Paths) -> Launc
             "sealed: this needs bubblewrap, and there is no bwrap on the PATH. It runs on Linux "
             "only; on Debian or Ubuntu, run apt-get install bubblewrap"
         )
-    visible = _outermost([*_software(), *(Path(os.path.abspath(path)) for path in own)])
+    # With its target too, since a link within a shared folder would otherwise lead nowhere.
+    named = [Path(form(path)) for path in own for form in (os.path.abspath, os.path.realpath)]
+    visible = _outermost([*_software(), *named])
     _check_out_of_sight(guarded, visible)
     binds = [word for path in map(str, visible) for word in ("--ro-bind", path, path)]
     # The working folder is there, so that relative paths hold, but empty.

@@ -54,7 +54,7 @@ def serve(name: str, networks: Sequence[str], questions: BinaryIO, answers: Bina
 def _found(name: str, networks: Sequence[str]) -> Callable[[Env], Agent]:
     entrant, *others = entrants_of(name, [own for own in map(own_network, networks) if own])
     if others:
-        raise InputError(f"agent: {name} has several seeds; name one, such as {entrant.file}")
+        raise InputError(f"agent: {name} has several seeds; name one, such as {entrant.files[0]}")
     if entrant.agent_for is None:
         raise InputError(f"agent: {name} does not play from observations, so it cannot be served")
     return entrant.agent_for

@@ -96,9 +96,10 @@ def digests(envs: Sequence[Env], entrants: Iterable[Entrant]) -> dict[str, Any]:
         [{k: v for k, v in e.config.to_dict().items() if v != defaults[k]}, getattr(e, "entry", {})]
         for e in envs
     ]
-    files = {f"the file of {e.name}": Path(e.file).read_bytes() for e in entrants if e.file}
-    contents = {"the tier": json.dumps(games, sort_keys=True).encode(), **files}
-    return {
-        f"a digest of {name}": hashlib.sha256(content).hexdigest()[:16]
-        for name, content in contents.items()
-    }
+    found = {"a digest of the tier": hashlib.sha256(json.dumps(games, sort_keys=True).encode())}
+    for path in (path for entrant in entrants for path in entrant.files if path.is_file()):
+        with path.open("rb") as file:  # Hosts may keep it in different folders.
+            found[f"a digest of {path.name} (file {len(found)})"] = hashlib.file_digest(
+                file, "sha256"
+            )
+    return {name: digest.hexdigest()[:16] for name, digest in found.items()}
