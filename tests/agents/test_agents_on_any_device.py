@@ -95,7 +95,7 @@ def test_an_agent_traces_with_exact_products_and_no_silent_broadcast(name, tier,
         assert not {"while", "cond"} & {each.primitive.name for each in found}
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.optimised  # Unoptimised code rounds an exact tie between twin components differently.
 def test_the_planner_plays_the_same_episodes_by_the_accelerators_path():
     env = bdr_jax.make("medium")

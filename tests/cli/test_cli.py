@@ -86,7 +86,7 @@ def test_several_devices_give_the_same_result_as_one(run_bdr):
     assert sharded["mean_cost"] == single["mean_cost"] > 0
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_bench_measures_the_game_beside_its_rivals(run_bdr):
     parts = [f"--part={part}" for part in ("rivals", "sources", "oracle", "limits", "adapters")]
     sizes = ("--num-envs", "8", "--steps", "32", "--repeats", "1")

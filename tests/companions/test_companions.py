@@ -58,13 +58,13 @@ SHORT = {
 each_companion = pytest.mark.parametrize("name", MODELS)
 
 
-@pytest.mark.full  # `make clean-room` runs it too, on the built wheel.
+@pytest.mark.full  # `make clean-room` runs it for babyai-text, on the built wheel.
 @each_companion
 def test_command_vf_validate_finds_the_tasks_valid(name, tmp_path):
     assert validate(name, tmp_path, "-n", "10")["valid"] == 10
 
 
-@pytest.mark.full  # `make clean-room` runs it too, on the built wheel.
+@pytest.mark.full  # `make clean-room` runs it for babyai-text, on the built wheel.
 @each_companion
 def test_command_vf_eval_gives_the_reference_full_marks(name, tmp_path):
     count = 1 if name == "shadow-state" else 5  # At its default of 1,000 lines.

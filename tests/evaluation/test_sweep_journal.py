@@ -56,7 +56,7 @@ def test_a_resume_plays_only_what_is_missing_and_writes_the_same_files(played, t
     assert len(played) == 3
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.optimised
 def test_regret_and_forfeits_are_kept_too(played):
     options = {"agent_command": "false", "regret": 70, "values": [1], "journal": JOURNAL}

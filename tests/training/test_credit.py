@@ -19,7 +19,7 @@ from scenario_samples import write
 STORED = Path(__file__).parents[1] / "data" / "run_v1"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("recurrent", [False, pytest.param(True, marks=pytest.mark.full)])
 def test_advantages_are_those_that_the_trainer_computes(tmp_path, recurrent):
     small = {"num_envs": 128, "rollout_length": 8, "width": 8, "component_width": 8}

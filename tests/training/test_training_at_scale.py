@@ -50,6 +50,7 @@ def test_seeds_trained_at_once_are_those_trained_alone(alone, tmp_path):
     assert np.abs(weights(tmp_path, 0) - weights(alone, 1)).max() > 0.1
 
 
+@pytest.mark.full
 def test_the_pure_function_is_the_commands_run(alone):
     train = bdr_jax.make_train("easy", steps=2 * PER_UPDATE, **TINY)
     params, metrics = jax.jit(jax.vmap(train))(jax.vmap(jax.random.key)(np.arange(2)))
@@ -74,6 +75,7 @@ def test_two_processes_give_the_recurrent_update_of_one_device(tmp_path):
     assert_alike(weights(tmp_path / "two"), weights(tmp_path / "one"))
 
 
+@pytest.mark.full
 def test_a_signal_to_one_host_saves_and_stops_both_and_one_device_can_go_on(tmp_path):
     hosts = two_hosts(tmp_path, "--tier", "easy", updates=320)
     wait_until(lambda: records(tmp_path), hosts[1])
@@ -87,6 +89,7 @@ def test_a_signal_to_one_host_saves_and_stops_both_and_one_device_can_go_on(tmp_
     assert [record["update"] for record in records(tmp_path)] == list(range(16, 321, 16))
 
 
+@pytest.mark.full
 def test_a_curriculum_resumes_at_the_change_of_tier(tmp_path):
     whole, cut = tmp_path / "whole", tmp_path / "cut"
     options = ("--tier", "medium", "--curriculum", "easy=0.5", "--checkpoint-seconds", 0)

@@ -12,7 +12,7 @@ from bdr_jax.validity.bench.accelerator_report import redacted, run_stage
 CACHED = {"JAX_ENABLE_COMPILATION_CACHE": "true", "JAX_PLATFORMS": "cpu"}
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_command_writes_one_report(run_bdr, tmp_path):
     done = run_bdr("accelerator", "--tiny", "--minutes=60", **CACHED)
     assert done.returncode == 0, done.stderr
