@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 # uv writes no bytecode, so without this every process would compile JAX's sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# Compiling touches much fresh memory. These settings let glibc get it in huge pages.
+test test-slow test-full: export GLIBC_TUNABLES ?= $(shell cat .ci/allocator)
+
 .PHONY: run test test-slow test-full notebooks clean-room lint
 
 run: $(VENV)/.run

@@ -10,7 +10,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-TOO_LONG_FOR_CI = {"1_tour", "3_train_ppo", "4_credit_assignment", "6_planning"}
+SHORTEST = "2_hidden_sweep"  # CI has time for this one alone.
 PUBLIC = {"bdr_jax": "bdr_jax", "bdr_agents": "bdr_agents", "plots": "bdr_jax.plots"}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -71,7 +71,7 @@ def test_it_is_committed_whole_and_uses_public_names_alone(path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "path",
-    [pytest.param(p, marks=[pytest.mark.full] * (p.stem in TOO_LONG_FOR_CI)) for p in NOTEBOOKS],
+    [pytest.param(p, marks=[pytest.mark.full] * (p.stem != SHORTEST)) for p in NOTEBOOKS],
     ids=lambda path: path.stem,
 )
 def test_it_runs_at_a_reduced_size(path, tmp_path, monkeypatch):

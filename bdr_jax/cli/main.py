@@ -1,5 +1,6 @@
 """The entry point. Commands import JAX only when they run, so `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -53,6 +54,7 @@ def main() -> None:
     """Exits with 1 when a check fails or training diverges, and with 2 on bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a name.
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # By default, collections take a quarter of the time of tracing.
     try:
         app()
     except HostLost as error:

@@ -26,6 +26,7 @@ from bdr_jax.limits import Flag, Whole, check_count, refuse
 from bdr_jax.outputs import check_apart
 from bdr_jax.printing import printable
 from bdr_jax.scenarios import lookup
+from bdr_jax.scenarios.files import public_paths
 from bdr_jax.scenarios.secret import default_secret_path, load_secret, secret_path
 from bdr_jax.scenarios.splits import MAX_SEED, is_from_file
 from bdr_jax.trajectories import Trajectory, trajectory_writer
@@ -80,7 +81,9 @@ def sweep(
             "the default secret file": default_secret_path(),
             "the tier's file": lookup.file_behind(tier),
         }
-        remotes = Remotes(sealed, listed(share), agent_timeout, inputs | outputs)
+        published = set(map(str, public_paths().values()))  # They come with the package.
+        guarded = {role: path for role, path in inputs.items() if path not in published}
+        remotes = Remotes(sealed, listed(share), agent_timeout, guarded | outputs)
         stack.callback(remotes.stop)
         lineup = lineup_of(agents, agent_command, network, remotes)
         entrants, outsider = lineup.entrants.values(), lineup.outsider

@@ -21,6 +21,7 @@ def played(agent, env, scenarios):
     return entrant_of(agent).player_for(env)(scenarios, agent_keys(np.arange(len(KEYS)), 0))
 
 
+@pytest.mark.full
 @pytest.mark.optimised
 @pytest.mark.parametrize("agent", ["script", "ppo", "bayes"])
 def test_padding_changes_no_decision(agent):
@@ -72,6 +73,7 @@ def test_the_largest_belief_is_small_and_follows_the_evidence():
     assert not marginals.exact
 
 
+@pytest.mark.full
 def test_a_network_of_fixed_sizes_is_shown_a_system_as_its_fleet_held_it():
     small, large = bdr_jax.make("easy"), bdr_jax.make("easy", num_components=8, min_components=4)
     scenario = small.generate(KEYS[0])

@@ -230,7 +230,7 @@ def test_the_adapters_take_a_scenario_file(three_systems):
     assert set(native["terms_budget"].ravel().tolist()) == budgets
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_run_on_a_scenario_file_resumes_without_the_file(three_systems, tmp_path):
     out, sizes = tmp_path / "run", {"num_envs": 16, "rollout_length": 8, "width": 8}
     options = {"out": out, "devices": 1, "validations": 1, "validation_episodes": 8}
@@ -245,7 +245,7 @@ def test_a_run_on_a_scenario_file_resumes_without_the_file(three_systems, tmp_pa
     assert bdr_jax.train(resume=True, **options)["seeds"] == summary["seeds"]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_level_replay_example_compiles_once_and_finds_harder_levels(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "level_replay.py"))
     printed = capsys.readouterr().out

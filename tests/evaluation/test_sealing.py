@@ -243,6 +243,11 @@ def test_without_a_working_bubblewrap_nothing_plays(tmp_path, monkeypatch, bwrap
     assert not Path("imported").exists()
 
 
+@needs_bubblewrap
+def test_a_public_scenario_is_no_secret():
+    assert sweep(agent_command="false", tier="nginx_crash", sealed=True, episodes=1)["sealed"]
+
+
 def test_only_a_users_agent_on_hidden_is_warned_of():
     def warnings(split):
         return sweep(["script", script_agent()], split=split)["warnings"]

@@ -133,7 +133,7 @@ def test_a_warm_start_plays_well_at_once_and_hands_down_its_aids(tmp_path):
         bdr_jax.make_train("easy", warm_start=tmp_path, privileged=False)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_hyperparameters_are_vmapped_from_a_warm_start_and_each_update_calls_back():
     lines, key = [], jax.random.key(0)
     options = SMALL | {"steps": 256, "privileged": False, "warm_start": "ppo-unaided"}
@@ -166,7 +166,7 @@ def test_a_hyperparameter_that_cannot_be_traced_is_refused(values, message):
         bdr_jax.make_train("easy")(jax.random.key(0), **values)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_wandb_example_logs_every_line_and_stays_offline(tmp_path, monkeypatch):
     logged, started = [], {}
     run = types.SimpleNamespace(log=logged.append, summary={}, define_metric=lambda *_, **__: None)

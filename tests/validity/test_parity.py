@@ -209,7 +209,7 @@ def test_bad_arguments_are_named(arguments, message):
         check_parity(**arguments)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_engines_agree_on_large_systems_with_cycles_and_padding(monkeypatch):
     monkeypatch.setattr(parity, "SIZES", {"4 to 70": parity_cases.SIZES["4 to 70"]})
     result = check_parity(3_000, tiers=["sizes"])
