@@ -39,7 +39,7 @@ def test_each_system_of_a_file_is_drawn_with_its_own_names_in_frames_of_one_size
     assert (first != second).any()
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.parametrize("flat", [False, True])
 def test_gymnax_shows_what_the_core_does_at_the_largest_size(flat):
     env, key = GymnaxEnv(flat=flat, observation="full", **LARGEST), jax.random.key(0)
@@ -51,7 +51,7 @@ def test_gymnax_shows_what_the_core_does_at_the_largest_size(flat):
     assert env.observation_space().contains(observation)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_vector_of_mixed_sizes_stays_in_its_spaces_and_never_allows_padding():
     envs = GymnasiumVectorEnv(8, path(), render_mode="ansi")
     observation, info = envs.reset(seed=0)

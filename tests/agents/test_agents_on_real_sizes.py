@@ -54,6 +54,7 @@ def test_bayes_leads_the_script_on_large_systems_with_cycles():
     assert not bayes.outcome.report.invalid_actions.any()
 
 
+@pytest.mark.full
 @pytest.mark.optimised
 def test_the_largest_belief_is_small_and_follows_the_evidence():
     quiet = {"missed_alarm": 0, "false_alarm": 0, "neighbour_alarm": 0}

@@ -162,7 +162,7 @@ def has_paid_for_a_setback(seen):
     return np.any((seen.failures.count > seen.failures.active)[:2])
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @pytest.mark.optimised
 @pytest.mark.parametrize("play", ["sensors", "two changes in flight", "later faults"])
 def test_the_particles_come_near_the_frequency_among_twins(play):

@@ -49,7 +49,9 @@ def unfinished(env, seed):
     [
         pytest.param(HARD, 16, id="hard"),
         pytest.param(bdr_jax.make("hard", observation="stream"), 4, id="stream"),
-        pytest.param(bdr_jax.make("very_hard"), 16, id="very_hard", marks=PARTICLES),
+        pytest.param(
+            bdr_jax.make("very_hard"), 16, id="very_hard", marks=[pytest.mark.full, *PARTICLES]
+        ),
         pytest.param(bdr_jax.make(**LARGE), 8, id="large", marks=[pytest.mark.full, *PARTICLES]),
     ],
 )

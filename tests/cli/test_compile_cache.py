@@ -120,7 +120,7 @@ def test_a_folder_that_cannot_be_written_is_done_without(folder):
     assert hits("Error reading persistent compilation cache") == 0
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_jaxs_own_variables_come_first(folder, tmp_path):
     hits(JAX_ENABLE_COMPILATION_CACHE="false")
     hits(JAX_COMPILATION_CACHE_DIR=str(tmp_path / "mine"), **{LEAST_TIME.upper(): "0"})
@@ -132,7 +132,7 @@ def test_jaxs_own_variables_come_first(folder, tmp_path):
     assert (len(sizes), len(list(folder.glob("*-cache")))) == (2, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_library_caches_nothing(folder):
     code = "import bdr_jax.cli.main; bdr_jax.sweep('random', 'easy', episodes=1, regret=0)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -212,7 +212,7 @@ def test_entries_of_other_sizes_cannot_share_a_batch(tmp_path):
     assert bdr_jax.make_batched(f"{path}#large").env.scenario_id == "large"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_adapters_take_a_scenario_file(three_systems):
     env, params = gymnax.make("BDR-v1", tier=three_systems)
     keys, verify = jax.random.split(KEY, 32), np.full(32, env.num_actions - 1)

@@ -266,7 +266,7 @@ def test_systems_of_two_sizes_are_recovered_without_their_file(tmp_path):
     assert_plays_again(dataset, 4)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_command_writes_a_privileged_policy_on_a_config_of_ones_own(run_bdr, tmp_path):
     config = {"version": 1, "tier": "easy", "config": {"budget": 120}}
     (tmp_path / "rich.json").write_text(json.dumps(config))

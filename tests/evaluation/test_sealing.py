@@ -151,7 +151,7 @@ def test_a_jax_agent_is_imported_only_in_the_sandbox_and_compiled_once(tmp_path,
     ("agent", "options"),
     [
         ("script", {"tier": "hard", "episodes": 10_000, "split": "hidden"}),
-        (RELEASED_RUN / "policy-seed0.npz", {"episodes": 70}),
+        pytest.param(RELEASED_RUN / "policy-seed0.npz", {"episodes": 70}, marks=pytest.mark.full),
         pytest.param("script", {"tier": "frontier_small", "episodes": 64}, marks=pytest.mark.full),
         pytest.param("random", {"tier": None, "split": "public"}, marks=pytest.mark.full),
     ],

@@ -103,7 +103,7 @@ def test_a_run_in_a_folder_with_a_newer_agents_name_is_still_that_run(tmp_path, 
     assert entrants_of("search")[0].policy is not None
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_chunks_played_in_groups_give_the_same_results(monkeypatch):
     def results():
         options = {"episodes": 400, "vary": "noise", "values": [0.5, 1, 2], "regret": 0}

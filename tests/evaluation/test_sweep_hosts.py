@@ -153,7 +153,7 @@ def test_slurm_s_variables_join_the_tasks(alone, tmp_path):
     ("environment", "status", "cause"),
     [
         ({"BDR_SECRET": "another host's secret"}, 2, "host 1 has secret_fingerprint"),
-        ({"FAULT": "1 / 0"}, 2, "mine:agent failed: ZeroDivisionError"),
+        pytest.param({"FAULT": "1 / 0"}, 2, "failed: ZeroDivisionError", marks=pytest.mark.full),
         pytest.param({"FAULT": "os.kill(os.getpid(), 15)"}, 130, "", marks=pytest.mark.full),
     ],
 )

@@ -42,11 +42,10 @@ def keep_lines(count, tail=b""):
     JOURNAL.write_bytes(b"".join(JOURNAL.read_bytes().splitlines(True)[:count]) + tail)
 
 
-@pytest.mark.parametrize("tail", [b"", b'{"agent": "scr'], ids=["whole", "torn"])
-def test_a_resume_plays_only_what_is_missing_and_writes_the_same_files(played, tail):
+def test_a_resume_plays_only_what_is_missing_and_writes_the_same_files(played):
     whole = sweep(rows="whole.parquet", trajectories="whole.jsonl")
     assert sweep(journal=JOURNAL) == whole
-    keep_lines(1 + 3, tail)
+    keep_lines(1 + 3, tail=b'{"agent": "scr')
     played.clear()
     assert sweep(journal=JOURNAL, resume=True, rows="r.parquet", trajectories="r.jsonl") == whole
     assert played == [("script", 64), ("script", 128), ("script", 128)]

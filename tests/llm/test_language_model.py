@@ -35,7 +35,7 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_32_interleaved_rollouts_give_the_sequential_transcripts(tmp_path):
     all_started = threading.Barrier(32, timeout=120)
 

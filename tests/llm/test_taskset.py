@@ -33,7 +33,9 @@ def test_vf_validate_runs_the_oracle(mode, tmp_path):
     assert validate(TASK_ID, tmp_path, *options)["valid"] == 3
 
 
-@pytest.mark.parametrize(("mode", "role"), [("text", "user"), ("tools", "tool")])
+@pytest.mark.parametrize(
+    ("mode", "role"), [("text", "user"), pytest.param("tools", "tool", marks=pytest.mark.full)]
+)
 @pytest.mark.slow
 def test_vf_eval_saves_scored_traces_that_keep_the_secret(mode, role, tmp_path, monkeypatch):
     monkeypatch.setenv("BDR_SECRET", SECRET)

@@ -118,7 +118,7 @@ def test_the_taskset_is_won_by_its_notebook():
     assert trace.state.notebook.entries
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_command_plays_with_a_notebook(run_bdr):
     with serving(note_taker) as server:
         done = run_bdr(

@@ -47,7 +47,7 @@ def test_a_level_is_scored_by_the_mean_size_of_its_advantages(levels):
     assert after.played.tolist() == [6, 5, 2, 6]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_run_with_levels_plays_them_alone_and_stores_their_scores(tmp_path):
     small = {"num_envs": 16, "rollout_length": 8, "width": 8, "component_width": 8}
     bdr_jax.train(

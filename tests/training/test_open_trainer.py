@@ -56,8 +56,8 @@ def manuals_network():
     return re.search(r"`nets.py`:\n\n```python\n(.*?)```", page, re.DOTALL)[1]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("network", [Plain, pytest.param(Remembering, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("network", [Plain, Remembering])
 def test_a_network_trains_resumes_and_is_scored(tmp_path, network):
     whole, parted, lines = tmp_path / "whole", tmp_path / "parted", []
     options = {"network": network, "privileged": network is Remembering, **SMALL, **QUIET}

@@ -68,7 +68,7 @@ def test_the_stacked_optimiser_is_optaxs_and_shares_its_state(scale):
         state = expected[1]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_both_paths_make_the_same_updates_of_the_same_state(monkeypatch):
     monkeypatch.setattr(training, "compiler_options", lambda **_: QUICK)
     sizes = {"num_envs": 16, "rollout_length": 8, "minibatches": 2, "width": 16, "max_steps": 12}

@@ -80,7 +80,7 @@ def test_tensorboard_reads_the_same_figures(whole):
         assert values == pytest.approx([r["mean_return"] for r in records(whole[0], kind)])
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_run_that_was_stopped_and_then_killed_ends_like_the_whole_one(whole, tmp_path):
     folder = tmp_path / "run"
     options = (*SHORT, "--out", folder, "--validations", 0, "--checkpoint-seconds", 1000)

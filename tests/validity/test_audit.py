@@ -54,12 +54,12 @@ def test_a_leaking_mask_is_found():
     assert list(findings["leaks between twins"]["details"]["fields"]) == ["action_mask"]
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_reward_loop_is_found():
     assert broken(spoilt(PaysForReplans), "farming")["highest return of a loss"]["value"] > 0.5
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_first_observation_that_tells_is_found():
     assert list(broken(spoilt(TellingHints), "classifier")) == [
         "classifier's gain on the prior (nats)"

@@ -61,6 +61,7 @@ def test_a_bonus_is_found_for(monkeypatch, count):
     assert farming.unearned_bonus(ENV, scenarios(), GIVING_UP, generations=0).ok == (not count)
 
 
+@pytest.mark.full
 def test_a_leak_of_a_trait_a_lift_or_a_fuse_is_found(monkeypatch):
     def tells(before, state, seen):
         hidden, shown = state.scenario.hidden, seen.observation
@@ -91,6 +92,7 @@ class TellingClasses(bdr_jax.Env):
         return scenario.replace(public=public.replace(tolerance_hint=hints))
 
 
+@pytest.mark.full
 def test_a_first_observation_that_tells_a_trait_is_found():
     env = TellingClasses(ENV.config, "ledger", "evidence", 0.99, None)
     assert [finding.ok for finding in classifier.first_look(env, steps=100)] == [True, False]

@@ -153,6 +153,7 @@ def test_a_change_to_one_path_of_the_batch_is_caught(monkeypatch, path, is_cpu):
     assert (mismatch.field, mismatch.core) == (f"{path}.timestep.reward", 0)
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("shared_compiles")
 def test_a_batch_that_resets_to_another_scenario_is_caught(monkeypatch):
     monkeypatch.setattr(parity_cases, "next_keys", lambda keys, chosen: keys)

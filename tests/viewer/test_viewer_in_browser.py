@@ -140,6 +140,7 @@ def test_names_stay_text_in_the_page_and_in_a_notebook(page, visit, episode, tmp
     expect(inline.locator("#happened")).to_have_text("mask")
 
 
+@pytest.mark.full
 def test_the_command_writes_the_page_and_marks_an_edited_episode(visit, episode, run_bdr, tmp_path):
     file = tmp_path / "episodes.jsonl"
     edited = dataclasses.replace(episode, report=episode.report | {"success": True})
@@ -159,6 +160,7 @@ def test_the_command_writes_the_page_and_marks_an_edited_episode(visit, episode,
     expect(visit(tmp_path / "out.html").locator("#edits")).to_contain_text("report.success")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("tier", ["easy", "hard", "very_hard", "retail_bank"])
 def test_no_label_overlaps_or_is_cut_off(visit, tier, tmp_path):
     file = tmp_path / "episodes.jsonl"
@@ -190,6 +192,7 @@ def wide(visit, wide_page, tmp_path):
     return visit(tmp_path / "wide.html")
 
 
+@pytest.mark.full
 def test_a_wide_system_fits_the_page_at_full_size_with_no_label_overlapping(wide):
     wide.set_viewport_size({"width": 1240, "height": 1400})
     wide.check("#truth")
@@ -204,6 +207,7 @@ def test_a_wide_system_fits_the_page_at_full_size_with_no_label_overlapping(wide
     assert_legible(wide)
 
 
+@pytest.mark.full
 def test_a_service_is_traced_by_the_last_action_a_search_or_a_click(wide):
     def listed(side):
         return set(wide.locator(f"#{side} button").evaluate_all("all => all.map(b => b.title)"))
@@ -228,6 +232,7 @@ def test_a_service_is_traced_by_the_last_action_a_search_or_a_click(wide):
     expect(traced).to_have_text(last)
 
 
+@pytest.mark.full
 def test_the_graph_scrolls_to_the_traced_service(wide):
     wide.set_viewport_size({"width": 700, "height": 600})
     wide.fill("#find", "cron")
@@ -237,6 +242,7 @@ def test_the_graph_scrolls_to_the_traced_service(wide):
     assert wide.locator("#graph").evaluate("graph => graph.scrollTop") > 0
 
 
+@pytest.mark.full
 def test_a_padded_system_shows_its_own_services_its_cycle_and_a_posterior(visit, tmp_path):
     bdr_jax.view(won("padded"), tick=2).save(tmp_path / "padded.html")
     page = visit(tmp_path / "padded.html")
