@@ -66,6 +66,9 @@ def test_a_card_has_the_sweeps_figures_and_episodes_that_play(tmp_path, visit):
     lost = sorted(filter(None, script["failure_modes"].values()), reverse=True)
     expect(first.locator(".cause td:last-child")).to_have_text(list(map(str, lost)))
 
+    is_cut_off = "tables => tables.some(table => table.scrollWidth > table.clientWidth)"
+    assert not page.locator(".scrolls").evaluate_all(is_cut_off)
+
     won, lost = page.locator("summary").all_inner_texts()
     assert won.startswith("easy, test, episode")
     assert lost.startswith("easy, test, episode")
