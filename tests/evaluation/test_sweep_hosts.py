@@ -134,7 +134,7 @@ def test_a_sweep_resumes_after_one_host_is_killed(alone, tmp_path):
 
 
 @pytest.mark.full
-def test_slurm_s_variables_join_the_tasks(alone, tmp_path):
+def test_slurms_variables_join_the_tasks(alone, tmp_path):
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
     address = free_address()
     job |= {"JAX_COORDINATOR_PORT": address.partition(":")[2]}
