@@ -68,7 +68,12 @@ def references_of(further: str | Sequence[str], episodes: int) -> tuple[str, ...
     named = listed(further)
     if named and not episodes:
         raise InputError("regret_against: it needs some episodes, but regret is 0")
-    for name in named:
+    return tuple(dict.fromkeys(["bayes", *baselines_of("regret_against", named), "oracle"]))
+
+
+def baselines_of(option: str, names: Sequence[Any]) -> list[str]:
+    """The proper names of built-in agents, each once."""
+    for name in names:
         if not isinstance(name, str) or not is_built_in(name):
-            refuse("regret_against", "the name of a built-in agent, such as search", name)
-    return tuple(dict.fromkeys(["bayes", *(entrant_of(name).name for name in named), "oracle"]))
+            refuse(option, "the name of a built-in agent, such as search", name)
+    return list(dict.fromkeys(entrant_of(name).name for name in names))

@@ -12,10 +12,10 @@ import numpy as np
 from bdr_agents.ppo.policy import SHIPPED, shipped_policy
 from bdr_jax.core.config import CLASSIC_TIERS
 from bdr_jax.errors import InputError
-from bdr_jax.evaluation.players import LADDER, entrant_of, is_built_in
+from bdr_jax.evaluation.lineup import baselines_of
+from bdr_jax.evaluation.players import LADDER
 from bdr_jax.evaluation.statistics import Mean, Rows
 from bdr_jax.evaluation.sweep import sweep
-from bdr_jax.limits import refuse
 from bdr_jax.scenarios.lookup import split_environments
 from bdr_jax.scenarios.secret import load_secret
 from bdr_jax.scenarios.splits import drawer
@@ -128,10 +128,7 @@ def _checked(
     tiers: Sequence[str], splits: Sequence[str], against: Sequence[str], secret_file: Any
 ) -> list[str]:
     """Refuses now what would stop the suite part-way. Gives the baselines' proper names."""
-    for name in against:
-        if not is_built_in(name):
-            refuse("against", "the name of a built-in agent, such as search", name)
-    baselines = list(dict.fromkeys(entrant_of(name).name for name in against))
+    baselines = baselines_of("against", against)
     for tier, split in itertools.product(tiers, splits):
         env = split_environments(tier, split, "ledger")[0]
         drawer(env, split)

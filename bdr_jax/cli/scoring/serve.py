@@ -1,12 +1,12 @@
 """`bdr serve`."""
 
-import gc
 import os
 import sys
 from typing import Annotated
 
 from typer import Argument
 
+from bdr_jax.cli.scoring.importing import quick_imports
 from bdr_jax.cli.scoring.options import Network
 from bdr_jax.errors import InputError
 
@@ -25,9 +25,6 @@ def serve(
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        gc.disable()  # As in `bdr sweep`.
-        from bdr_jax.evaluation.sealing import serving
-
-        gc.freeze()
-        gc.enable()
+        with quick_imports():
+            from bdr_jax.evaluation.sealing import serving
         serving.serve(agent, network or [], questions, answers)

@@ -1,6 +1,5 @@
 """`bdr sweep`."""
 
-import gc
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from bdr_jax.cli.compile_cache import use_compile_cache
 from bdr_jax.cli.hosts import Coordinator, CoordinatorBind, Distributed, HostId, Hosts, joined
 from bdr_jax.cli.output import JsonFlag, OverwriteFlag, print_json, progress_bar
 from bdr_jax.cli.scoring import options
+from bdr_jax.cli.scoring.importing import quick_imports
 from bdr_jax.cli.scoring.tables import print_details, print_scores
 from bdr_jax.errors import InputError
 from bdr_jax.files import parse_json
@@ -120,14 +120,10 @@ def sweep(
     ] = None,
 ) -> None:
     """Score agents on a split of scenarios."""
-    # What imports make is never garbage, and searching it again and again delays the first row.
-    gc.disable()
-    from bdr_jax.evaluation.players import LADDER
-    from bdr_jax.evaluation.sweep import sweep as run_sweep
-    from bdr_jax.hosts import is_leader
-
-    gc.freeze()
-    gc.enable()
+    with quick_imports():
+        from bdr_jax.evaluation.players import LADDER
+        from bdr_jax.evaluation.sweep import sweep as run_sweep
+        from bdr_jax.hosts import is_leader
 
     knob, values = _variation(vary)
     agents = _with_model(agent or (() if agent_command else LADDER), context)
